@@ -125,6 +125,10 @@ func (e *Engine) takeOver() error {
 	if !e.m.Observe(observer{e}, e.proposals.log.Term()) {
 		return ErrStopped
 	}
+	// No build below this level can be a member beside this one, so there is no one to wait for.
+	if e.m.Level() < state.Level2 {
+		e.propose(&state.RaiseLevel{To: state.Level2}, op{})
+	}
 	var orphans state.Remove
 	for _, q := range e.m.Queues {
 		if e.adopt(q); q.Owner != 0 {
@@ -141,7 +145,7 @@ func (e *Engine) takeOver() error {
 		_, err = e.execute(&orphans)
 	}
 	e.provideUnroutableQueues()
-	if err == nil && e.config.KeepUnroutable {
+	if err == nil {
 		err = e.awaitProposals()
 	}
 	return err

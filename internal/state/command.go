@@ -28,6 +28,9 @@ const (
 	kindRelocate
 	kindSetHorizon
 	kindTidy
+
+	// From level 2 on.
+	kindRaiseLevel
 )
 
 func (m *Machine) blank(k kind) Command {
@@ -54,6 +57,8 @@ func (m *Machine) blank(k kind) Command {
 		return &SetHorizon{}
 	case kindTidy:
 		return &Tidy{}
+	case kindRaiseLevel:
+		return &RaiseLevel{}
 	}
 	return nil
 }
@@ -95,10 +100,10 @@ func (m *Machine) applyCommand(encoded []byte) (err error) {
 	case k == kindChange:
 		err = m.change.decode(&r)
 	default:
-		err = decoding.Unmarshal(r.Rest(), c)
+		err = commandDecoding.Unmarshal(r.Rest(), c)
 	}
 	if err != nil {
-		return err
+		return fmt.Errorf("this build cannot read a command of kind %d, which may be from a later release: %w", k, err)
 	}
 	m.result = Result{Full: m.result.Full[:0], Duplicate: m.result.Duplicate[:0]}
 	m.result.Err = c.apply(m)

@@ -46,11 +46,11 @@ func TestAChangeComesBackWholeAndACutOneIsAnError(t *testing.T) {
 
 func TestACommandOfALaterReleaseStopsTheMachine(t *testing.T) {
 	s := newScene(t)
-	err := s.Apply(2, 1, [][]byte{{200, 0}, AppendCommand(nil, publishing(s.a), 0)})
+	err := s.Apply(3, 1, [][]byte{{200, 0}, AppendCommand(nil, publishing(s.a), 0)})
 	if err == nil || !strings.Contains(err.Error(), "later release") {
 		t.Errorf("got %v", err)
 	}
-	s.expect("applied", s.Applied(), uint64(1))
+	s.expect("applied", s.Applied(), uint64(2))
 	s.expect("lengths", s.lengths(), []int64{0, 0})
 }
 

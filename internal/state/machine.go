@@ -47,7 +47,7 @@ func (unobserved) Deposed()                       {}
 
 // meta is the one record that describes the others.
 type meta struct {
-	Format  int           `cbor:"1,keyasint"`
+	Format  Level         `cbor:"1,keyasint"`
 	Applied uint64        `cbor:"2,keyasint"`
 	Term    uint64        `cbor:"3,keyasint"`
 	LastID  uint64        `cbor:"4,keyasint"` // of virtual hosts, queues and shelves
@@ -142,10 +142,10 @@ func CheckFormat(path string) error {
 // checkFormat refuses a meta record from a later release. It reads only the one field that never changes.
 func checkFormat(where string, record []byte) error {
 	var head struct {
-		Format int `cbor:"1,keyasint"`
+		Format Level `cbor:"1,keyasint"`
 	}
-	if decoding.Unmarshal(record, &head) == nil && head.Format > formatVersion {
-		return fmt.Errorf("%s has format %d, and this build reads up to %d: %w", where, head.Format, formatVersion, kv.ErrLaterFormat)
+	if decoding.Unmarshal(record, &head) == nil && head.Format > BuildLevel {
+		return fmt.Errorf("%s has format %d, and this build reads up to %d: %w", where, head.Format, BuildLevel, kv.ErrLaterFormat)
 	}
 	return nil
 }
@@ -155,7 +155,7 @@ func (m *Machine) load() error {
 	m.VHosts, m.Users, m.Settings = map[string]*VHost{}, map[string]*User{}, map[string]string{}
 	m.Queues, m.producers = map[uint64]*Queue{}, map[string]*producer{}
 	m.changedQueues, m.changedJournals = nil, nil
-	m.meta = meta{Format: formatVersion}
+	m.meta = meta{Format: level1}
 	if err := checkFormat(m.checkpoints.path, m.db.Get(metaKey)); err != nil {
 		return err
 	}

@@ -10,9 +10,6 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/varint"
 )
 
-// formatVersion is the version of the records in the state, and of the commands in the log.
-const formatVersion = 1
-
 // A key starts with its table. Packages queue and journal own 'q' and 'j'. Tables load in this
 // order, so each comes after those that it refers to.
 const (
@@ -56,12 +53,20 @@ func numberKey(table byte, numbers ...uint64) []byte {
 // keyNumber returns the i-th number of a numberKey.
 func keyNumber(key []byte, i int) uint64 { return binary.BigEndian.Uint64(key[1+8*i:]) }
 
-// Rare records and commands are CBOR with numbered fields, so a later release can add to them.
+// Rare records and commands are CBOR with numbered fields, so a later level can add to them.
 // AMQP's names are bytes, and need not be UTF-8.
 var (
 	encoding, _ = cbor.EncOptions{Sort: cbor.SortCoreDeterministic}.EncMode()
-	decoding, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32}.DecMode()
+	decoding    = newDecoding(cbor.ExtraDecErrorNone)
+	// A replica that passed over a field of a command would part from the others.
+	commandDecoding = newDecoding(cbor.ExtraDecErrorUnknownField)
 )
+
+func newDecoding(errors cbor.ExtraDecErrorCond) cbor.DecMode {
+	options := cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32, ExtraReturnErrors: errors}
+	mode, _ := options.DecMode() // fails only on options that are out of range
+	return mode
+}
 
 func marshal[T any](record T) []byte {
 	data, err := encoding.Marshal(record)

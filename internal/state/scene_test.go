@@ -20,10 +20,13 @@ type scene struct {
 	a, b  uint64
 }
 
-func newScene(t *testing.T) *scene {
+func newScene(t *testing.T) *scene { return newSceneAt(t, BuildLevel) }
+
+func newSceneAt(t *testing.T, level Level) *scene {
 	s := &scene{t: t, path: filepath.Join(t.TempDir(), "state.db"), clock: 1000}
 	s.reopen()
 	t.Cleanup(func() { _ = s.Close() }) // some tests poison the machine
+	s.must(&RaiseLevel{To: level})
 	s.must(&Define{VHosts: []VHostDef{{Name: "/"}}, Queues: []QueueDef{{VHost: "/", Name: "a"}, {VHost: "/", Name: "b"}}})
 	s.a, s.b = s.VHosts["/"].Queues["a"].ID, s.VHosts["/"].Queues["b"].ID
 	return s
