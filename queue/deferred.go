@@ -84,9 +84,9 @@ func (s *Store) leaveRun(q *Queue, p Position) {
 	}
 }
 
-// Promote appends the deferred messages that are due by now to the due ones, and reports each.
-// It stops after about maxBytes of records.
-func (s *Store) Promote(q *Queue, now int64, maxBytes int, promoted func(Message)) {
+// Promote appends the deferred messages that are due by now to the due ones, and reports each with
+// the sequence number that it had. It stops after about maxBytes of records.
+func (s *Store) Promote(q *Queue, now int64, maxBytes int, promoted func(from uint64, m Message)) {
 	const recordOverhead = 256
 	var batch []Message
 	nextDue := q.NextDue
@@ -101,9 +101,10 @@ func (s *Store) Promote(q *Queue, now int64, maxBytes int, promoted func(Message
 	})
 	for _, m := range batch {
 		s.remove(q, m)
+		from := m.Seq
 		m.Due, m.ArrivedAt = 0, now
 		m.Position = s.Add(q, m)
-		promoted(m)
+		promoted(from, m)
 	}
 	q.NextDue = nextDue
 }

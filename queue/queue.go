@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -38,6 +39,9 @@ type Position struct {
 	Seq      uint64
 	Priority uint8
 }
+
+// First comes before the position of every due message.
+var First = Position{Priority: math.MaxUint8}
 
 // Compare orders positions as they are delivered.
 func (p Position) Compare(o Position) int {

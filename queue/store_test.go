@@ -66,10 +66,10 @@ func TestPromotionGoesByTimeAndInSlices(t *testing.T) {
 		s.Add(q, named(fmt.Sprint(due), 0, due))
 	}
 	s.Add(q, named("at once", 0, 0))
-	s.Promote(q, 30, 1, func(m queue.Message) { equal(t, "arrival", m.ArrivedAt, 30) })
+	s.Promote(q, 30, 1, func(_ uint64, m queue.Message) { equal(t, "arrival", m.ArrivedAt, 30) })
 	equal(t, "after one slice", names(s.Due, q), []string{"at once", "10"})
 	equal(t, "next", q.NextDue, 20)
-	s.Promote(q, 30, 1<<20, func(queue.Message) {})
+	s.Promote(q, 30, 1<<20, func(uint64, queue.Message) {})
 	equal(t, "due", names(s.Due, q), []string{"at once", "10", "20", "30"})
 	equal(t, "deferred", names(s.Deferred, q), []string{"99"})
 	equal(t, "next", q.NextDue, 99)
@@ -87,7 +87,7 @@ func TestDeferredMessagesStandByTimeFromAnyStart(t *testing.T) {
 			s.Remove(q, want[i])
 			want = slices.Delete(want, i, i+1)
 		}
-		s.Promote(q, now, 1+random.IntN(600), func(m queue.Message) {
+		s.Promote(q, now, 1+random.IntN(600), func(_ uint64, m queue.Message) {
 			equal(t, "promoted in time", want[0].Due <= now, true)
 			s.Remove(q, m.Position)
 			want = want[1:]
@@ -141,7 +141,7 @@ func TestTheSummaryAndTheExpiryIndexStayTrue(t *testing.T) {
 		case action < 17 && len(all) > 0:
 			s.Remove(q, all[random.IntN(len(all))].Position)
 		case action < 19:
-			s.Promote(q, now, 600, func(queue.Message) {})
+			s.Promote(q, now, 600, func(uint64, queue.Message) {})
 		case len(all) > 30:
 			s.Purge(q, q.Shelf+1, []queue.Position{all[0].Position, all[9].Position})
 		}

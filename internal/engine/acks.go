@@ -144,7 +144,7 @@ func (ch *Channel) carryOut(d delivery, o outcome) {
 		return
 	}
 	d.queue.paused++ // or later messages would overtake it
-	ch.session.waitingSteps++
+	ch.session.openOutcome()
 	e.postponed = append(e.postponed, postponed{settlement{d, o}, ch})
 	e.proposals.urgent = true
 }
@@ -156,9 +156,9 @@ func (e *Engine) carryOutPostponed() {
 			e.postponed = nil
 		}
 		p.queue.paused--
-		p.ch.session.waitingSteps--
 		e.touch(p.queue)
 		p.ch.carryOutNow(p.delivery, p.outcome)
+		p.ch.session.closeOutcome()
 	}
 }
 
@@ -170,12 +170,9 @@ func (ch *Channel) carryOutNow(d delivery, o outcome) {
 	case q.gone:
 	case o.verb == acked:
 		ch.countAck(q)
-		e.take(q, d.position, ch.session)
+		e.take(q, d.position, exit{consumer: ch.session})
 	case o.verb == rejected:
-		if m, ok := e.m.Messages.Get(&q.Messages, d.position); ok {
-			q.reject(m, message.Rejected, ch.session)
-			ch.session.awaitTakes()
-		}
+		q.reject(d.position, message.Rejected, ch.session)
 	case o.verb == failed:
 		q.fail(d.position, o.failure, d.consumer.settings.Retry, ch.session)
 	default:

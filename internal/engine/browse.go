@@ -26,8 +26,6 @@ const (
 	browseSlice  = 2000
 )
 
-var firstPosition = queue.Position{Priority: math.MaxUint8}
-
 // A MessageState is where in a queue a message stands.
 type MessageState string
 
@@ -147,7 +145,7 @@ func (s *Session) Browse(name string, in MessageState, filter Filter, after Ref,
 
 // browse passes over the messages whose sequence numbers are above newest.
 func (s *Session) browse(name string, in MessageState, filter Filter, after Ref, limit int, newest uint64) (found []QueuedMessage, next Ref, err error) {
-	from := firstPosition
+	from := queue.First
 	if after != "" {
 		if from, err = after.position(); err != nil {
 			return nil, "", err

@@ -3,8 +3,6 @@ package engine
 import (
 	"errors"
 
-	"github.com/cloakroom-mq/cloakroom/internal/message"
-	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
@@ -39,46 +37,19 @@ func (ch *Channel) Produce(producerID string, next uint64) error {
 
 // published answers a publish whose command has applied. p is nil unless its body is in a pack.
 func (ch *Channel) published(number uint64, r *state.Result, p *publication) {
-	e := ch.e
-	e.discardDuplicates(r)
 	err := r.Err
-	var overflow state.Change
-	for _, skip := range r.Full {
-		q, envelope := e.queues[skip.Queue.ID], message.Decode(skip.Envelope)
-		err = errors.Join(reply.Errorf(reply.ResourceError, "queue '%s' is full", q.Name), errFull)
-		if q.settings.Overflow == settings.RejectPublishDLX {
-			if put, ok := q.deadLetter(envelope, message.MaxLength, true); ok {
-				overflow.Puts = append(overflow.Puts, put)
-				continue
-			}
-		}
-		e.discard(OverLimit, q.source(), &envelope)
-	}
 	switch {
-	case len(overflow.Puts) > 0 && p != nil:
-		overflow.Blobs = []state.NewBlob{p.blob}
-		e.propose(&overflow, op{session: ch.session, done: func(*state.Result) { e.abandon(p) }})
-	case len(overflow.Puts) > 0:
-		e.propose(&overflow, op{session: ch.session})
+	case len(r.Full) > 0:
+		err = ch.turnAway(r.Full, p)
 	case p != nil:
-		e.abandon(p)
+		ch.e.abandon(p)
 	}
 	ch.answer(number, err)
 }
 
-func (e *Engine) discardDuplicates(r *state.Result) {
-	for _, skip := range r.Duplicate {
-		envelope := message.Decode(skip.Envelope)
-		e.discard(Duplicate, e.queues[skip.Queue.ID].source(), &envelope)
-	}
-}
-
-// errFull marks the refusal of a queue at its length limit.
-var errFull = reply.Errorf(reply.ResourceError, "a queue is full")
-
 // endsChannel reports whether the only way to tell the publisher of a refusal is to close the channel.
 func (ch *Channel) endsChannel(refusal error) bool {
-	nackable := errors.Is(refusal, errStore) || errors.Is(refusal, ErrBlocked)
+	nackable := errors.Is(refusal, errStore) || errors.Is(refusal, ErrBlocked) || errors.Is(refusal, state.ErrQueueGone)
 	return ch.producer == nil && !errors.Is(refusal, errFull) && (!ch.confirms || !nackable)
 }
 

@@ -22,7 +22,7 @@ func (s *Session) lookUpQueue(name string, a access) (*liveQueue, error) {
 		return nil, err
 	}
 	var q *liveQueue
-	if err := s.e.await(func() bool { q = s.vhost.queue(name); return q == nil || !q.doomed }); err != nil {
+	if err := s.e.await(func() bool { q = s.vhost.queue(name); return q == nil || !q.doomed() }); err != nil {
 		return nil, err
 	}
 	if q != nil && q.Owner != 0 && q.Owner != s.id {
@@ -154,13 +154,7 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int
 		return 0, true, state.InUse("queue", name, q.VHost)
 	}
 	remove := &state.Remove{Queues: []uint64{q.ID}, IfUnused: ifUnused, IfEmpty: ifEmpty, Held: q.heldLoad.count - q.leavingLoad.count}
-	if !ifEmpty && (!ifUnused || q.Messages.Deferred == 0) { // else it deletes no message, or is refused
-		s.e.recordPurge(q)
-	}
-	q.doomed = true
 	messages, err = s.change(remove, "queue deleted", "queue", name)
-	q.doomed = false
-	s.e.proposals.progress.Broadcast()
 	return messages, true, err
 }
 
@@ -184,12 +178,10 @@ func (s *Session) Purge(name string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	e.recordPurge(q)
 	q.paused++ // so that the messages to keep are still all that is held when the command applies
 	count, err := s.change(&state.Purge{Queue: q.ID, Keep: q.heldPositions()}, "queue purged", "queue", name)
 	q.paused--
 	e.touch(q)
 	e.proposals.progress.Broadcast()
-	e.discardMany(Purged, q.source(), count)
 	return count, err
 }

@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"errors"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -9,175 +9,217 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
-	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
-// A DiscardReason is why a message is gone without having been consumed or passed on.
-type DiscardReason string
+// DiscardReasons lists the reasons for which a message is gone without having been consumed or passed on.
+var DiscardReasons = state.DiscardReasons
 
-// The reasons.
-const (
-	Unroutable DiscardReason = "unroutable"
-	Expired    DiscardReason = "expired"
-	OverLimit  DiscardReason = "over-limit"
-	Rejected   DiscardReason = "rejected"
-	Duplicate  DiscardReason = "duplicate"
-	Purged     DiscardReason = "purged"
-)
-
-// DiscardReasons lists them.
-var DiscardReasons = []DiscardReason{Unroutable, Expired, OverLimit, Rejected, Duplicate, Purged}
-
-// IsFull reports whether a publish was refused by a queue at its length limit.
-func IsFull(refusal error) bool { return errors.Is(refusal, errFull) }
-
-func discardReason(r message.Reason) DiscardReason {
+func discardReason(r message.Reason) state.DiscardReason {
 	switch r {
 	case message.Expired:
-		return Expired
+		return state.Expired
 	case message.MaxLength:
-		return OverLimit
+		return state.OverLimit
 	default:
-		return Rejected
+		return state.Rejected
 	}
 }
 
-// A Source is the queue or the exchange at which something happened.
-type Source struct {
-	VHost    string
-	Exchange bool
-	Name     string
+// A source is a queue or an exchange at which something happened, with its virtual host.
+type source struct {
+	vhost *state.VHost
+	state.Source
 }
 
-func (q *liveQueue) source() Source { return Source{VHost: q.VHost, Name: q.Name} }
+func (q *liveQueue) source() source { return source{q.vhost.VHost, state.Source{Name: q.Name}} }
 
-func (s Source) kind() string { return view.KindOf(s.Exchange) }
+func (v *vhost) exchangeSource(name string) source {
+	return source{v.VHost, state.Source{Exchange: true, Name: name}}
+}
+
+func (s source) kind() string { return view.KindOf(s.Exchange) }
 
 const (
-	// Each source keeps its own latest discards, so a flood at one does not push out the others'.
-	discardsPerSource = 100
-	discardSources    = 1000
-	warningInterval   = 10 * time.Second
+	// maxBatchItems is how many sources and records make a batch worth proposing before the next tick.
+	maxBatchItems   = 1000
+	batchInterval   = 100 * time.Millisecond
+	warningInterval = 10 * time.Second
+	warnedSources   = 1000
 )
 
+// discards gathers what the state cannot count by itself: the messages that enter no queue, and the
+// faults in routing. Each tick commits one batch, so a flood costs the log little, and a crash
+// forgets only the last moment's. Views add the batches to what the state has.
 type discards struct {
-	byReason map[DiscardReason]int64
-	// byOutcome counts unroutable messages, and the loops and missing alternates that messages met.
-	byOutcome map[exchange.Outcome]int64
-	sources   *simplelru.LRU[Source, *sourceLog]
+	open       batch
+	items      int     // in open
+	proposed   []batch // oldest first
+	proposedAt time.Time
+
+	warnedAt *simplelru.LRU[warning, time.Time]
 	// warnings bounds the log lines of all sources together.
 	warnings *rate.Limiter
 }
 
-type sourceLog struct {
-	latest    []view.Discard // a ring
-	next      int
-	byReason  map[DiscardReason]int64
-	byOutcome map[exchange.Outcome]int64
-	warnedAt  map[exchange.Outcome]time.Time
+type batch map[source]*state.DiscardNote
 
-	// Of the latest unroutable message.
-	unroutableAt  time.Time
-	unroutableKey string
+type warning struct {
+	source  source
+	outcome exchange.Outcome
 }
 
 func newDiscards() discards {
-	d := discards{byReason: map[DiscardReason]int64{}, byOutcome: map[exchange.Outcome]int64{}, warnings: rate.NewLimiter(10, 100)}
-	d.sources, _ = simplelru.NewLRU[Source, *sourceLog](discardSources, nil) // fails only on a size below 1
+	d := discards{open: batch{}, warnings: rate.NewLimiter(10, 100)}
+	d.warnedAt, _ = simplelru.NewLRU[warning, time.Time](warnedSources, nil) // fails only on a size below 1
 	return d
 }
 
-func (d *discards) of(source Source) *sourceLog {
-	log, ok := d.sources.Get(source)
-	if !ok {
-		log = &sourceLog{byReason: map[DiscardReason]int64{}, byOutcome: map[exchange.Outcome]int64{}, warnedAt: map[exchange.Outcome]time.Time{}}
-		d.sources.Add(source, log)
+// note returns the open batch's note on a source.
+func (e *Engine) note(at source) *state.DiscardNote {
+	d := &e.discards
+	if d.items >= maxBatchItems {
+		e.commitDiscards()
 	}
-	return log
+	note := d.open[at]
+	if note == nil {
+		note = &state.DiscardNote{VHost: at.vhost.Name, VHostID: at.vhost.ID, Source: at.Source}
+		d.open[at] = note
+		d.items++
+	}
+	return note
 }
 
-// forget drops the records of a virtual host that is gone, so that the next of its name does not show them.
-func (d *discards) forget(vhost string) {
-	for _, source := range d.sources.Keys() {
-		if source.VHost == vhost {
-			d.sources.Remove(source)
-		}
-	}
+// discard counts and records a message that has entered no queue.
+func (e *Engine) discard(reason state.DiscardReason, at source, envelope *message.Envelope) {
+	e.noteDiscard(at, state.NewDiscard(e.now(), reason, envelope))
 }
 
-// discard counts and records a message that is gone.
-func (e *Engine) discard(reason DiscardReason, source Source, envelope *message.Envelope) {
-	if reason == Unroutable {
+func (e *Engine) noteDiscard(at source, record state.Discard) {
+	if record.Reason == state.Unroutable {
 		e.totals.Dropped++
 	}
-	e.discardMany(reason, source, 1)
-	e.record(reason, source, envelope)
-}
-
-func (e *Engine) discardMany(reason DiscardReason, source Source, count int64) {
-	if count > 0 {
-		e.discards.byReason[reason] += count
-		e.discards.of(source).byReason[reason] += count
-	}
-}
-
-func (e *Engine) record(reason DiscardReason, source Source, envelope *message.Envelope) {
-	log, p := e.discards.of(source), envelope.Parsed()
-	d := view.Discard{
-		VHost: source.VHost, Kind: source.kind(), Name: source.Name, Reason: string(reason), At: e.now(), PayloadBytes: envelope.Size,
-		Exchange: string(envelope.Exchange), RoutingKey: string(envelope.RoutingKey),
-		MessageID: string(p.MessageID), CorrelationID: string(p.CorrelationID), Type: string(p.Type),
-	}
-	if len(log.latest) < discardsPerSource {
-		log.latest = append(log.latest, d)
+	note := e.note(at)
+	note.Tally.CountDiscards(record.Reason, 1)
+	if len(note.Records) == state.DiscardsPerSource {
+		note.Records = note.Records[1:]
 	} else {
-		log.latest[log.next] = d
+		e.discards.items++
 	}
-	log.next = (log.next + 1) % discardsPerSource
+	note.Records = append(note.Records, record)
 }
 
-// recordPurge records as many of the messages that are about to be purged as the log would keep.
-func (e *Engine) recordPurge(q *liveQueue) {
-	room := discardsPerSource
-	note := func(m queue.Message) bool {
-		if !q.isHeld(m.Position) && room > 0 {
-			envelope := message.Decode(m.Envelope)
-			e.record(Purged, q.source(), &envelope)
-			room--
-		}
-		return room > 0
+// commitDiscardsIfDue keeps ticks that come early, for a queue's timer, from making a batch each.
+func (e *Engine) commitDiscardsIfDue() {
+	d := &e.discards
+	if len(d.open) > 0 && len(d.proposed) == 0 && time.Since(d.proposedAt) >= batchInterval {
+		e.commitDiscards()
 	}
-	e.m.Messages.Due(&q.Messages, firstPosition, note)
-	e.m.Messages.Deferred(&q.Messages, queue.Position{}, note)
+}
+
+// commitDiscards proposes the open batch.
+func (e *Engine) commitDiscards() {
+	d := &e.discards
+	if len(d.open) == 0 {
+		return
+	}
+	var command state.NoteDiscards
+	for _, note := range d.open {
+		command.Notes = append(command.Notes, *note)
+	}
+	d.open, d.items, d.proposed = batch{}, 0, append(d.proposed, d.open)
+	d.proposedAt = time.Now()
+	e.proposeLazily(&command, op{done: func(*state.Result) { d.proposed = slices.Delete(d.proposed, 0, 1) }})
+}
+
+// batches returns those that the state does not have yet, oldest first.
+func (d *discards) batches() []batch { return append(slices.Clip(d.proposed), d.open) }
+
+// tallyOf returns all that has been counted at a source, and reports whether anything has.
+func (e *Engine) tallyOf(at source) (tally state.Tally, counted bool) {
+	if log := at.vhost.DiscardLog(at.Source); log != nil {
+		tally.Add(&log.Tally)
+	}
+	for _, b := range e.discards.batches() {
+		if note := b[at]; note != nil {
+			tally.Add(&note.Tally)
+		}
+	}
+	return tally, len(tally.Discards)+len(tally.Faults) > 0
+}
+
+// totalTally is that of the whole cluster.
+func (e *Engine) totalTally() (tally state.Tally) {
+	tally.Add(e.m.DiscardTotals())
+	for _, b := range e.discards.batches() {
+		for _, note := range b {
+			tally.Add(&note.Tally)
+		}
+	}
+	return tally
+}
+
+// recordsOf returns the latest discards at a source, oldest first.
+func (e *Engine) recordsOf(at source) (records []state.Discard) {
+	if log := at.vhost.DiscardLog(at.Source); log != nil {
+		records = e.m.Discards(log)
+	}
+	for _, b := range e.discards.batches() {
+		if note := b[at]; note != nil {
+			records = append(records, note.Records...)
+		}
+	}
+	return records[max(0, len(records)-state.DiscardsPerSource):]
+}
+
+// sources returns those at which anything has been counted, in the virtual hosts that wanted selects.
+func (e *Engine) sources(wanted func(vhostName string) bool) map[source]struct{} {
+	found := map[source]struct{}{}
+	for name, v := range e.m.VHosts {
+		if wanted(name) {
+			for _, log := range v.DiscardLogs() {
+				found[source{v, log.Source}] = struct{}{}
+			}
+		}
+	}
+	for _, b := range e.discards.batches() {
+		for at := range b {
+			if e.m.VHosts[at.vhost.Name] == at.vhost && wanted(at.vhost.Name) {
+				found[at] = struct{}{}
+			}
+		}
+	}
+	return found
 }
 
 // shouldWarn counts a fault in routing, and reports whether it is time to log one again.
-func (d *discards) shouldWarn(source Source, outcome exchange.Outcome) (count int64, ok bool) {
-	log := d.of(source)
-	d.byOutcome[outcome]++
-	log.byOutcome[outcome]++
-	if time.Since(log.warnedAt[outcome]) < warningInterval || !d.warnings.Allow() {
+func (e *Engine) shouldWarn(at source, outcome exchange.Outcome) (count int64, ok bool) {
+	d := &e.discards
+	e.note(at).Tally.CountFaults(outcome, 1)
+	last, _ := d.warnedAt.Get(warning{at, outcome})
+	if time.Since(last) < warningInterval || !d.warnings.Allow() {
 		return 0, false
 	}
-	log.warnedAt[outcome] = time.Now()
-	return log.byOutcome[outcome], true
+	d.warnedAt.Add(warning{at, outcome}, time.Now())
+	tally, _ := e.tallyOf(at)
+	return tally.Faults[outcome], true
 }
 
-func (e *Engine) warnOfUnroutable(source Source, routingKey string) {
-	log := e.discards.of(source)
-	log.unroutableAt, log.unroutableKey = e.config.Clock.Now(), routingKey
-	if count, ok := e.discards.shouldWarn(source, exchange.Unroutable); ok {
-		e.config.Logger.Warn("unroutable message", "vhost", source.VHost, "exchange", source.Name, "routing_key", routingKey, "count", count)
+func (e *Engine) warnOfUnroutable(at source, routingKey string) {
+	tally := &e.note(at).Tally
+	tally.UnroutableAt, tally.UnroutableKey = e.now(), routingKey
+	if count, ok := e.shouldWarn(at, exchange.Unroutable); ok {
+		e.config.Logger.Warn("unroutable message", "vhost", at.vhost.Name, "exchange", at.Name, "routing_key", routingKey, "count", count)
 	}
 }
 
-func (e *Engine) warnOfAlternate(vhost string, w exchange.Warning) {
+func (v *vhost) warnOfAlternate(w exchange.Warning) {
 	text := "missing alternate exchange"
 	if w.Outcome == exchange.Loop {
 		text = "loop of alternate exchanges"
 	}
-	if count, ok := e.discards.shouldWarn(Source{VHost: vhost, Exchange: true, Name: w.Exchange}, w.Outcome); ok {
-		e.config.Logger.Warn(text, "vhost", vhost, "exchange", w.Exchange, "alternate", w.Alternate, "count", count)
+	if count, ok := v.e.shouldWarn(v.exchangeSource(w.Exchange), w.Outcome); ok {
+		v.e.config.Logger.Warn(text, "vhost", v.Name, "exchange", w.Exchange, "alternate", w.Alternate, "count", count)
 	}
 }

@@ -188,6 +188,7 @@ func (e *Engine) Close() {
 		for _, q := range e.queues {
 			q.withdrawOffer()
 		}
+		e.commitDiscards()
 		_ = e.awaitProposals() // what does not commit was never confirmed
 	}
 	e.stop()

@@ -95,23 +95,6 @@ func (q *liveQueue) expire(now int64) int64 {
 	return next
 }
 
-func (q *liveQueue) overflowing() bool {
-	s := &q.settings
-	return s.MaxLength != settings.None && q.ready() > s.MaxLength || s.MaxBytes != settings.None && q.readyBytes() > s.MaxBytes
-}
-
-func (q *liveQueue) dropOverflow() {
-	if q.settings.Overflow != settings.DropHead || !q.overflowing() {
-		return
-	}
-	q.eachReady(func(m queue.Message, _ bool) verdict {
-		if !q.overflowing() {
-			return enough
-		}
-		return q.drop(m, message.MaxLength)
-	})
-}
-
 // drop dead-letters or discards a ready message, unless too much such work is under way already.
 func (q *liveQueue) drop(m queue.Message, reason message.Reason) verdict {
 	e := q.e
@@ -123,14 +106,14 @@ func (q *liveQueue) drop(m queue.Message, reason message.Reason) verdict {
 		return enough
 	}
 	q.hold(m)
-	q.reject(m, reason, nil)
+	q.reject(m.Position, reason, nil)
 	return picked
 }
 
 // idle does what is due for a queue with no consumer: it withdraws the offer, and heeds x-expires.
 func (q *liveQueue) idle(now int64) int64 {
 	next := int64(never)
-	if len(q.consumers) > 0 || q.doomed {
+	if len(q.consumers) > 0 || q.doomed() {
 		return next
 	}
 	if at := q.lastUsed + idleOfferMillis; at <= now {

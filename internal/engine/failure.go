@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 	"strings"
 
@@ -43,14 +44,16 @@ func (q *liveQueue) fail(p queue.Position, f failure, asked settings.Retry, s *S
 	envelope := message.Decode(m.Envelope)
 	envelope.AddFailure(m.Attempts, e.config.Clock.Now(), f.text)
 	now := e.now()
+	again := func() { q.fail(p, f, asked, s) }
 	switch due := message.DueAt(now, now+retry.DelayMillis(m.Attempts), m.ExpiresAt); {
 	case f.permanent:
-		q.park(m, envelope, message.Rejected, s)
+		q.park(p, envelope, message.Rejected, s, again)
 	case retry.Spent(m.Attempts):
-		q.park(m, envelope, message.DeliveryLimit, s)
+		q.park(p, envelope, message.DeliveryLimit, s, again)
 	case due != 0:
-		target := state.Target{Queue: q.ID, Priority: m.Priority, Due: due, ExpiresAt: m.ExpiresAt}
-		q.move(p, state.Put{Envelope: envelope.Append(nil), Size: m.Size, Attempts: m.Attempts, Targets: []state.Target{target}}, s)
+		target := state.Target{Queue: q.ID, Priority: m.Priority, Due: due, ExpiresAt: m.ExpiresAt, Replaces: p.Seq}
+		put := state.Put{Envelope: envelope.Append(nil), Size: m.Size, Attempts: m.Attempts, Targets: []state.Target{target}}
+		q.move(p, put, s, func() {}, again)
 	default:
 		q.paused++ // or the next message would overtake this one
 		edit := state.Edit{Queue: q.ID, Position: p, Attempts: m.Attempts, Envelope: envelope.Append(nil)}
@@ -61,29 +64,52 @@ func (q *liveQueue) fail(p queue.Position, f failure, asked settings.Retry, s *S
 	}
 }
 
-// move replaces a held message with put.
-func (q *liveQueue) move(p queue.Position, put state.Put, s *Session) {
+// move replaces a held message with put, and then calls moved. If the queues of put have been deleted
+// by then, the message is still held, and again decides afresh where it goes.
+func (q *liveQueue) move(p queue.Position, put state.Put, s *Session, moved, again func()) {
 	change := state.Change{Whole: true, Puts: []state.Put{put}}
-	q.addTake(&change, p, nil)
+	q.addTake(&change, p, exit{})
 	q.markLeaving(p, true)
 	q.dropping++
+	var waiter *Session
+	if q.vhost.removals > 0 { // only then can this command turn out not to be the last
+		waiter = s
+	}
+	waiter.openOutcome()
 	q.e.propose(&change, op{session: s, done: func(r *state.Result) {
-		if q.dropping--; r.Err != nil {
+		defer waiter.closeOutcome()
+		q.dropping--
+		switch {
+		case r.Err == nil:
+			moved()
+		case errors.Is(r.Err, state.ErrQueueGone) && !q.gone:
+			again()
+		default:
 			q.release(p)
 		}
 	}})
 }
 
 // reject dead-letters a held message, or discards it if it has nowhere to go.
-func (q *liveQueue) reject(m queue.Message, reason message.Reason, s *Session) {
-	envelope := message.Decode(m.Envelope)
-	if put, ok := q.deadLetter(envelope, reason, true); ok {
-		q.move(m.Position, put, s)
-		return
+func (q *liveQueue) reject(p queue.Position, reason message.Reason, s *Session) {
+	if q.settings.DeadLetterExchange != nil {
+		m, ok := q.e.m.Messages.Get(&q.Messages, p)
+		if !ok {
+			return
+		}
+		if put, ok := q.deadLetter(message.Decode(m.Envelope), reason, true); ok {
+			q.move(p, put, s, q.countDeadLetter, func() { q.reject(p, reason, s) })
+			return
+		}
 	}
-	q.e.discard(discardReason(reason), q.source(), &envelope)
-	q.e.take(q, m.Position, nil)
+	q.e.take(q, p, exit{discard: discardReason(reason)})
+	if s != nil {
+		s.awaitTakes()
+	}
 }
+
+func (q *liveQueue) countDeadLetter() { q.count(func(n *Counters) { n.DeadLettered++ }) }
+func (q *liveQueue) countParked()     { q.count(func(n *Counters) { n.Parked++ }) }
 
 // deadLetter routes a message through the queue's dead-letter exchange, and reports whether it goes
 // anywhere. Full queues take it all the same: it has been confirmed, so it cannot be refused.
@@ -118,44 +144,45 @@ func (q *liveQueue) deadLetter(envelope message.Envelope, reason message.Reason,
 	if len(targets) == 0 {
 		return state.Put{}, false
 	}
-	q.count(func(n *Counters) { n.DeadLettered++ })
 	return state.Put{Envelope: envelope.Append(nil), Size: envelope.Size, Targets: targets}, true
 }
 
 // park sends a held message that has no retry left to the dead-letter exchange, or else to the error queue.
-func (q *liveQueue) park(m queue.Message, envelope message.Envelope, reason message.Reason, s *Session) {
+// again is called if it must be decided afresh.
+func (q *liveQueue) park(p queue.Position, envelope message.Envelope, reason message.Reason, s *Session, again func()) {
 	if put, ok := q.deadLetter(envelope, reason, false); ok {
-		q.move(m.Position, put, s)
-		return
+		q.move(p, put, s, q.countDeadLetter, again)
+	} else if put, ok := q.parking(envelope, reason); ok {
+		q.move(p, put, s, q.countParked, again)
+	} else {
+		q.makeErrorQueue(s, again, func() { q.release(p) })
 	}
-	q.inErrorQueue(envelope, reason, s, func(put state.Put) { q.move(m.Position, put, s) }, func() { q.release(m.Position) })
 }
 
-// inErrorQueue passes on the Put that parks a message, once the error queue exists.
-func (q *liveQueue) inErrorQueue(envelope message.Envelope, reason message.Reason, s *Session, then func(state.Put), otherwise func()) {
+// parking returns the Put that parks a message, and reports whether the error queue is there to take it.
+func (q *liveQueue) parking(envelope message.Envelope, reason message.Reason) (state.Put, bool) {
+	to := q.vhost.queue(q.errorQueueName())
+	if to == nil || to.doomed() {
+		return state.Put{}, false
+	}
 	envelope.AddDeath(q.Name, reason, q.e.config.Clock.Now())
 	envelope.Trail = nil
-	put, priority := state.Put{Envelope: envelope.Append(nil), Size: envelope.Size}, envelope.Parsed().Priority
-	name := q.errorQueueName()
-	proceed := func(*state.Result) {
-		to := q.vhost.queue(name)
-		if to == nil {
-			otherwise()
-			return
-		}
-		q.count(func(n *Counters) { n.Parked++ })
-		put.Targets = []state.Target{to.target(priority)}
-		then(put)
-	}
-	if to := q.vhost.queue(name); to != nil && !to.doomed {
-		proceed(nil)
-		return
-	}
+	return state.Put{Envelope: envelope.Append(nil), Size: envelope.Size, Targets: []state.Target{to.target(envelope.Parsed().Priority)}}, true
+}
+
+// makeErrorQueue calls one of the two functions once it knows whether the error queue could be made.
+func (q *liveQueue) makeErrorQueue(s *Session, made, failed func()) {
 	q.dropping++
-	definition := state.QueueDef{VHost: q.VHost, Name: name, Durable: true, Parking: true}
+	s.openOutcome()
+	definition := state.QueueDef{VHost: q.VHost, Name: q.errorQueueName(), Durable: true, Parking: true}
 	q.e.propose(&state.Define{Queues: []state.QueueDef{definition}}, op{session: s, done: func(r *state.Result) {
+		defer s.closeOutcome()
 		q.dropping--
-		proceed(r)
+		if r.Err != nil || q.gone {
+			failed()
+		} else {
+			made()
+		}
 	}})
 }
 
@@ -178,9 +205,35 @@ func (q *liveQueue) parkDamaged(p queue.Position, stored []byte, cause error) {
 	envelope.AddFailure(1, q.e.config.Clock.Now(), "the body cannot be read: "+cause.Error())
 	envelope.Claimed, envelope.Size = false, 0
 	if q.isHeld(p) && !q.held[p.Seq].leaving { // the copy keeps the claim, so what is left of the body stays
-		q.inErrorQueue(envelope, message.Rejected, nil, func(put state.Put) { q.move(p, put, nil) }, func() { q.release(p) })
+		q.parkHeld(p, envelope)
 		return
 	}
 	envelope.Claims = nil
-	q.inErrorQueue(envelope, message.Rejected, nil, func(put state.Put) { q.e.propose(&state.Change{Puts: []state.Put{put}}, op{}) }, func() {})
+	q.parkConsumed(envelope)
+}
+
+func (q *liveQueue) parkHeld(p queue.Position, envelope message.Envelope) {
+	again := func() { q.parkHeld(p, envelope) }
+	if put, ok := q.parking(envelope, message.Rejected); ok {
+		q.move(p, put, nil, q.countParked, again)
+	} else {
+		q.makeErrorQueue(nil, again, func() { q.release(p) })
+	}
+}
+
+// parkConsumed parks the copy of a message that has already left its queue, for a consumer that sends no acks.
+func (q *liveQueue) parkConsumed(envelope message.Envelope) {
+	discard := func() { q.e.discard(state.Rejected, q.source(), &envelope) }
+	put, ok := q.parking(envelope, message.Rejected)
+	if !ok {
+		q.makeErrorQueue(nil, func() { q.parkConsumed(envelope) }, discard)
+		return
+	}
+	q.e.propose(&state.Change{Puts: []state.Put{put}}, op{done: func(r *state.Result) {
+		if r.Err != nil {
+			discard()
+		} else {
+			q.countParked()
+		}
+	}})
 }

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -14,38 +15,35 @@ func (o Operator) covers(scope, vhostName string) bool {
 	return v != nil && (scope == Everywhere || scope == vhostName) && (v.Permissions[o.id.Name] != nil || o.id.is(Monitoring))
 }
 
-func (o Operator) sourceLogs(vhostName string) iter.Seq2[Source, *sourceLog] {
-	return func(yield func(Source, *sourceLog) bool) {
-		for _, source := range o.e.discards.sources.Keys() {
-			if log, _ := o.e.discards.sources.Peek(source); o.covers(vhostName, source.VHost) && !yield(source, log) {
+// tallies yields what has been counted at each source in the scope, a virtual host or Everywhere.
+func (o Operator) tallies(scope string) iter.Seq2[source, state.Tally] {
+	return func(yield func(source, state.Tally) bool) {
+		for at := range o.sources(scope) {
+			tally, _ := o.e.tallyOf(at)
+			if !yield(at, tally) {
 				return
 			}
 		}
 	}
 }
 
+func (o Operator) sources(scope string) map[source]struct{} {
+	return o.e.sources(func(vhostName string) bool { return o.covers(scope, vhostName) })
+}
+
 // Discards returns the records that keep selects, newest first. Since they tell of messages, the
 // user needs read permission on the queue or the exchange.
 func (o Operator) Discards(vhostName string, keep func(*view.Discard) bool) ([]view.Discard, error) {
-	sources, err := withLock(o, Management, func() (sources []Source, err error) {
-		for source := range o.sourceLogs(vhostName) {
-			sources = append(sources, source)
-		}
-		_, err = o.scope(vhostName)
-		return sources, err
+	sources, err := withLock(o, Management, func() (map[source]struct{}, error) {
+		_, err := o.scope(vhostName)
+		return o.sources(vhostName), err
 	})
 	if err != nil {
 		return nil, err
 	}
 	var found []view.Discard
-	for _, source := range sources {
-		records, err := withLock(o, Management, func() ([]view.Discard, error) {
-			log, ok := o.e.discards.sources.Peek(source)
-			if v := o.e.m.VHosts[source.VHost]; !ok || v == nil || !o.e.allows(v.Permissions[o.id.Name], permitRead, source.kind(), source.Name) {
-				return nil, nil
-			}
-			return slices.Concat(log.latest[log.next:], log.latest[:log.next]), nil
-		})
+	for at := range sources {
+		records, err := withLock(o, Management, func() ([]view.Discard, error) { return o.showDiscards(at), nil })
 		if err != nil {
 			return nil, err
 		}
@@ -55,8 +53,24 @@ func (o Operator) Discards(vhostName string, keep func(*view.Discard) bool) ([]v
 			}
 		}
 	}
-	slices.SortStableFunc(found, func(a, b view.Discard) int { return cmp.Compare(b.At, a.At) })
+	slices.SortStableFunc(found, func(a, b view.Discard) int {
+		return cmp.Or(cmp.Compare(b.At, a.At), cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
 	return found, nil
+}
+
+func (o Operator) showDiscards(at source) (shown []view.Discard) {
+	v := at.vhost
+	if o.e.m.VHosts[v.Name] != v || !o.e.allows(v.Permissions[o.id.Name], permitRead, at.kind(), at.Name) {
+		return nil
+	}
+	for _, d := range o.e.recordsOf(at) {
+		shown = append(shown, view.Discard{
+			VHost: v.Name, Kind: at.kind(), Name: at.Name, Reason: string(d.Reason), At: d.At, PayloadBytes: d.Size,
+			Exchange: d.Exchange, RoutingKey: d.RoutingKey, MessageID: d.MessageID, CorrelationID: d.CorrelationID, Type: d.Type,
+		})
+	}
+	return shown
 }
 
 // Searchable returns the names of the queues, and of the queues with journals, in which there is

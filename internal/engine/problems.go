@@ -107,11 +107,11 @@ func (o Operator) Problems(vhostName string) ([]view.Problem, error) {
 	}
 	problems, err := withLock(o, Management, func() ([]view.Problem, error) {
 		problems := slices.DeleteFunc(o.e.stuck(), func(p view.Problem) bool { return !o.covers(vhostName, p.VHost) })
-		for source, log := range o.sourceLogs(vhostName) {
-			if count := log.byOutcome[exchange.Unroutable]; count > 0 && o.e.config.Clock.Now().Sub(log.unroutableAt) < unroutableMemory {
+		for at, tally := range o.tallies(vhostName) {
+			if count := tally.Faults[exchange.Unroutable]; count > 0 && o.e.now()-tally.UnroutableAt < unroutableMemory.Milliseconds() {
 				problems = append(problems, view.Problem{
-					Problem: view.ProblemUnroutable, VHost: source.VHost, Kind: view.KindExchange, Name: source.Name, Count: count,
-					Text: fmt.Sprintf("Exchange '%s' could not route some messages. The latest had the key '%s'.", cmp.Or(source.Name, "amq.default"), log.unroutableKey),
+					Problem: view.ProblemUnroutable, VHost: at.vhost.Name, Kind: view.KindExchange, Name: at.Name, Count: count,
+					Text: fmt.Sprintf("Exchange '%s' could not route some messages. The latest had the key '%s'.", cmp.Or(at.Name, "amq.default"), tally.UnroutableKey),
 				})
 			}
 		}

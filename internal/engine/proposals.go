@@ -77,6 +77,9 @@ func (e *Engine) propose(c state.Command, o op) {
 // proposeLazily is propose for a command that no one is waiting for.
 func (e *Engine) proposeLazily(c state.Command, o op) {
 	e.proposeTakes()
+	if remove, ok := c.(*state.Remove); ok {
+		o = e.markDoomed(remove, o)
+	}
 	e.append(c, o)
 }
 
@@ -154,14 +157,14 @@ func (o op) finish(result *state.Result) {
 	}
 }
 
-// take has a held message removed from its queue: as consumed by the session, or as dropped if that is nil.
-func (e *Engine) take(q *liveQueue, position queue.Position, by *Session) {
+// take has a held message removed from its queue, as consumed or as discarded.
+func (e *Engine) take(q *liveQueue, position queue.Position, how exit) {
 	p := &e.proposals
-	if by != p.takenBy {
+	if how.consumer != p.takenBy {
 		e.proposeTakes()
 	}
-	p.takenBy = by
-	q.addTake(&p.takes, position, by)
+	p.takenBy = how.consumer
+	q.addTake(&p.takes, position, how)
 	q.markLeaving(position, true)
 }
 

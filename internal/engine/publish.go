@@ -189,7 +189,7 @@ func (ch *Channel) EndPublish() error {
 		p.producer, p.seq = ch.producer, ch.nextSeq
 		ch.nextSeq++
 	}
-	if offloaded || len(ch.waiting) > 0 {
+	if offloaded || len(ch.waiting) > 0 || ch.mustWait(p) {
 		ch.input = nil
 		ch.inTurn([]*publication{p}, func() { ch.publish(p) })
 	} else if ch.publish(p); cap(p.raw)+cap(p.body) > 16<<10 {
@@ -236,35 +236,6 @@ func (e *Engine) abandon(p *publication) {
 	if p.abandoned = true; p.packInUse {
 		p.packInUse = false
 		e.writer.Release(p.blob.Place.Pack)
-	}
-}
-
-// A step is something that a channel sent behind a body which is not durable yet.
-type step struct {
-	needs []*publication
-	bytes int
-	run   func()
-}
-
-// inTurn runs a step once its own bodies are durable, and the steps before it have run.
-func (ch *Channel) inTurn(needs []*publication, run func()) {
-	next := step{needs: needs, bytes: publishOverhead, run: run}
-	for _, p := range needs {
-		next.bytes += p.weight()
-	}
-	ch.waiting = append(ch.waiting, next)
-	ch.session.waitingSteps++
-	ch.session.pendingBytes += next.bytes
-	ch.takeTurns()
-}
-
-func (ch *Channel) takeTurns() {
-	for len(ch.waiting) > 0 && !slices.ContainsFunc(ch.waiting[0].needs, func(p *publication) bool { return p.uploading }) {
-		first := ch.waiting[0]
-		ch.waiting[0], ch.waiting = step{}, ch.waiting[1:]
-		ch.session.waitingSteps--
-		ch.session.pendingBytes -= first.bytes
-		first.run()
 	}
 }
 

@@ -47,7 +47,7 @@ type liveQueue struct {
 	paused    int // commands under way that dispatch must not overtake
 	dropping  int // dead-letterings under way
 	promoting bool
-	doomed    bool // its removal has been proposed
+	removals  int // that have been proposed: see doomed
 	gone      bool
 }
 
@@ -103,14 +103,7 @@ func (q *liveQueue) removed() {
 	if j := e.journals[state.Name{VHost: q.VHost, Name: q.Name}]; j != nil {
 		e.touch(j)
 	}
-	e.discardMany(Purged, q.source(), q.ready()+q.Messages.Deferred)
 	e.timers.provide = e.timers.provide || q.Name == UnroutableQueue
-}
-
-// doom has the queue removed, unless deferred messages have arrived meanwhile.
-func (q *liveQueue) doom(waiter *Session) {
-	q.doomed = true
-	q.e.propose(&state.Remove{Queues: []uint64{q.ID}, IfUnused: true}, op{session: waiter, done: func(*state.Result) { q.doomed = false }})
 }
 
 func (q *liveQueue) ready() int64      { return q.Messages.Count - q.heldLoad.count }
@@ -205,14 +198,18 @@ const (
 // eachReady visits the ready messages in order of delivery. again says that one has been held before.
 func (q *liveQueue) eachReady(visit func(m queue.Message, again bool) verdict) {
 	for _, level := range q.Messages.Levels {
-		v := q.eachRequeued(level.Priority, visit)
-		if v == picked {
-			v = q.eachNew(level, visit)
-		}
-		if v == enough || q.ready() == 0 {
+		if q.eachReadyIn(level, visit) == enough || q.ready() == 0 {
 			return
 		}
 	}
+}
+
+// eachReadyIn is eachReady for one priority. It returns the last verdict, or picked if there was none.
+func (q *liveQueue) eachReadyIn(level queue.Level, visit func(queue.Message, bool) verdict) verdict {
+	if v := q.eachRequeued(level.Priority, visit); v != picked {
+		return v
+	}
+	return q.eachNew(level, visit)
 }
 
 func (q *liveQueue) eachRequeued(priority uint8, visit func(queue.Message, bool) verdict) verdict {
@@ -252,11 +249,19 @@ func (q *liveQueue) eachNew(level queue.Level, visit func(queue.Message, bool) v
 	return v
 }
 
-// addTake adds the removal of a message to a change: as consumed by the session, unless that is nil.
-func (q *liveQueue) addTake(c *state.Change, p queue.Position, by *Session) {
-	if n := len(c.Takes); n == 0 || c.Takes[n-1].Queue != q.ID || c.Takes[n-1].Consumed != (by != nil) {
+// An exit says how a message leaves its queue. The zero value is for one that the same change passes on.
+type exit struct {
+	consumer *Session
+	discard  state.DiscardReason
+}
+
+// addTake adds the removal of a message to a change, all of whose consumed messages are one session's.
+func (q *liveQueue) addTake(c *state.Change, p queue.Position, how exit) {
+	by, n := how.consumer, len(c.Takes)
+	if n == 0 || c.Takes[n-1].Queue != q.ID || c.Takes[n-1].Consumed != (by != nil) || c.Takes[n-1].Discard != how.discard {
 		t := c.AddTake()
-		if t.Queue = q.ID; by != nil {
+		t.Queue, t.Discard = q.ID, how.discard
+		if by != nil {
 			t.Consumed, t.ConsumedBy, t.JournalAll, t.Retention = true, by.userBytes, q.settings.Journal, q.settings.Retention
 		}
 	}

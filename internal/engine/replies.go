@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
@@ -44,7 +45,7 @@ func (e *Engine) replier(v *vhost, key string) *consumer {
 func (c *consumer) sendReply(envelope *message.Envelope, p *publication) {
 	e, s := c.ch.e, c.ch.session
 	if s.link.Backlog() > maxReplyBacklog {
-		e.discard(OverLimit, Source{VHost: s.vhost.Name, Name: replyToQueue}, envelope)
+		e.discard(state.OverLimit, source{s.vhost.VHost, state.Source{Name: replyToQueue}}, envelope)
 		return
 	}
 	out := c.outgoing(envelope)

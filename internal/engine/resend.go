@@ -16,27 +16,13 @@ import (
 
 // Discard deletes ready messages, and cancels deferred ones.
 func (s *Session) Discard(name string, refs []Ref) (int64, error) {
-	var gone []message.Envelope
-	count, err := s.takeChosen(name, refs, "messages deleted", func(_ *liveQueue, m queue.Message, _ *state.Change) error {
-		envelope := message.Decode(m.Envelope)
-		envelope.Body = nil
-		gone = append(gone, message.Decode(envelope.Append(nil)))
-		return nil
-	})
-	if err == nil {
-		s.e.m.Lock()
-		defer s.e.leave()
-		for i := range gone {
-			s.e.discard(Purged, Source{VHost: s.vhost.Name, Name: name}, &gone[i])
-		}
-	}
-	return count, err
+	return s.takeChosen(name, refs, "messages deleted", exit{discard: state.Purged}, func(*liveQueue, queue.Message, *state.Change) error { return nil })
 }
 
 // Redrive sends parked or dead-lettered messages to the queue to, with a fresh count of attempts.
 // If to is empty, each goes back to the queue that it came from.
 func (s *Session) Redrive(name string, refs []Ref, to string) (int64, error) {
-	return s.takeChosen(name, refs, "messages redriven", func(q *liveQueue, m queue.Message, change *state.Change) error {
+	return s.takeChosen(name, refs, "messages redriven", exit{}, func(q *liveQueue, m queue.Message, change *state.Change) error {
 		envelope := message.Decode(m.Envelope)
 		target := cmp.Or(to, envelope.LastDeathQueue())
 		if source, ok := strings.CutSuffix(q.Name, errorSuffix); target == "" && ok {
@@ -70,7 +56,7 @@ func checkChosen(count int) error {
 	return nil
 }
 
-func (s *Session) takeChosen(name string, refs []Ref, what string, also func(*liveQueue, queue.Message, *state.Change) error) (int64, error) {
+func (s *Session) takeChosen(name string, refs []Ref, what string, how exit, also func(*liveQueue, queue.Message, *state.Change) error) (int64, error) {
 	if err := s.enter(); err != nil {
 		return 0, err
 	}
@@ -93,7 +79,7 @@ func (s *Session) takeChosen(name string, refs []Ref, what string, also func(*li
 			return 0, err
 		}
 		chosen[p.Seq] = m
-		q.addTake(&change, p, nil)
+		q.addTake(&change, p, how)
 	}
 	if len(chosen) == 0 {
 		return 0, nil

@@ -56,6 +56,7 @@ type Session struct {
 	lastRequest  uint64 // the latest of those that is not just acks
 	pendingBytes int    // proposed, or waiting behind an upload
 	waitingSteps int
+	openOutcomes int
 
 	// These belong to the calling goroutine, and need no lock.
 	unflushed       bool
@@ -160,7 +161,7 @@ func (s *Session) Close(lost bool) {
 	}
 	var remove state.Remove
 	for q := range s.exclusive {
-		q.doomed, remove.Queues = true, append(remove.Queues, q.ID)
+		remove.Queues = append(remove.Queues, q.ID)
 	}
 	_, _ = e.execute(&remove) // otherwise the next leader removes them
 }

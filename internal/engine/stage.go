@@ -115,16 +115,14 @@ func (ch *Channel) envelope(p *publication) (message.Envelope, error) {
 // conclude carries out a fate that needs no command.
 func (ch *Channel) conclude(p *publication, f fate) {
 	e := ch.e
-	envelope, err := ch.envelope(p)
-	switch {
-	case err != nil:
-	case f == dropped:
-		e.discard(Unroutable, Source{VHost: ch.session.vhost.Name, Exchange: true, Name: p.exchange}, &envelope)
-	case f == replied:
-		if c := e.replier(ch.session.vhost, p.routingKey); c != nil {
-			c.sendReply(&envelope, p)
-		}
-	case f == returned && ch.err == nil:
+	v := ch.session.vhost
+	envelope, claimGone := ch.envelope(p) // which it may be, by the end of a transaction
+	switch replier := e.replier(v, p.routingKey); {
+	case f == replied && replier != nil && claimGone == nil:
+		replier.sendReply(&envelope, p)
+	case f != returned:
+		e.discard(state.Unroutable, v.exchangeSource(p.exchange), &envelope)
+	case ch.err == nil:
 		ch.counters.Returned++
 		e.totals.Returned++
 		d := Delivery{Kind: Returned, Exchange: envelope.Exchange, RoutingKey: envelope.RoutingKey, Properties: p.raw, Body: p.body, Size: p.size}

@@ -136,6 +136,7 @@ func (e *Engine) tick() {
 		ch.checkTimeouts(now)
 	}
 	e.tidy(now)
+	e.commitDiscardsIfDue()
 	e.advanceHorizon()
 	e.flush()
 }
@@ -190,7 +191,7 @@ func (e *Engine) CatchUp() error {
 
 func (e *Engine) bulkPending() bool {
 	for _, q := range e.queues {
-		if q.promoting || q.paused > 0 || q.dropping > 0 || q.doomed || q.offered != q.offering {
+		if q.promoting || q.paused > 0 || q.dropping > 0 || q.doomed() || q.offered != q.offering {
 			return true
 		}
 	}

@@ -62,7 +62,10 @@ func (ch *Channel) Commit() error {
 	}
 	defer ch.e.leave()
 	ch.inTurn(u.publications, func() { ch.commit(u, func(result error) { err = result }) })
-	return cmp.Or(ch.session.settle(), err)
+	if stopped := ch.session.settle(); stopped != nil {
+		return stopped
+	}
+	return err
 }
 
 // Rollback forgets the transaction. Its deliveries are unacknowledged again.
@@ -141,7 +144,7 @@ func (ch *Channel) commit(u *unit, done func(error)) {
 	}
 	for _, s := range u.settlements {
 		if s.isQueueAck() {
-			s.queue.addTake(&change, s.position, ch.session)
+			s.queue.addTake(&change, s.position, exit{consumer: ch.session})
 			s.queue.markLeaving(s.position, true)
 		}
 	}
@@ -149,7 +152,6 @@ func (ch *Channel) commit(u *unit, done func(error)) {
 		if r.Err != nil {
 			ch.rollBack(u)
 		} else {
-			e.discardDuplicates(r)
 			ch.committed(u, fates)
 		}
 		done(r.Err)

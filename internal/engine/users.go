@@ -115,11 +115,7 @@ func (o Operator) DeleteVHost(name string) error {
 	if o.e.m.VHosts[name] == nil {
 		return state.NoVHost(name)
 	}
-	err := o.change(&state.Remove{VHosts: []string{name}}, name, "virtual host deleted")
-	if err == nil {
-		o.e.discards.forget(name)
-	}
-	return err
+	return o.change(&state.Remove{VHosts: []string{name}}, name, "virtual host deleted")
 }
 
 // Permissions lists those in one virtual host or Everywhere, of one user or, if user is empty, of all.

@@ -23,6 +23,9 @@ type vhost struct {
 	exchangePolicies map[string]*state.Policy
 	// traffic counts, for each exchange that has had any, messages as Published and their copies as Delivered.
 	traffic map[string]*Counters
+	// removals sums those of its queues, and awaitingRemovals has the channels whose next publish waits for one.
+	removals         int
+	awaitingRemovals map[*Channel]struct{}
 }
 
 func (e *Engine) vhost(stored *state.VHost) *vhost {
@@ -133,10 +136,10 @@ func (v *vhost) route(from string, keys []string, headers field.Table) []string 
 	traffic.Published++
 	traffic.Delivered += int64(len(result.Queues))
 	for _, w := range result.Warnings {
-		v.e.warnOfAlternate(v.Name, w)
+		v.warnOfAlternate(w)
 	}
 	if len(result.Queues) == 0 {
-		v.e.warnOfUnroutable(Source{VHost: v.Name, Exchange: true, Name: from}, keys[0])
+		v.e.warnOfUnroutable(v.exchangeSource(from), keys[0])
 	}
 	return result.Queues
 }

@@ -77,8 +77,8 @@ func (o Operator) showQueue(q *liveQueue) view.Queue {
 	if c := q.singleActive(); c != nil {
 		shown.SingleActiveConsumerTag = new(c.tag)
 	}
-	if log, ok := o.e.discards.sources.Peek(q.source()); ok {
-		shown.Discards = showReasons(log.byReason)
+	if tally, ok := o.e.tallyOf(q.source()); ok {
+		shown.Discards = showReasons(tally.Discards)
 	}
 	if q.settings.Journal || q.vhost.Journals[q.Name] != nil {
 		shown.Journal = new(q.vhost.showJournal(q.Name))
@@ -194,9 +194,8 @@ func (v *vhost) showExchange(x *state.Exchange) view.Exchange {
 		s := traffic.show()
 		shown.MessageStats = view.ExchangeStats{PublishIn: s.Publish, PublishInDetails: s.PublishDetails, PublishOut: s.Deliver, PublishOutDetails: s.DeliverDetails}
 	}
-	if log, ok := v.e.discards.sources.Peek(Source{VHost: v.Name, Exchange: true, Name: x.Name}); ok {
-		addFaults(&shown.Faults, log.byOutcome)
-	}
+	tally, _ := v.e.tallyOf(v.exchangeSource(x.Name))
+	addFaults(&shown.Faults, tally.Faults)
 	return shown
 }
 

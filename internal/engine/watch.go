@@ -130,25 +130,24 @@ func addJournals(t *view.Totals, journals map[string]*state.Journal) {
 func (o Operator) addLosses(t *view.Totals) {
 	e := o.e
 	if o.id.is(Monitoring) {
-		t.MessageStats, t.Discards = e.totals.show(), showReasons(e.discards.byReason)
-		addFaults(&t.Faults, e.discards.byOutcome)
+		tally := e.totalTally()
+		t.MessageStats, t.Discards = e.totals.show(), showReasons(tally.Discards)
+		addFaults(&t.Faults, tally.Faults)
 		if n := len(e.watch.history); n > 0 {
 			t.ConfirmLatency = e.watch.history[n-1].ConfirmLatency
 		}
 		return
 	}
-	for source, log := range o.sourceLogs(Everywhere) {
-		if source.Exchange {
-			addFaults(&t.Faults, log.byOutcome)
-		}
-		for reason, count := range log.byReason {
+	for _, tally := range o.tallies(Everywhere) {
+		addFaults(&t.Faults, tally.Faults)
+		for reason, count := range tally.Discards {
 			t.Discards[string(reason)] += count
 		}
 	}
 }
 
 // showReasons has every reason, so that a first discard is a rise from 0 and not a new series.
-func showReasons(counts map[DiscardReason]int64) map[string]int64 {
+func showReasons(counts map[state.DiscardReason]int64) map[string]int64 {
 	shown := map[string]int64{}
 	for _, reason := range DiscardReasons {
 		shown[string(reason)] = counts[reason]

@@ -68,6 +68,7 @@ type Queue struct {
 	MaxLength, MaxBytes int64
 	Overflow            Overflow
 	MaxPriority         int64
+	Prioritised         bool // MaxPriority was asked for
 	SingleActive        bool
 	ConsumerTimeout     int64
 	DedupWindow         int64
@@ -120,6 +121,7 @@ var queueKeys = map[string]func(*Queue, field.Value) (want string){
 		if readNumber(&q.MaxPriority, v, 0, "") != "" || q.MaxPriority > math.MaxUint8 {
 			return "a whole number from 0 to 255"
 		}
+		q.Prioritised = true
 		return ""
 	},
 	"single-active-consumer":  func(q *Queue, v field.Value) string { return readFlag(&q.SingleActive, v) },

@@ -13,7 +13,8 @@ import (
 type Change struct {
 	// Whole makes the change fail if any message to take is gone, or any queue is full.
 	Whole bool
-	// Producer, if not empty, identifies a publisher. The change is skipped if its Number has been stored.
+	// Producer, if not empty, identifies a publisher, and the change is its one Put with this Number.
+	// The queues that have already stored that number are passed over.
 	Producer []byte
 	Number   uint64
 	// Blobs are bodies that the Puts are the first to name.
@@ -30,7 +31,7 @@ type NewBlob struct {
 	VHost      uint64 `cbor:"3,keyasint"`
 }
 
-// A Put is one message for any number of queues. Those that no longer exist are passed over.
+// A Put is one message for any number of queues. If all of them are gone, the change fails with ErrQueueGone.
 type Put struct {
 	Envelope []byte
 	Size     int64
@@ -49,6 +50,8 @@ type Target struct {
 	// If Limited, the queue is full for a message that would take it past MaxCount or MaxBytes.
 	Limited            bool
 	MaxCount, MaxBytes int64
+	// Replaces is the sequence number that the message has had in this queue, if it is a retry.
+	Replaces uint64
 }
 
 // A Take removes messages from one queue.
@@ -60,6 +63,8 @@ type Take struct {
 	Consumed, JournalAll bool
 	ConsumedBy           []byte
 	Retention            journal.Retention
+	// Discard is set if the messages are neither consumed nor passed on.
+	Discard DiscardReason
 }
 
 // An Edit gives a message a new envelope and count of attempts, in its place.
@@ -141,6 +146,9 @@ func (c *Change) decode(r *varint.Reader) error {
 	for range r.Count() {
 		c.Edits = append(c.Edits, Edit{Queue: r.Uint(), Position: readPosition(r), Attempts: r.Int(), Envelope: r.Bytes()})
 	}
+	if len(r.Rest()) > 0 {
+		return varint.ErrMalformed
+	}
 	return r.Err()
 }
 
@@ -149,8 +157,12 @@ func (p *Put) append(b []byte) []byte {
 	b = varint.AppendUint(b, uint64(len(p.Targets)))
 	for _, t := range p.Targets {
 		b = varint.AppendInts(append(varint.AppendUint(b, t.Queue), t.Priority), t.Due, t.ExpiresAt, t.DedupWindow)
-		if b = varint.AppendFlags(b, t.Limited); t.Limited {
+		b = varint.AppendFlags(b, t.Limited, t.Replaces != 0)
+		if t.Limited {
 			b = varint.AppendInts(b, t.MaxCount, t.MaxBytes)
+		}
+		if t.Replaces != 0 {
+			b = varint.AppendUint(b, t.Replaces)
 		}
 	}
 	return b
@@ -160,15 +172,24 @@ func (p *Put) decode(r *varint.Reader) {
 	p.Envelope, p.Size, p.Attempts, p.MessageID = r.Bytes(), r.Int(), r.Int(), r.Bytes()
 	for range r.Count() {
 		t := Target{Queue: r.Uint(), Priority: r.Byte(), Due: r.Int(), ExpiresAt: r.Int(), DedupWindow: r.Int()}
-		if r.Flags(&t.Limited); t.Limited {
+		var replaces bool
+		r.Flags(&t.Limited, &replaces)
+		if t.Limited {
 			t.MaxCount, t.MaxBytes = r.Int(), r.Int()
+		}
+		if replaces {
+			t.Replaces = r.Uint()
 		}
 		p.Targets = append(p.Targets, t)
 	}
 }
 
 func (t *Take) append(b []byte) []byte {
-	if b = varint.AppendFlags(varint.AppendUint(b, t.Queue), t.Consumed, t.JournalAll); t.Consumed {
+	b = varint.AppendFlags(varint.AppendUint(b, t.Queue), t.Consumed, t.JournalAll, t.Discard != "")
+	if t.Discard != "" {
+		b = varint.AppendBytes(b, string(t.Discard))
+	}
+	if t.Consumed {
 		b = varint.AppendInts(varint.AppendBytes(b, t.ConsumedBy), t.Retention.MaxAgeMillis, t.Retention.MaxBytes, t.Retention.MaxBlobBytes)
 	}
 	b = varint.AppendUint(b, uint64(len(t.Positions)))
@@ -180,7 +201,12 @@ func (t *Take) append(b []byte) []byte {
 
 func (t *Take) decode(r *varint.Reader) {
 	t.Queue = r.Uint()
-	if r.Flags(&t.Consumed, &t.JournalAll); t.Consumed {
+	var discard bool
+	r.Flags(&t.Consumed, &t.JournalAll, &discard)
+	if discard {
+		t.Discard = DiscardReason(r.Bytes())
+	}
+	if t.Consumed {
 		t.ConsumedBy, t.Retention = r.Bytes(), journal.Retention{MaxAgeMillis: r.Int(), MaxBytes: r.Int(), MaxBlobBytes: r.Int()}
 	}
 	for range r.Count() {

@@ -31,6 +31,7 @@ const (
 
 	// From level 2 on.
 	kindRaiseLevel
+	kindNoteDiscards
 )
 
 func (m *Machine) blank(k kind) Command {
@@ -59,6 +60,8 @@ func (m *Machine) blank(k kind) Command {
 		return &Tidy{}
 	case kindRaiseLevel:
 		return &RaiseLevel{}
+	case kindNoteDiscards:
+		return &NoteDiscards{}
 	}
 	return nil
 }
@@ -69,14 +72,16 @@ type Result struct {
 	Err error
 	// Count is the number of messages or entries that were purged, deleted or taken.
 	Count int64
-	// Full and Duplicate list the queues that a Change's messages did not enter.
-	Full, Duplicate []Skip
+	// Full lists the queues that had no room for a Change's message.
+	Full []Skip
 }
 
 // A Skip is a message that did not enter a queue.
 type Skip struct {
 	Queue    *Queue
 	Envelope []byte
+	// Again means that the message is a resend, and that the queue has refused it before.
+	Again bool
 }
 
 // AppendCommand appends c as the log holds it. now is the leader's time in Unix milliseconds.
@@ -105,7 +110,7 @@ func (m *Machine) applyCommand(encoded []byte) (err error) {
 	if err != nil {
 		return fmt.Errorf("this build cannot read a command of kind %d, which may be from a later release: %w", k, err)
 	}
-	m.result = Result{Full: m.result.Full[:0], Duplicate: m.result.Duplicate[:0]}
+	m.result = Result{Full: m.result.Full[:0]}
 	m.result.Err = c.apply(m)
 	return nil
 }

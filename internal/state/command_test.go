@@ -16,10 +16,10 @@ func changeWithEveryField() *Change {
 	return &Change{
 		Whole: true, Producer: []byte("p"), Number: 4, Blobs: []NewBlob{blobNumbered(5)},
 		Puts: []Put{{Envelope: []byte("e"), Size: 6, Attempts: 7, MessageID: []byte("id"), Targets: []Target{
-			{Queue: 8, Priority: 9, Due: 10, ExpiresAt: 11, DedupWindow: 12, Limited: true, MaxCount: 13, MaxBytes: 14}, {Queue: 15},
+			{Queue: 8, Priority: 9, Due: 10, ExpiresAt: 11, DedupWindow: 12, Limited: true, MaxCount: 13, MaxBytes: 14}, {Queue: 15, Replaces: 22},
 		}}},
 		Takes: []Take{{
-			Queue: 16, Positions: []queue.Position{p}, Consumed: true, JournalAll: true, ConsumedBy: []byte("u"),
+			Queue: 16, Positions: []queue.Position{p}, Consumed: true, JournalAll: true, ConsumedBy: []byte("u"), Discard: Expired,
 			Retention: journal.Retention{MaxAgeMillis: 17, MaxBytes: 18, MaxBlobBytes: 19},
 		}},
 		Edits: []Edit{{Queue: 20, Position: p, Attempts: 21, Envelope: []byte("f")}},
@@ -60,6 +60,7 @@ func FuzzCommand(f *testing.F) {
 		changeWithEveryField(), &Define{Queues: []QueueDef{{VHost: "/", Name: "\xff"}}}, &Remove{Queues: []uint64{1}},
 		&Purge{Queue: 1, Keep: []queue.Position{{Seq: 1}}}, &Promote{Queue: 1}, &Offer{Queue: 1, Seq: 2},
 		&TendJournal{Cursor: "c", Take: []uint64{1}}, &Upload{Blob: blobNumbered(1)}, &Relocate{}, &SetHorizon{}, &Tidy{},
+		&NoteDiscards{Notes: []DiscardNote{{Records: []Discard{{Reason: Unroutable}}}}},
 	} {
 		f.Add(AppendCommand(nil, c, 1))
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 	"github.com/cloakroom-mq/cloakroom/journal"
@@ -40,6 +42,8 @@ type VHost struct {
 	Queues      map[string]*Queue      `cbor:"-"`
 	Journals    map[string]*Journal    `cbor:"-"` // by the name of the queue
 	Graph       *exchange.Graph        `cbor:"-"`
+
+	discards *simplelru.LRU[Source, *DiscardLog] // nil until there is one
 }
 
 // A Permission holds the patterns of the names that a user may use in a virtual host.
@@ -131,6 +135,8 @@ type Queue struct {
 	// Offered is a sequence number above which no message has ever been delivered. It is how a new
 	// leader knows which ones to flag as redelivered.
 	Offered uint64 `cbor:"4,keyasint"`
+	// Deduplicates means that it has remembered a message id. Other queues are spared the lookups.
+	Deduplicates bool `cbor:"5,keyasint,omitempty"`
 
 	changed bool // since the last checkpoint
 }

@@ -33,6 +33,9 @@ func (c *RaiseLevel) apply(m *Machine) error {
 		m.fail(fmt.Errorf("the cluster has format level %d, and this build knows up to %d: run a later release", c.To, BuildLevel))
 		return nil
 	}
+	if m.Level() < Level2 && c.To >= Level2 {
+		m.markDeduplicating()
+	}
 	m.meta.Format = max(m.meta.Format, c.To)
 	return nil
 }

@@ -75,6 +75,8 @@ type Machine struct {
 	db   *kv.DB
 	meta meta
 
+	discards discardTotals
+
 	observer     Observer
 	observedTerm uint64
 
@@ -170,6 +172,7 @@ func (m *Machine) load() error {
 	loadTable(m, tableQueue, m.addQueue)
 	loadTable(m, tableBinding, func(b *Binding) { m.VHosts[b.VHost].Graph.Bind(b.Edge()) })
 	loadTable(m, tableJournal, func(j *Journal) { m.VHosts[j.VHost].Journals[j.Queue] = j })
+	m.loadDiscards()
 	return m.db.Err()
 }
 

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
@@ -9,35 +10,58 @@ import (
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
+// ErrQueueGone is the refusal of a message whose every queue was deleted after it had been routed.
+var ErrQueueGone = reply.Errorf(reply.NotFound, "the queue was deleted before the message could enter it")
+
 func (c *Change) apply(m *Machine) error {
+	var earlier partial
 	if len(c.Producer) > 0 {
 		if seen, err := m.Seen(c.Producer, c.Number); seen || err != nil {
 			return err
 		}
+		earlier = m.partial(c.Producer, c.Number)
 	}
-	if err := c.checkClaims(m); err != nil {
+	if err := c.check(m); err != nil {
 		return err
-	}
-	if c.Whole {
-		if err := c.checkWhole(m); err != nil {
-			return err
-		}
 	}
 	// Puts go first, so that a blob that moves between queues never has no reference.
 	stored := false
 	for i := range c.Puts {
-		stored = c.put(m, &c.Puts[i]) || stored
+		stored = c.put(m, &c.Puts[i], &earlier) || stored
 	}
 	for i := range c.Takes {
 		m.take(&c.Takes[i])
 	}
 	for _, e := range c.Edits {
-		if q := m.Queues[e.Queue]; q != nil {
+		if q := m.Queues[e.Queue]; q != nil { // else the message was counted as its queue went
 			m.Messages.Rewrite(&q.Messages, e.Position, e.Attempts, e.Envelope)
 		}
 	}
-	if len(c.Producer) > 0 && stored && len(m.result.Full) == 0 {
+	switch full := m.result.Full; {
+	case len(c.Producer) == 0:
+	case len(full) == 0 && stored:
 		m.markSeen(c.Producer, c.Number)
+	case len(full) > 0 && m.Level() >= Level2:
+		m.markPartial(c, earlier, full)
+	}
+	return nil
+}
+
+func (c *Change) check(m *Machine) error {
+	if err := cmp.Or(c.checkTargets(m), c.checkClaims(m)); err != nil || !c.Whole {
+		return err
+	}
+	return c.checkWhole(m)
+}
+
+// checkTargets lets a message through while any of its queues is left, since those are the ones that
+// it would have been routed to a moment later.
+func (c *Change) checkTargets(m *Machine) error {
+	exists := func(t Target) bool { return m.Queues[t.Queue] != nil }
+	for i := range c.Puts {
+		if m.Level() >= Level2 && !slices.ContainsFunc(c.Puts[i].Targets, exists) {
+			return ErrQueueGone
+		}
 	}
 	return nil
 }
@@ -80,7 +104,7 @@ func (c *Change) checkWhole(m *Machine) error {
 	for _, p := range c.Puts {
 		for _, t := range p.Targets {
 			q := m.Queues[t.Queue]
-			if q == nil || !t.Limited || m.isDuplicate(&p, t) {
+			if q == nil || !t.Limited || m.isDuplicate(q, &p, t) {
 				continue
 			}
 			l := load{added[q.ID].count + 1, added[q.ID].bytes + p.Size}
@@ -98,24 +122,21 @@ func (t Target) overflows(q *Queue, count, bytes int64) bool {
 	return t.Limited && (held.Count+held.Deferred+count > t.MaxCount || held.Bytes+held.DeferredBytes+bytes > t.MaxBytes)
 }
 
-// put reports whether any queue has the message now, as a new one or as a duplicate.
-func (c *Change) put(m *Machine, p *Put) bool {
-	copies, duplicates := int64(0), len(m.result.Duplicate)
+// put reports whether any queue has the message now: as a new one, as a duplicate or from an earlier try.
+func (c *Change) put(m *Machine, p *Put, earlier *partial) (stored bool) {
+	var copies int64
 	for _, t := range p.Targets {
-		q := m.Queues[t.Queue]
-		switch {
+		switch q := m.Queues[t.Queue]; {
 		case q == nil:
-		case m.isDuplicate(p, t):
-			m.result.Duplicate = append(m.result.Duplicate, Skip{q, p.Envelope})
+		case among(earlier.Stored, q.ID):
+			stored = true
+		case m.isDuplicate(q, p, t):
+			m.discard(q, Duplicate, 1, p.Envelope)
+			stored = true
 		case t.overflows(q, 1, p.Size):
-			m.result.Full = append(m.result.Full, Skip{q, p.Envelope})
+			m.result.Full = append(m.result.Full, Skip{Queue: q, Envelope: p.Envelope, Again: among(earlier.Refused, q.ID)})
 		default:
-			m.Messages.Add(&q.Messages, queue.Message{
-				Position:  queue.Position{Due: t.Due, Priority: t.Priority},
-				ArrivedAt: m.now, ExpiresAt: t.ExpiresAt, Attempts: p.Attempts, Size: p.Size, Envelope: p.Envelope,
-			})
-			m.remember(p, t)
-			m.queueChanged(q, t.ExpiresAt)
+			m.add(q, p, t)
 			copies++
 		}
 	}
@@ -124,7 +145,19 @@ func (c *Change) put(m *Machine, p *Put) bool {
 			m.refer(id, copies, c.newBlob(id))
 		}
 	}
-	return copies > 0 || len(m.result.Duplicate) > duplicates
+	return stored || copies > 0
+}
+
+func (m *Machine) add(q *Queue, p *Put, t Target) {
+	position := m.Messages.Add(&q.Messages, queue.Message{
+		Position:  queue.Position{Due: t.Due, Priority: t.Priority},
+		ArrivedAt: m.now, ExpiresAt: t.ExpiresAt, Attempts: p.Attempts, Size: p.Size, Envelope: p.Envelope,
+	})
+	m.remember(q, p, t, position)
+	if t.Replaces != 0 {
+		m.followID(q, t.Replaces, position, p.Envelope)
+	}
+	m.queueChanged(q, t.ExpiresAt)
 }
 
 func (m *Machine) take(t *Take) {
@@ -133,12 +166,17 @@ func (m *Machine) take(t *Take) {
 		return
 	}
 	var j *Journal
+	var discarded [][]byte
 	for _, p := range t.Positions {
 		msg, ok := m.Messages.Remove(&q.Messages, p)
 		if !ok {
 			continue
 		}
 		m.result.Count++
+		m.settleID(q, msg, t.Consumed)
+		if t.Discard != "" {
+			discarded = append(discarded, msg.Envelope)
+		}
 		if t.Consumed {
 			if e := message.Decode(msg.Envelope); e.Journal || t.JournalAll && !e.NoJournal {
 				if j == nil {
@@ -150,6 +188,7 @@ func (m *Machine) take(t *Take) {
 		}
 		m.release(msg.Envelope)
 	}
+	m.discard(q, t.Discard, int64(len(discarded)), discarded...)
 	m.observer.Taken(q, t.Positions)
 	m.queueChanged(q, 0)
 	if j != nil {
@@ -174,6 +213,7 @@ func (c *Purge) apply(m *Machine) error {
 	old := q.Messages
 	m.Messages.Purge(&q.Messages, m.newID(), c.Keep)
 	m.result.Count = old.Count + old.Deferred - q.Messages.Count
+	m.discardAll(q, &old, m.result.Count)
 	m.bury(old.Shelf, grave{})
 	m.queueChanged(q, 0)
 	return nil
@@ -189,7 +229,10 @@ func (*Promote) kind() kind { return kindPromote }
 func (c *Promote) apply(m *Machine) error {
 	const sliceBytes = 2 << 20
 	if q := m.Queues[c.Queue]; q != nil {
-		m.Messages.Promote(&q.Messages, m.now, sliceBytes, func(msg queue.Message) { m.queueChanged(q, msg.ExpiresAt) })
+		m.Messages.Promote(&q.Messages, m.now, sliceBytes, func(from uint64, msg queue.Message) {
+			m.followID(q, from, msg.Position, msg.Envelope)
+			m.queueChanged(q, msg.ExpiresAt)
+		})
 		m.queueChanged(q, 0)
 	}
 	return nil

@@ -36,9 +36,21 @@ func TestAQueueMadeAgainIsNotTheOneThatACommandNamed(t *testing.T) {
 	s := newScene(t)
 	s.must(&Remove{Queues: []uint64{s.a}})
 	s.must(&Define{Queues: []QueueDef{{VHost: "/", Name: "a"}}})
-	s.must(checkingIn(blobNumbered(1), s.a))
+	s.expect("refusal", s.do(checkingIn(blobNumbered(1), s.a)).Err, ErrQueueGone)
 	s.expect("messages", s.VHosts["/"].Queues["a"].Messages.Count, int64(0))
 	s.expect("records of the blob", s.records(blobTables...), 0)
+}
+
+func TestAMoveToAQueueThatIsGoneKeepsItsMessage(t *testing.T) {
+	for level, left := range map[Level]int64{level1: 0, Level2: 1} { // a log from level 1 must replay as it first applied
+		s := newSceneAt(t, level)
+		s.must(publishing(s.a))
+		s.must(&Remove{Queues: []uint64{s.b}})
+		move := publishing(s.b)
+		move.Whole, move.Takes = true, []Take{taking(s.a, 1)}
+		s.do(move)
+		s.expect("messages", s.Queues[s.a].Messages.Count, left)
+	}
 }
 
 func TestABlobLivesUntilItsLastMessageOrEntryGoes(t *testing.T) {
@@ -107,6 +119,8 @@ func TestRemovingAVirtualHostLeavesNoRecord(t *testing.T) {
 	s.tidy(0)
 	s.reopen()
 	for table := byte(tableMeta + 1); table != 0; table++ {
-		s.expect("records in table "+string(table), s.records(table), 0)
+		if table != tableDiscardTotals {
+			s.expect("records in table "+string(table), s.records(table), 0)
+		}
 	}
 }

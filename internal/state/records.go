@@ -24,6 +24,9 @@ const (
 	tableBinding    = 'I'
 	tableJournal    = 'J'
 
+	tableDiscardLog    = 'X'
+	tableDiscardTotals = 'Y'
+
 	// These stay on disk until they are needed.
 	tableBlob      = 'b'
 	tableDuplicate = 'd'
@@ -31,7 +34,9 @@ const (
 	tablePackBlob  = 'o'
 	tablePack      = 'p'
 	tableProducer  = 'r'
+	tablePartial   = 's'
 	tableTimer     = 't'
+	tableDiscard   = 'x'
 )
 
 func nameKey(table byte, names ...string) []byte {

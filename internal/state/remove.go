@@ -68,6 +68,7 @@ func (c *Remove) apply(m *Machine) error {
 	for _, id := range c.Queues {
 		if q := m.Queues[id]; q != nil {
 			m.result.Count += max(0, q.Messages.Count-c.Held) + q.Messages.Deferred
+			m.discardAll(q, &q.Messages, q.Messages.Count+q.Messages.Deferred)
 			m.removeQueue(q)
 		}
 	}
@@ -154,6 +155,7 @@ func (m *Machine) removeQueue(q *Queue) {
 
 // removeVHost goes through maps in no fixed order, which is safe because no step takes a new id.
 func (m *Machine) removeVHost(v *VHost) {
+	m.discardVHost(v)
 	for _, j := range v.Journals {
 		m.removeJournal(j)
 	}

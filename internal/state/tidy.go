@@ -9,6 +9,8 @@ const sliceRecords = 2048
 type grave struct {
 	Journal bool   `cbor:"1,keyasint"`
 	From    []byte `cbor:"2,keyasint"`
+	// Table is set if the records are those of that table, and refer to nothing.
+	Table byte `cbor:"3,keyasint,omitempty"`
 }
 
 func (m *Machine) bury(shelf uint64, g grave) {
@@ -77,11 +79,8 @@ func (m *Machine) reclaim() {
 	// Each grave gets a share, so that a huge one does not hold up the blobs of a small one.
 	for _, key := range keys {
 		g := unmarshal[grave](m, key, m.db.Get(key))
-		reclaim := m.Messages.Reclaim
-		if g.Journal {
-			reclaim = m.Entries.Reclaim
-		}
-		if g.From = reclaim(keyNumber(key, 0), g.From, sliceRecords/len(keys), m.release); g.From == nil {
+		g.From = m.reclaimSlice(keyNumber(key, 0), g, sliceRecords/len(keys))
+		if g.From == nil {
 			m.db.Delete(key)
 		} else {
 			m.bury(keyNumber(key, 0), g)
@@ -90,4 +89,30 @@ func (m *Machine) reclaim() {
 	if len(keys) == maxGraves {
 		m.meta.NextTidy = 1
 	}
+}
+
+// reclaimSlice deletes up to limit records of a grave, and returns where to go on, or nil at the end.
+func (m *Machine) reclaimSlice(shelf uint64, g grave, limit int) []byte {
+	switch {
+	case g.Journal:
+		return m.Entries.Reclaim(shelf, g.From, limit, m.release)
+	case g.Table == 0:
+		return m.Messages.Reclaim(shelf, g.From, limit, m.release)
+	}
+	prefix := numberKey(g.Table, shelf)
+	if g.From == nil {
+		g.From = prefix
+	}
+	var keys [][]byte
+	m.db.Scan(g.From, len(prefix), func(key, _ []byte) bool {
+		keys = append(keys, key)
+		return len(keys) < limit
+	})
+	for _, key := range keys {
+		m.db.Delete(key)
+	}
+	if len(keys) < limit {
+		return nil
+	}
+	return keys[limit-1]
 }

@@ -8,7 +8,7 @@ import (
 	"errors"
 )
 
-// ErrMalformed means that a record is shorter than its fields say.
+// ErrMalformed means that a record is shorter than its fields say, or has more than its reader knows.
 var ErrMalformed = errors.New("malformed record")
 
 // AppendUint appends n.
@@ -47,7 +47,7 @@ type Reader struct {
 // NewReader reads b. The slices that it returns point into b.
 func NewReader(b []byte) Reader { return Reader{rest: b} }
 
-// Err reports whether any read so far ran off the record.
+// Err reports whether any read so far ran off the record, or met an unknown flag.
 func (r *Reader) Err() error {
 	if r.bad {
 		return ErrMalformed
@@ -98,9 +98,10 @@ func (r *Reader) Byte() byte {
 	return 0
 }
 
-// Flags reads what AppendFlags wrote.
+// Flags reads what AppendFlags wrote. A flag beyond those given is an error, since fields may follow from it.
 func (r *Reader) Flags(flags ...*bool) {
 	packed := r.Byte()
+	r.bad = r.bad || packed>>len(flags) != 0
 	for i, flag := range flags {
 		*flag = packed&(1<<i) != 0
 	}

@@ -36,6 +36,7 @@ type note struct {
 	order                     int
 	due, arrivedAt, expiresAt int64
 	attempts                  int64
+	idUntil                   int64 // the end of the window that it began, if any
 	held                      bool
 	delivered, suspect        bool
 }
@@ -58,7 +59,7 @@ type line struct {
 	rules
 	name     string
 	notes    []*note
-	seen     map[string]int64
+	seen     map[string]int64 // the ids of consumed messages
 	entries  []copyOfNote
 	lookupID uint64
 }
@@ -70,7 +71,6 @@ type model struct {
 }
 
 func (m *model) declare(name string, r rules) {
-	r.maxPriority = cmp.Or(r.maxPriority, math.MaxUint8)
 	r.journalAge = cmp.Or(r.journalAge, 24*60*60*1000)
 	m.lines[name] = &line{rules: r, name: name, seen: map[string]int64{}}
 }
@@ -109,18 +109,18 @@ func (m *model) add(l *line, n note) {
 		n.due = 0
 	}
 	m.order++
-	n.level, n.order, n.arrivedAt, n.held, n.suspect = min(n.priority, l.maxPriority), m.order, m.now, false, false
+	n.level, n.order, n.arrivedAt, n.held, n.suspect = min(n.priority, cmp.Or(l.maxPriority, math.MaxUint8)), m.order, m.now, false, false
 	l.notes = append(l.notes, &n)
 }
 
 func (m *model) addAfresh(l *line, n note, trail []string) {
-	n.due, n.expiresAt, n.attempts, n.delivered, n.trail = 0, 0, 0, false, trail
+	n.due, n.expiresAt, n.attempts, n.idUntil, n.delivered, n.trail = 0, 0, 0, 0, false, trail
 	m.add(l, n)
 }
 
 func (m *model) publish(l *line, n note) (confirmed bool) {
 	switch {
-	case l.seen[n.id] > m.now:
+	case l.seen[n.id] > m.now || slices.ContainsFunc(l.notes, func(o *note) bool { return o.id == n.id && o.idUntil > m.now }):
 		return true
 	case l.full():
 		if l.overflow == "reject-publish-dlx" {
@@ -129,7 +129,7 @@ func (m *model) publish(l *line, n note) (confirmed bool) {
 		return false
 	}
 	if l.dedup > 0 {
-		l.seen[n.id] = m.now + l.dedup
+		n.idUntil = m.now + l.dedup
 	}
 	m.add(l, n)
 	return true
@@ -150,7 +150,9 @@ func (m *model) deadLetter(from *line, n *note, byConsumer bool) (routed bool) {
 }
 
 func (m *model) consume(l *line, n *note) {
-	if l.remove(n); n.journal || l.journal && !n.noJournal {
+	l.remove(n)
+	l.seen[n.id] = max(l.seen[n.id], n.idUntil)
+	if n.journal || l.journal && !n.noJournal {
 		l.lookupID++
 		l.entries = append(l.entries, copyOfNote{note: *n, lookupID: l.lookupID, at: m.now})
 	}
@@ -195,6 +197,12 @@ func (l *line) doomed(now int64) []*note {
 	if l.overflow == "drop-head" && l.maxLength > 0 {
 		excess = max(0, len(rest)-l.maxLength)
 	}
+	slices.SortFunc(rest, func(a, b *note) int {
+		if l.maxPriority > 0 && a.level != b.level {
+			return cmp.Compare(a.level, b.level)
+		}
+		return cmp.Compare(a.order, b.order)
+	})
 	return slices.Concat(stale, expired, rest[:excess])
 }
 

@@ -6,24 +6,6 @@ import (
 	"testing"
 )
 
-func TestAMessageIDIsRememberedByOneQueueForItsWindow(t *testing.T) {
-	s := newScene(t)
-	c := publishing(s.a, s.b)
-	c.Puts[0].MessageID = []byte("id")
-	c.Puts[0].Targets[0].DedupWindow, c.Puts[0].Targets[1].DedupWindow = 100, 200
-	s.must(c)
-	s.reopen()
-	s.clock += 99
-	s.expect("duplicates", len(s.must(c).Duplicate), 2)
-	s.clock++
-	s.must(c)
-	s.expect("lengths", s.lengths(), []int64{2, 1})
-	s.tidy(0) // the first timer must not end the second window
-	s.expect("duplicates", len(s.must(c).Duplicate), 2)
-	s.tidy(100)
-	s.expect("records", s.records(tableDuplicate, tableTimer), 0)
-}
-
 func numbered(n, to uint64) *Change {
 	c := publishing(to)
 	c.Producer, c.Number = ProducerID("guest", "p"), n
@@ -58,4 +40,21 @@ func TestAProducerIsForgottenOnlyAfterItsLastUse(t *testing.T) {
 	s.reopen()
 	s.tidy(1)
 	s.expect("records", s.records(tableProducer, tableTimer), 0)
+}
+
+func TestAResendGoesOnlyToTheQueuesThatLackIt(t *testing.T) {
+	s, c := newScene(t), numbered(1, 0)
+	c.Puts[0].Targets = []Target{{Queue: s.a}, {Queue: s.b, Limited: true}}
+	s.expect("refused before", s.must(c).Full[0].Again, false)
+	s.must(&Change{Takes: []Take{taking(s.a, 1)}})
+	s.reopen()
+	s.expect("refused before", s.must(c).Full[0].Again, true)
+	s.expect("lengths while one is full", s.lengths(), []int64{0, 0})
+	c.Puts[0].Targets[1].MaxCount = 10
+	for range 2 {
+		s.expect("refusals", len(s.must(c).Full), 0)
+		s.expect("lengths once there is room", s.lengths(), []int64{0, 1})
+	}
+	s.tidy(producerMillis)
+	s.expect("records", s.records(tableProducer, tablePartial, tableTimer), 0)
 }

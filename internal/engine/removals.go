@@ -1,0 +1,93 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/cloakroom-mq/cloakroom/exchange"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
+)
+
+// A queue is doomed from the moment its removal is proposed until that has applied, which may also
+// refuse it. A publish whose way depends on the outcome waits for it, at the head of its channel, and
+// is routed afterwards. Routing it again after a failed apply would let later publishes overtake it.
+
+func (q *liveQueue) doomed() bool { return q.removals > 0 }
+
+// doom has the queue removed, unless deferred messages have arrived meanwhile.
+func (q *liveQueue) doom(waiter *Session) {
+	q.e.propose(&state.Remove{Queues: []uint64{q.ID}, IfUnused: true}, op{session: waiter})
+}
+
+// markDoomed dooms the queues of a removal that is being proposed, and returns o with the end of that added.
+func (e *Engine) markDoomed(remove *state.Remove, o op) op {
+	var doomed []*liveQueue
+	for _, id := range remove.Queues {
+		if q := e.queues[id]; q != nil {
+			q.removals++
+			q.vhost.removals++
+			doomed = append(doomed, q)
+		}
+	}
+	marked := o
+	marked.done = func(r *state.Result) {
+		for _, q := range doomed {
+			q.removals--
+			q.vhost.removals--
+		}
+		o.finish(r)
+		for _, q := range doomed {
+			q.vhost.resumePublishers()
+		}
+	}
+	return marked
+}
+
+func (v *vhost) resumePublishers() {
+	waiting := v.awaitingRemovals
+	v.awaitingRemovals = nil
+	for ch := range waiting {
+		ch.takeTurns()
+	}
+}
+
+// awaitsRemoval reports whether p must wait for a removal, and if so has the channel's steps run again after it.
+func (ch *Channel) awaitsRemoval(p *publication) bool {
+	v := ch.session.vhost
+	if v.removals == 0 || p.err != nil || !v.dependsOnRemoval(p) {
+		return false
+	}
+	if v.awaitingRemovals == nil {
+		v.awaitingRemovals = map[*Channel]struct{}{}
+	}
+	v.awaitingRemovals[ch] = struct{}{}
+	return true
+}
+
+// dependsOnRemoval reports whether, without the doomed queues, p would be unroutable or might go to an
+// alternate. Any other message just has fewer queues. It does not wait, or a fanout whose subscribers
+// come and go all the time would never get a turn.
+func (v *vhost) dependsOnRemoval(p *publication) bool {
+	routed := exchange.Result{Trace: true}
+	keys := slices.Concat([]string{p.routingKey}, p.directions.CC, p.directions.BCC)
+	v.Graph.Route(p.exchange, routable(keys, p.properties.Headers), v, &routed)
+	if len(routed.Queues) == 0 {
+		keeper := v.unroutableQueue()
+		return keeper != nil && keeper.doomed()
+	}
+	// keepsQueue says of each exchange that has matched a queue whether one of those is sure to stay.
+	keepsQueue, hasAlternate := map[string]bool{}, false
+	for _, step := range routed.Steps {
+		_, alternate := v.Alternate(step.Exchange)
+		hasAlternate = hasAlternate || alternate
+		if step.Event == exchange.EventMatch && !step.ToExchange {
+			keepsQueue[step.Exchange] = keepsQueue[step.Exchange] || !v.queue(step.Destination).doomed()
+		}
+	}
+	keeping := 0
+	for _, keeps := range keepsQueue {
+		if keeps {
+			keeping++
+		}
+	}
+	return keeping == 0 || hasAlternate && keeping < len(keepsQueue)
+}

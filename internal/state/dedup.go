@@ -1,0 +1,117 @@
+package state
+
+import (
+	"crypto/sha256"
+
+	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/varint"
+	"github.com/cloakroom-mq/cloakroom/queue"
+)
+
+// A seenID is a message id that a queue has stored within its window. It makes later publishes
+// duplicates only while its message is still in the queue, or once that has been consumed: dropping
+// the repeat of a message that was itself dropped would leave the consumer with neither.
+type seenID struct {
+	until    int64
+	consumed bool
+	// owner is where the message stands. Level 1 did not record that, so there any message with the id counts as it.
+	owner queue.Position
+}
+
+func duplicateKey(queue uint64, messageID []byte) []byte {
+	sum := sha256.Sum256(messageID)
+	return append(numberKey(tableDuplicate, queue), sum[:16]...)
+}
+
+func decodeSeenID(value []byte) (id seenID) {
+	r := varint.NewReader(value)
+	id.until = r.Int()
+	r.Flags(&id.consumed)
+	id.owner = readPosition(&r)
+	return id
+}
+
+func (m *Machine) storeSeenID(key []byte, id seenID) {
+	value := varint.AppendInts(nil, id.until)
+	if m.Level() >= Level2 {
+		value = appendPosition(varint.AppendFlags(value, id.consumed), id.owner)
+	}
+	m.db.Put(key, value)
+}
+
+func (m *Machine) isDuplicate(q *Queue, p *Put, t Target) bool {
+	if t.DedupWindow == 0 || len(p.MessageID) == 0 {
+		return false
+	}
+	id := decodeSeenID(m.db.Get(duplicateKey(q.ID, p.MessageID)))
+	if id.until <= m.now {
+		return false
+	}
+	if id.consumed || id.owner.Seq == 0 {
+		return true
+	}
+	_, waiting := m.Messages.Get(&q.Messages, id.owner) // a purge frees ids without visiting them
+	return waiting
+}
+
+// remember records the id of a message that has been stored at owner.
+func (m *Machine) remember(q *Queue, p *Put, t Target, owner queue.Position) {
+	if t.DedupWindow == 0 || len(p.MessageID) == 0 {
+		return
+	}
+	key, until := duplicateKey(q.ID, p.MessageID), m.now+t.DedupWindow
+	m.storeSeenID(key, seenID{until: until, owner: owner})
+	m.setTimer(until, key)
+	q.Deduplicates = m.Level() >= Level2
+}
+
+// ownedID returns the record of a message's id, if that message is the one that it stands for.
+func (m *Machine) ownedID(q *Queue, seq uint64, stored []byte) (key []byte, id seenID, ok bool) {
+	if !q.Deduplicates {
+		return nil, id, false
+	}
+	envelope := message.Decode(stored)
+	key = duplicateKey(q.ID, envelope.Parsed().MessageID)
+	value := m.db.Get(key)
+	id = decodeSeenID(value)
+	return key, id, value != nil && !id.consumed && (id.owner.Seq == seq || id.owner.Seq == 0)
+}
+
+// followID keeps an id with its message, which had the sequence number from and now has a new place in its queue.
+func (m *Machine) followID(q *Queue, from uint64, to queue.Position, envelope []byte) {
+	if key, id, ok := m.ownedID(q, from, envelope); ok {
+		id.owner = to
+		m.storeSeenID(key, id)
+	}
+}
+
+// settleID keeps the id of a message that has been consumed, and frees that of any other that has left.
+func (m *Machine) settleID(q *Queue, left queue.Message, consumed bool) {
+	key, id, ok := m.ownedID(q, left.Seq, left.Envelope)
+	switch {
+	case !ok:
+	case consumed:
+		m.storeSeenID(key, seenID{until: id.until, consumed: true})
+	default:
+		m.db.Delete(key)
+		m.db.Delete(timerKey(id.until, key))
+	}
+}
+
+func (m *Machine) expireDuplicate(key []byte) {
+	if decodeSeenID(m.db.Get(key)).until <= m.now {
+		m.db.Delete(key)
+	}
+}
+
+// markDeduplicating finds the queues that have ids from level 1, which did not mark them.
+func (m *Machine) markDeduplicating() {
+	for _, q := range m.Queues {
+		prefix := numberKey(tableDuplicate, q.ID)
+		m.db.Scan(prefix, len(prefix), func(_, _ []byte) bool {
+			q.Deduplicates = true
+			m.rewriteQueue(q)
+			return false
+		})
+	}
+}
