@@ -6,4 +6,5 @@
 //
 // Every store keeps three promises: an object is seen whole or not at all, it is durable once
 // Commit has returned, and [ErrNotFound] is never the answer of a store that could not look.
+// One that is also an [ExclusiveStore] decides a race between two copies of a broker's data.
 package blobstore

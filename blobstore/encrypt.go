@@ -46,8 +46,20 @@ func (s *encryptedStore) Create(ctx context.Context, name string, sizeHint int64
 	if err != nil {
 		return nil, err
 	}
+	return s.seal(dst)
+}
+
+func (s *encryptedStore) CreateNew(ctx context.Context, name string, sizeHint int64) (Writer, error) {
+	dst, err := CreateNew(ctx, s.Store, name, sealedBound(sizeHint))
+	if err != nil {
+		return nil, err
+	}
+	return s.seal(dst)
+}
+
+func (s *encryptedStore) seal(dst Writer) (Writer, error) {
 	w := &encryptedWriter{dst: dst, buffers: &s.buffers}
-	err = w.gather(func() (err error) {
+	err := w.gather(func() (err error) {
 		w.sealer, err = age.Encrypt(&w.out, s.keys)
 		return err
 	})

@@ -3,6 +3,7 @@ package blobstore
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 
 	"github.com/cloakroom-mq/cloakroom/internal/durable"
@@ -16,6 +17,20 @@ const (
 )
 
 func (s *fileStore) Create(ctx context.Context, name string, _ int64) (Writer, error) {
+	return s.create(ctx, name, os.Rename)
+}
+
+func (s *fileStore) CreateNew(ctx context.Context, name string, _ int64) (Writer, error) {
+	return s.create(ctx, name, func(from, to string) error {
+		err := renameNew(from, to)
+		if errors.Is(err, fs.ErrExist) {
+			return taken(name)
+		}
+		return err
+	})
+}
+
+func (s *fileStore) create(ctx context.Context, name string, rename func(from, to string) error) (Writer, error) {
 	if err := admit(ctx, name); err != nil {
 		return nil, err
 	}
@@ -23,7 +38,7 @@ func (s *fileStore) Create(ctx context.Context, name string, _ int64) (Writer, e
 	if err != nil {
 		return nil, err
 	}
-	return &fileWriter{ctx: ctx, store: s, path: s.path(name), file: file}, nil
+	return &fileWriter{ctx: ctx, store: s, path: s.path(name), file: file, rename: rename}, nil
 }
 
 type fileWriter struct {
@@ -31,6 +46,7 @@ type fileWriter struct {
 	store            *fileStore
 	path             string
 	file             *os.File
+	rename           func(from, to string) error
 	written, started int64
 	renamed          bool
 }
@@ -54,7 +70,7 @@ func (w *fileWriter) Commit() error {
 		return err
 	}
 	w.store.open.forget(w.path) // Windows replaces no open file
-	if err := os.Rename(w.file.Name(), w.path); err != nil {
+	if err := w.rename(w.file.Name(), w.path); err != nil {
 		return err
 	}
 	w.renamed = true

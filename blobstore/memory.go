@@ -31,6 +31,13 @@ func (s *memoryStore) Create(ctx context.Context, name string, _ int64) (Writer,
 	return &memoryWriter{ctx: ctx, store: s, name: name}, nil
 }
 
+func (s *memoryStore) CreateNew(ctx context.Context, name string, _ int64) (Writer, error) {
+	if err := admit(ctx, name); err != nil {
+		return nil, err
+	}
+	return &memoryWriter{ctx: ctx, store: s, name: name, exclusive: true}, nil
+}
+
 func (s *memoryStore) find(ctx context.Context, name string) (memoryObject, error) {
 	if err := admit(ctx, name); err != nil {
 		return memoryObject{}, err
@@ -110,10 +117,11 @@ func (s *memoryStore) Tidy(context.Context, string, func(string) bool) error { r
 func (s *memoryStore) Close() error { return nil }
 
 type memoryWriter struct {
-	ctx    context.Context
-	store  *memoryStore
-	name   string
-	object memoryObject
+	ctx       context.Context
+	store     *memoryStore
+	name      string
+	object    memoryObject
+	exclusive bool
 }
 
 func (w *memoryWriter) Write(p []byte) (int, error) {
@@ -128,6 +136,9 @@ func (w *memoryWriter) Commit() error {
 	}
 	w.store.mu.Lock()
 	defer w.store.mu.Unlock()
+	if _, exists := w.store.objects[w.name]; exists && w.exclusive {
+		return taken(w.name)
+	}
 	w.store.objects[w.name] = w.object
 	return nil
 }

@@ -22,6 +22,11 @@ func TestMemoryStoreConforms(t *testing.T) {
 	storetest.Run(t, func(*testing.T) blobstore.Store { return blobstore.NewMemory() })
 }
 
+func TestAStoreWithOnlyTheRequiredMethodsConforms(t *testing.T) {
+	t.Parallel()
+	storetest.Run(t, func(*testing.T) blobstore.Store { return struct{ blobstore.Store }{blobstore.NewMemory()} })
+}
+
 func TestFileStoreConforms(t *testing.T) {
 	t.Parallel()
 	storetest.Run(t, func(t *testing.T) blobstore.Store {

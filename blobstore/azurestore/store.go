@@ -139,8 +139,7 @@ func (s *store) Tidy(ctx context.Context, prefix string, abandoned func(string) 
 // discardBlocks does what Azure has no request for: a commit of no blocks drops the uncommitted
 // ones. The conditions keep it off a blob that has been committed.
 func (s *store) discardBlocks(ctx context.Context, name string) error {
-	absent := &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETagAny)}}
-	empty, err := s.blob(name).CommitBlockList(ctx, nil, &blockblob.CommitBlockListOptions{AccessConditions: absent})
+	empty, err := s.blob(name).CommitBlockList(ctx, nil, &blockblob.CommitBlockListOptions{AccessConditions: ifAbsent()})
 	if err == nil {
 		unchanged := &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfMatch: empty.ETag}}
 		_, err = s.blob(name).Delete(ctx, &blob.DeleteOptions{AccessConditions: unchanged})
@@ -159,6 +158,9 @@ func (s *store) Close() error {
 type upload struct {
 	*store
 	name, id string
+	// These are set for CreateNew.
+	condition *blob.AccessConditions
+	metadata  map[string]*string
 }
 
 // blockID has a fixed length, as Azure demands within one blob.
@@ -167,8 +169,8 @@ func (u *upload) blockID(n int) string {
 }
 
 func (u *upload) Whole(ctx context.Context, body *io.SectionReader) error {
-	_, err := u.blob(u.name).Upload(ctx, streaming.NopCloser(body), nil)
-	return u.explain(u.name, err)
+	_, err := u.blob(u.name).Upload(ctx, streaming.NopCloser(body), &blockblob.UploadOptions{AccessConditions: u.condition, Metadata: u.metadata})
+	return u.judge(ctx, err)
 }
 
 // Begin has nothing to do: the first block begins a blob.
@@ -184,8 +186,8 @@ func (u *upload) Complete(ctx context.Context, parts int, _ int64) error {
 	for n := range ids {
 		ids[n] = u.blockID(n)
 	}
-	_, err := u.blob(u.name).CommitBlockList(ctx, ids, nil)
-	return u.explain(u.name, err)
+	_, err := u.blob(u.name).CommitBlockList(ctx, ids, &blockblob.CommitBlockListOptions{AccessConditions: u.condition, Metadata: u.metadata})
+	return u.judge(ctx, err)
 }
 
 func (u *upload) Abort(ctx context.Context) error { return u.discardBlocks(ctx, u.name) }

@@ -24,6 +24,14 @@ type chunk struct {
 }
 
 func (s *store) Create(ctx context.Context, name string, _ int64) (blobstore.Writer, error) {
+	return s.create(ctx, name, false)
+}
+
+func (s *store) CreateNew(ctx context.Context, name string, _ int64) (blobstore.Writer, error) {
+	return s.create(ctx, name, true)
+}
+
+func (s *store) create(ctx context.Context, name string, exclusive bool) (blobstore.Writer, error) {
 	if err := blobstore.CheckName(name); err != nil {
 		return nil, err
 	}
@@ -31,10 +39,10 @@ func (s *store) Create(ctx context.Context, name string, _ int64) (blobstore.Wri
 		return nil, s.explain(name, err)
 	}
 	// Without a hint the parts keep their size, on which the numbers of the chunks depend.
-	return s.spool.NewWriter(ctx, &upload{store: s, name: name, id: name + "/" + rand.Text()}, -1), nil
+	return s.spool.NewWriter(ctx, &upload{store: s, name: name, id: name + "/" + rand.Text(), exclusive: exclusive}, -1), nil
 }
 
-// ensureIndexes makes the two indexes that GridFS prescribes.
+// ensureIndexes makes the two indexes that GridFS prescribes, and the one on which CreateNew relies.
 func (s *store) ensureIndexes(ctx context.Context) error {
 	if s.indexed.Load() {
 		return nil
@@ -43,13 +51,17 @@ func (s *store) ensureIndexes(ctx context.Context) error {
 	if err == nil {
 		_, err = s.chunks.Indexes().CreateOne(ctx, mongo.IndexModel{Keys: append(doc("files_id", 1), doc("n", 1)...), Options: options.Index().SetUnique(true)})
 	}
+	if err == nil {
+		_, err = s.files.Indexes().CreateOne(ctx, mongo.IndexModel{Keys: doc("sole", 1), Options: options.Index().SetUnique(true).SetSparse(true)})
+	}
 	s.indexed.Store(err == nil)
 	return err
 }
 
 type upload struct {
 	*store
-	name, id string
+	name, id  string
+	exclusive bool
 }
 
 func (u *upload) Whole(ctx context.Context, body *io.SectionReader) error {
@@ -80,13 +92,31 @@ func (u *upload) Part(ctx context.Context, n int, body *io.SectionReader) error 
 
 func (u *upload) Complete(ctx context.Context, _ int, size int64) error {
 	older, err := u.revisions(ctx, u.name)
-	if err == nil {
-		_, err = u.files.InsertOne(ctx, file{ID: u.id, Length: size, ChunkSize: chunkBytes, UploadDate: time.Now(), Filename: u.name})
+	if err != nil {
+		return u.explain(u.name, err)
+	}
+	f := file{ID: u.id, Length: size, ChunkSize: chunkBytes, UploadDate: time.Now(), Filename: u.name}
+	if u.exclusive {
+		if len(older) > 0 {
+			return u.yield(ctx)
+		}
+		f.Sole = u.name
+	}
+	// The server knows a retryable write that has landed, so a duplicate is always another's file.
+	_, err = u.files.InsertOne(ctx, f)
+	if u.exclusive && mongo.IsDuplicateKeyError(err) {
+		return u.yield(ctx)
 	}
 	if err == nil {
 		err = u.remove(ctx, older)
 	}
 	return u.explain(u.name, err)
+}
+
+// yield ends an upload whose name is taken.
+func (u *upload) yield(ctx context.Context) error {
+	_ = u.Abort(ctx) // Tidy gets another chance
+	return u.explain(u.name, blobstore.ErrExists)
 }
 
 // Abort spares the chunks of a file whose commit went through after all.

@@ -50,6 +50,9 @@ type file struct {
 	ChunkSize  int32     `bson:"chunkSize"`
 	UploadDate time.Time `bson:"uploadDate"`
 	Filename   string    `bson:"filename"`
+	// Sole is the name again, in a file made by CreateNew. It has a unique index, which Filename cannot
+	// have: a file that is being replaced has two revisions.
+	Sole string `bson:"sole,omitempty"`
 }
 
 // Open returns the store at a MongoDB connection string, without waiting for the server. Its

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/minio/minio-go/v7"
 
@@ -21,6 +22,8 @@ type store struct {
 	core      *minio.Core
 	transport *http.Transport
 	spool     remote.Spool
+	// unconditional is set once the service has refused If-None-Match as not implemented.
+	unconditional atomic.Bool
 }
 
 // explain names the object in an error. A missing bucket is not a missing object.
@@ -132,18 +135,21 @@ func (s *store) Close() error {
 type upload struct {
 	*store
 	name, id string
+	writer   string // random for CreateNew, and else empty
 
 	mu    sync.Mutex
 	parts []minio.CompletePart
 }
 
 func (u *upload) Whole(ctx context.Context, body *io.SectionReader) error {
-	_, err := u.core.PutObject(ctx, u.Bucket, u.Folder+u.name, body, body.Size(), "", "", minio.PutObjectOptions{DisableContentSha256: true})
-	return u.explain(u.name, err)
+	return u.commit(ctx, minio.PutObjectOptions{DisableContentSha256: true, UserMetadata: u.metadata()}, func(options minio.PutObjectOptions) error {
+		_, err := u.core.PutObject(ctx, u.Bucket, u.Folder+u.name, io.NewSectionReader(body, 0, body.Size()), body.Size(), "", "", options)
+		return err
+	})
 }
 
 func (u *upload) Begin(ctx context.Context) (err error) {
-	u.id, err = u.core.NewMultipartUpload(ctx, u.Bucket, u.Folder+u.name, minio.PutObjectOptions{})
+	u.id, err = u.core.NewMultipartUpload(ctx, u.Bucket, u.Folder+u.name, minio.PutObjectOptions{UserMetadata: u.metadata()})
 	return u.explain(u.name, err)
 }
 
@@ -157,8 +163,10 @@ func (u *upload) Part(ctx context.Context, n int, body *io.SectionReader) error 
 
 func (u *upload) Complete(ctx context.Context, _ int, _ int64) error {
 	slices.SortFunc(u.parts, func(a, b minio.CompletePart) int { return a.PartNumber - b.PartNumber })
-	_, err := u.core.CompleteMultipartUpload(ctx, u.Bucket, u.Folder+u.name, u.id, u.parts, minio.PutObjectOptions{})
-	return u.explain(u.name, err)
+	return u.commit(ctx, minio.PutObjectOptions{}, func(options minio.PutObjectOptions) error {
+		_, err := u.core.CompleteMultipartUpload(ctx, u.Bucket, u.Folder+u.name, u.id, u.parts, options)
+		return err
+	})
 }
 
 func (u *upload) Abort(ctx context.Context) error {

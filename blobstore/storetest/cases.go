@@ -110,6 +110,49 @@ func replacesAnObjectWhole(s subject) {
 	s.wantMissing("twice")
 }
 
+// creatingNew makes Create mean CreateNew.
+type creatingNew struct{ blobstore.Store }
+
+func (s creatingNew) Create(ctx context.Context, name string, sizeHint int64) (blobstore.Writer, error) {
+	return blobstore.CreateNew(ctx, s.Store, name, sizeHint)
+}
+
+func createNewReplacesNothing(s subject) {
+	first := noise(1000)
+	s.put("plain", first)
+	s.check(put(s.ctx, creatingNew{s.store}, "new", first, -1))
+	for name, size := range map[string]int{"plain": 10, "new": 9 << 20} {
+		if err := put(s.ctx, creatingNew{s.store}, name, noise(size), -1); !errors.Is(err, blobstore.ErrExists) {
+			s.Errorf("%s: got error %v, want ErrExists", name, err)
+		}
+		s.wantRange(name, 0, -1, first)
+	}
+	s.check(s.store.Delete(s.ctx, "new"))
+	s.check(put(s.ctx, creatingNew{s.store}, "new", noise(9<<20), -1))
+	s.wantRange("new", 0, -1, noise(9<<20))
+}
+
+func createNewHasOneWinner(s subject) {
+	if _, ok := s.store.(blobstore.ExclusiveStore); !ok {
+		s.Skip("the store is no ExclusiveStore")
+	}
+	var racers errgroup.Group
+	winners := make(chan int, 8)
+	for size := range cap(winners) {
+		racers.Go(func() error {
+			err := put(s.ctx, creatingNew{s.store}, "prize", noise(size+1), -1)
+			if err == nil {
+				winners <- size + 1
+			}
+			return err
+		})
+	}
+	if err := racers.Wait(); len(winners) != 1 {
+		s.Fatalf("%d writers succeeded; the first error is %v", len(winners), err)
+	}
+	s.wantRange("prize", 0, -1, noise(<-winners))
+}
+
 func listsByPrefixAcrossPages(s subject) {
 	var names []string
 	var puts errgroup.Group

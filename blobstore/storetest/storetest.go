@@ -30,6 +30,8 @@ func Run(t *testing.T, open func(t *testing.T) blobstore.Store) {
 		{"ReportsMissingObjects", reportsMissingObjects},
 		{"HidesUnfinishedObjects", hidesUnfinishedObjects},
 		{"ReplacesAnObjectWhole", replacesAnObjectWhole},
+		{"CreateNewReplacesNothing", createNewReplacesNothing},
+		{"CreateNewHasOneWinner", createNewHasOneWinner},
 		{"ListsByPrefixAcrossPages", listsByPrefixAcrossPages},
 		{"TidiesOnlyWhatIsAbandoned", tidiesOnlyWhatIsAbandoned},
 		{"HonoursContexts", honoursContexts},

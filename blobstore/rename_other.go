@@ -1,0 +1,5 @@
+//go:build !linux
+
+package blobstore
+
+func renameNew(from, to string) error { return linkNew(from, to) }
