@@ -67,7 +67,7 @@ func VerifyDir(ctx context.Context, home blobhome.Config, progress func(size int
 	if f.Packs = len(sizes); clusterID == "" && f.Packs > 0 {
 		return f, errors.New("the data directory has lost the record of its blob store: start the node once, with its store and keys")
 	}
-	return f, f.verifyPacks(ctx, h.Store(), clusterID, sizes, progress)
+	return f, f.verifyPacks(ctx, h.Store(), clusterID, machine, sizes, progress)
 }
 
 // note keeps err if it is a finding, and else returns it.
@@ -108,7 +108,15 @@ func listPacks(ctx context.Context, store blobstore.Store, clusterID string, mac
 	return sizes, nil
 }
 
-func (f *Findings) verifyPacks(ctx context.Context, store blobstore.Store, clusterID string, sizes map[claim.PackID]int64, progress func(int64) io.Writer) error {
+// liveBlobs knows of none if the state could not be opened.
+func liveBlobs(machine *state.Machine, id claim.PackID) ([]claim.Blob, error) {
+	if machine == nil {
+		return nil, nil
+	}
+	return machine.Blobs(id)
+}
+
+func (f *Findings) verifyPacks(ctx context.Context, store blobstore.Store, clusterID string, machine *state.Machine, sizes map[claim.PackID]int64, progress func(int64) io.Writer) error {
 	var total int64
 	for _, size := range sizes {
 		total += size
@@ -116,9 +124,13 @@ func (f *Findings) verifyPacks(ctx context.Context, store blobstore.Store, clust
 	read := progress(total)
 	for _, id := range slices.SortedFunc(maps.Keys(sizes), claim.PackID.Compare) {
 		name := packs.Name(clusterID, id)
+		live, err := liveBlobs(machine, id)
+		if err != nil {
+			return err
+		}
 		src, err := store.Read(ctx, name, 0, -1)
 		if err == nil {
-			err = packs.Verify(io.TeeReader(src, read), id)
+			err = packs.Verify(io.TeeReader(src, read), id, live...)
 			_ = src.Close() // it was only read
 		}
 		switch {

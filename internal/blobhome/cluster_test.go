@@ -58,8 +58,8 @@ func TestMovingBackOnANodeThatNeverMovedDeletesNothing(t *testing.T) {
 func TestASoundPackReplacesAnotherNodesDamagedCopy(t *testing.T) {
 	t.Parallel()
 	a, b, shared := t.TempDir(), t.TempDir(), blobstore.NewMemory()
-	fill(t, Config{Dir: a})
 	_, stored := fill(t, Config{Dir: b})
+	check(t, os.CopyFS(a, os.DirFS(b)))
 	flip(t, filepath.Join(a, localFolder, slices.Min(slices.Collect(maps.Keys(stored)))), 100)
 	for _, move := range []Move{{Dir: a, To: shared, AcceptDamage: true}, {Dir: b, To: shared}} {
 		_, err := move.Run(t.Context())

@@ -33,7 +33,7 @@ func fill(t *testing.T, cfg Config) (string, map[string][]byte) {
 	defer m.Close()
 	w, stored := m.Lead(1, nil), map[string][]byte{}
 	for i := range 6 {
-		u, err := w.Begin(t.Context(), -1)
+		u, err := w.Begin(t.Context(), claim.ID{byte(i)}, -1)
 		check(t, err)
 		_, err = u.Write(bytes.Repeat([]byte("secret"), 20_000+i))
 		check(t, err)

@@ -29,12 +29,20 @@ type gatedStore struct {
 }
 
 func (s gatedStore) Create(ctx context.Context, name string, sizeHint int64) (blobstore.Writer, error) {
+	return s.gate(ctx, func() (blobstore.Writer, error) { return s.Store.Create(ctx, name, sizeHint) })
+}
+
+func (s gatedStore) CreateNew(ctx context.Context, name string, sizeHint int64) (blobstore.Writer, error) {
+	return s.gate(ctx, func() (blobstore.Writer, error) { return blobstore.CreateNew(ctx, s.Store, name, sizeHint) })
+}
+
+func (s gatedStore) gate(ctx context.Context, create func() (blobstore.Writer, error)) (blobstore.Writer, error) {
 	select {
 	case <-s.home.settled:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	dst, err := s.Store.Create(ctx, name, sizeHint)
+	dst, err := create()
 	if err != nil || !s.home.inSharedFolder() {
 		return dst, err
 	}

@@ -33,7 +33,7 @@ func (s *Session) Upload(ctx context.Context, body io.Reader, size int64, ttl ti
 	if err != nil {
 		return claim.ID{}, 0, err
 	}
-	blob.ID, blob.VHost = claim.New(e.config.Clock.Now()), s.vhost.ID
+	blob.VHost = s.vhost.ID
 	command := state.Upload{Blob: blob, TTLMillis: ttl.Milliseconds(), ExtraMillis: e.config.BlobExtraTTL.Milliseconds()}
 	if ttl == 0 {
 		command.TTLMillis, command.Provisional = e.config.BlobTTL.Milliseconds(), true
@@ -51,7 +51,8 @@ func (e *Engine) store(ctx context.Context, body io.Reader, size int64) (blob st
 	if size > limit {
 		return blob, errors.Join(e.tooLarge(uint64(size)), ErrTooLarge)
 	}
-	upload, err := e.writer.Begin(ctx, size)
+	blob.ID = claim.New(e.config.Clock.Now())
+	upload, err := e.writer.Begin(ctx, blob.ID, size)
 	if err != nil {
 		return blob, storeFailure(err)
 	}
@@ -97,5 +98,5 @@ func (s *Session) OpenBlob(id claim.ID) (*Blob, error) {
 	if !alive {
 		return nil, reply.Errorf(reply.NotFound, "no blob '%s' in vhost '%s': it is gone, or never was", id, s.vhost.Name)
 	}
-	return s.e.pin(place), nil
+	return s.e.pin(claim.Blob{ID: id, Place: place}), nil
 }

@@ -41,21 +41,21 @@ type Delivery struct {
 // apart from Close, which may be called with it.
 type Blob struct {
 	e       *Engine
-	place   claim.Place
+	blob    claim.Blob
 	damaged func(cause error)
 }
 
-func (e *Engine) pin(place claim.Place) *Blob {
-	e.config.Packs.Pin(place.Pack)
-	return &Blob{e: e, place: place}
+func (e *Engine) pin(blob claim.Blob) *Blob {
+	e.config.Packs.Pin(blob.Place.Pack)
+	return &Blob{e: e, blob: blob}
 }
 
 // Size returns the length of the body.
-func (b *Blob) Size() int64 { return b.place.Size }
+func (b *Blob) Size() int64 { return b.blob.Place.Size }
 
 // Open starts reading the body.
 func (b *Blob) Open(ctx context.Context) (*packs.Reader, error) {
-	return b.e.config.Packs.Open(ctx, b.place)
+	return b.e.config.Packs.Open(ctx, b.blob)
 }
 
 // Damaged reports that the body can never be read, so that its message does not block its queue.
@@ -69,7 +69,7 @@ func (b *Blob) Damaged(cause error) {
 }
 
 // Close lets the pack go.
-func (b *Blob) Close() { b.e.config.Packs.Unpin(b.place.Pack) }
+func (b *Blob) Close() { b.e.config.Packs.Unpin(b.blob.Place.Pack) }
 
 // send gives the consumer the held message or journal entry that d names.
 func (c *consumer) send(d delivery, envelope *message.Envelope, redelivered bool) {
@@ -123,7 +123,7 @@ func (c *consumer) outgoing(envelope *message.Envelope) *Delivery {
 func (c *consumer) attachBody(out *Delivery, envelope *message.Envelope, place claim.Place) {
 	if c.settings.ClaimAbove == settings.None || envelope.Size <= c.settings.ClaimAbove {
 		if envelope.Size > 0 {
-			out.Blob = c.ch.e.pin(place)
+			out.Blob = c.ch.e.pin(claim.Blob{ID: envelope.BodyClaim(), Place: place})
 		}
 		return
 	}

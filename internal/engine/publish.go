@@ -109,7 +109,8 @@ func (ch *Channel) beginUpload(p *publication) {
 	ch.e.leave()
 	if p.err == nil {
 		var err error
-		p.upload, err = ch.e.writer.Begin(ch.e.ctx, p.size)
+		p.blob.ID = claim.New(ch.e.config.Clock.Now())
+		p.upload, err = ch.e.writer.Begin(ch.e.ctx, p.blob.ID, p.size)
 		p.err = storeFailure(err)
 	}
 }
@@ -212,7 +213,7 @@ func (s *Session) hasRoom() bool {
 func (ch *Channel) finishUpload(p *publication) {
 	e, upload := ch.e, p.upload
 	p.upload, p.uploading = nil, true
-	p.blob.ID, p.blob.VHost = claim.New(e.config.Clock.Now()), ch.session.vhost.ID
+	p.blob.VHost = ch.session.vhost.ID
 	upload.Finish(func(place claim.Place, packSize int64, err error) {
 		e.m.Lock()
 		defer e.m.Unlock()

@@ -127,7 +127,7 @@ func (ch *Channel) conclude(p *publication, f fate) {
 		e.totals.Returned++
 		d := Delivery{Kind: Returned, Exchange: envelope.Exchange, RoutingKey: envelope.RoutingKey, Properties: p.raw, Body: p.body, Size: p.size}
 		if p.packInUse {
-			d.Blob = e.pin(p.blob.Place)
+			d.Blob = e.pin(p.blob.Blob)
 		}
 		ch.outlet.Deliver(&d)
 	}

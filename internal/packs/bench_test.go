@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
+	"github.com/cloakroom-mq/cloakroom/internal/claim"
 )
 
 // BenchmarkRoundTrip writes bodies in AMQP-sized frames to files, reads each back, and sweeps.
@@ -54,7 +55,7 @@ func roundTrips(b *testing.B, n *node, body []byte, inFlight int) {
 		o := <-done
 		check(b, o.err)
 		<-slots
-		r, err := n.Open(b.Context(), o.place)
+		r, err := n.Open(b.Context(), claim.Blob{ID: o.id, Place: o.place})
 		check(b, err)
 		_, err = r.WriteTo(io.Discard)
 		check(b, err)

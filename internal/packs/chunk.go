@@ -42,10 +42,10 @@ func (c *chunk) cost() int64 {
 }
 
 // place completes the checksum, once it is known where the chunk's blob lies.
-func (c *chunk) place(id claim.PackID, blobAt int64) {
+func (c *chunk) place(id claim.PackID, blobAt int64, owner tag) {
 	if c.endsBlock {
 		sum := c.data[len(c.data)-sumSize:]
-		binary.BigEndian.PutUint32(sum, bind(binary.BigEndian.Uint32(sum), id, blobAt+c.blockAt))
+		binary.BigEndian.PutUint32(sum, bind(binary.BigEndian.Uint32(sum), id, blobAt+c.blockAt, owner))
 	}
 }
 

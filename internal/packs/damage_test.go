@@ -52,8 +52,8 @@ func TestDamageIsNeverReadAsGoodAndSparesNeighbours(t *testing.T) {
 	for _, pageBytes := range []int64{0, WholePack} {
 		n := startLeader(t, Config{PageBytes: pageBytes})
 		ids := n.publishTogether(noise(5000), noise(2*blockSize), noise(7000))
-		victim := n.ledger.place(ids[1])
-		n.flipBit(victim.Pack, victim.Offset+blockStride+10)
+		victim := n.ledger.blob(ids[1])
+		n.flipBit(victim.Place.Pack, victim.Place.Offset+blockStride+10)
 
 		got, err := n.read(victim)
 		wantErr(t, err, ErrDamaged)
@@ -75,14 +75,14 @@ func TestAnExportSavesWhatFollowsDamageInAnEncryptedPack(t *testing.T) {
 	cfg.Store = blobstore.Encrypt(disk, keys)
 	n := startLeader(t, cfg)
 	ids := n.publishTogether(noise(3*salvageStep), noise(7000))
-	victim, neighbour := n.ledger.place(ids[0]), n.ledger.place(ids[1])
-	startNode(t, n.ledger, Config{Store: disk}).flipBit(victim.Pack, salvageStep+5000)
+	victim, neighbour := n.ledger.blob(ids[0]), n.ledger.blob(ids[1])
+	startNode(t, n.ledger, Config{Store: disk}).flipBit(victim.Place.Pack, salvageStep+5000)
 
-	wantErr(t, n.Export(t.Context(), victim.Pack, backup), ErrDamaged)
+	wantErr(t, n.Export(t.Context(), victim.Place.Pack, backup), ErrDamaged)
 	restored := startNode(t, n.ledger, Config{Store: backup})
 	restored.wantBody(ids[1], noise(7000))
-	if _, err = restored.read(victim); victim.Pack != neighbour.Pack || !errors.Is(err, ErrDamaged) {
-		t.Errorf("the bodies are in packs %v and %v, and reading the damaged one gave %v", victim.Pack, neighbour.Pack, err)
+	if _, err = restored.read(victim); victim.Place.Pack != neighbour.Place.Pack || !errors.Is(err, ErrDamaged) {
+		t.Errorf("the bodies are in packs %v and %v, and reading the damaged one gave %v", victim.Place.Pack, neighbour.Place.Pack, err)
 	}
 }
 
@@ -91,25 +91,25 @@ func TestTruncationLossAndOutageAreToldApart(t *testing.T) {
 	outage := errors.New("unreachable")
 	var absent error
 	n := startLeader(t, Config{Shared: true, Present: func(context.Context) error { return absent }})
-	place := n.ledger.place(n.publish(noise(5000)))
+	blob := n.ledger.blob(n.publish(noise(5000)))
 
 	n.store.setDown(outage)
-	_, err := n.read(place)
+	_, err := n.read(blob)
 	if wantErr(t, err, outage); isFinal(err) {
 		t.Fatalf("an outage is final: %v", err)
 	}
 	n.store.setDown(nil)
 
-	n.overwrite(n.name(place.Pack), n.raw(place.Pack)[:1000])
-	_, err = n.read(place)
+	n.overwrite(n.name(blob.Place.Pack), n.raw(blob.Place.Pack)[:1000])
+	_, err = n.read(blob)
 	wantErr(t, err, ErrDamaged)
 
-	check(t, n.store.Delete(t.Context(), n.name(place.Pack)))
-	_, err = n.read(place)
+	check(t, n.store.Delete(t.Context(), n.name(blob.Place.Pack)))
+	_, err = n.read(blob)
 	wantErr(t, err, ErrMissing)
 
 	absent = errors.New("no marker: an empty mount point")
-	if _, err = n.read(place); isFinal(err) {
+	if _, err = n.read(blob); isFinal(err) {
 		t.Fatalf("a store without its marker proves a loss: %v", err)
 	}
 }
@@ -118,7 +118,7 @@ func TestABodyThatHasBegunWaitsOutAnOutage(t *testing.T) {
 	t.Parallel()
 	n := startLeader(t, Config{Shared: true})
 	body := noise(6 * blockSize)
-	r, err := n.Open(t.Context(), n.ledger.place(n.publish(body)))
+	r, err := n.Open(t.Context(), n.ledger.blob(n.publish(body)))
 	check(t, err)
 	defer func() { _ = r.Close() }()
 	r.closeSource()
@@ -153,9 +153,9 @@ func TestADeliveryThatHasBegunOutwaitsAnyOutage(t *testing.T) {
 	t.Parallel()
 	n := startLeader(t, Config{Shared: true})
 	body := noise(2 * blockSize)
-	place := n.ledger.place(n.publish(body))
+	blob := n.ledger.blob(n.publish(body))
 	impatient := startNode(t, n.ledger, Config{Store: n.store.Store, Patience: time.Nanosecond})
-	r, err := impatient.Open(t.Context(), place)
+	r, err := impatient.Open(t.Context(), blob)
 	check(t, err)
 	defer func() { _ = r.Close() }()
 	_, err = r.Next()

@@ -12,14 +12,18 @@ import (
 // Export puts a sound copy of a pinned pack into dst: this node's, or else a peer's. If no copy is
 // sound it returns ErrDamaged, and puts what can be read of this node's, whose other blobs may be whole.
 func (m *Manager) Export(ctx context.Context, id claim.PackID, dst blobstore.Store) error {
+	live, err := m.cfg.Catalog.Blobs(id)
+	if err != nil {
+		return err
+	}
 	export := func(src io.ReadCloser, err error) error {
 		if err != nil {
 			return classify(err)
 		}
 		defer src.Close()
-		return Put(ctx, dst, m.cfg.ClusterID, id, src, -1)
+		return Put(ctx, dst, m.cfg.ClusterID, id, src, -1, live...)
 	}
-	err := export(m.readStore(ctx, id, 0, -1))
+	err = export(m.readStore(ctx, id, 0, -1))
 	if err == nil || ctx.Err() != nil {
 		return err
 	}

@@ -71,10 +71,9 @@ func newLedger() *ledger {
 	return &ledger{blobs: map[claim.ID]claim.Place{}, sizes: map[claim.PackID]int64{}, checkpointed: make(chan struct{})}
 }
 
-func (l *ledger) add(place claim.Place, packSize int64) claim.ID {
+func (l *ledger) add(id claim.ID, place claim.Place, packSize int64) claim.ID {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	id := claim.New(time.Now())
 	l.blobs[id], l.sizes[place.Pack] = place, packSize
 	return id
 }
@@ -91,6 +90,8 @@ func (l *ledger) place(id claim.ID) claim.Place {
 	defer l.mu.Unlock()
 	return l.blobs[id]
 }
+
+func (l *ledger) blob(id claim.ID) claim.Blob { return claim.Blob{ID: id, Place: l.place(id)} }
 
 func (l *ledger) checkpoint(horizon claim.Horizon) {
 	l.mu.Lock()
@@ -274,6 +275,7 @@ func startLeader(t testing.TB, cfg Config) *node {
 }
 
 type outcome struct {
+	id       claim.ID
 	place    claim.Place
 	packSize int64
 	err      error
@@ -281,12 +283,12 @@ type outcome struct {
 
 func finish(u *Upload) <-chan outcome {
 	done := make(chan outcome, 1)
-	u.Finish(func(place claim.Place, packSize int64, err error) { done <- outcome{place, packSize, err} })
+	u.Finish(func(place claim.Place, packSize int64, err error) { done <- outcome{u.claim, place, packSize, err} })
 	return done
 }
 
 func (n *node) begin(size int) *Upload {
-	u, err := n.writer.Begin(n.t.Context(), int64(size))
+	u, err := n.writer.Begin(n.t.Context(), claim.New(time.Now()), int64(size))
 	check(n.t, err)
 	return u
 }
@@ -302,7 +304,7 @@ func (n *node) send(body []byte) <-chan outcome {
 func (n *node) commit(o outcome) claim.ID {
 	n.t.Helper()
 	check(n.t, o.err)
-	id := n.ledger.add(o.place, o.packSize)
+	id := n.ledger.add(o.id, o.place, o.packSize)
 	n.writer.Release(o.place.Pack)
 	return id
 }
@@ -332,8 +334,8 @@ func (n *node) publishTogether(bodies ...[]byte) (ids []claim.ID) {
 
 func (n *node) checkpoint() { n.ledger.checkpoint(n.writer.Horizon()) }
 
-func (n *node) read(place claim.Place) ([]byte, error) {
-	r, err := n.Open(n.t.Context(), place)
+func (n *node) read(blob claim.Blob) ([]byte, error) {
+	r, err := n.Open(n.t.Context(), blob)
 	if err != nil {
 		return nil, err
 	}
@@ -352,7 +354,7 @@ func (n *node) read(place claim.Place) ([]byte, error) {
 
 func (n *node) wantBody(id claim.ID, want []byte) {
 	n.t.Helper()
-	if got, err := n.read(n.ledger.place(id)); err != nil || !bytes.Equal(got, want) {
+	if got, err := n.read(n.ledger.blob(id)); err != nil || !bytes.Equal(got, want) {
 		n.t.Fatalf("read %d bytes and error %v; want %d other bytes", len(got), err, len(want))
 	}
 }

@@ -46,7 +46,7 @@ func (w *Writer) takeOff(sizeHint int64) *flight {
 	defer f.mu.Unlock()
 	f.local = f.startLane(&m.buffered, func(l *lane) error {
 		defer m.storing(f.id)()
-		err := l.pump(func() (blobstore.Writer, error) { return m.cfg.Store.Create(l.ctx, m.name(f.id), sizeHint) })
+		err := l.storeNew(sizeHint)
 		if l.ctx.Err() == nil {
 			w.noteWrite(err)
 		}

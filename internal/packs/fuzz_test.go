@@ -13,16 +13,19 @@ import (
 
 // FuzzVerify gives each input a header with a right checksum, which no fuzzer would find.
 func FuzzVerify(f *testing.F) {
-	id := claim.PackID{Term: 1, Seq: 2}
+	id := claim.PackID{Term: 1, Seq: firstTaggedSeq}
 	f.Add([]byte{3}, append(appendSum([]byte("abc"), id, headerSize(1)), encodeTrailer(id, headerSize(1)+3+sumSize, 3)...))
 	f.Add([]byte{}, append(appendSum([]byte("abc"), id, headerSize(0)), encodeTrailer(id, headerSize(0)+3+sumSize, 3)...))
 	f.Fuzz(func(t *testing.T, lengths, rest []byte) {
-		var sizes []int64
+		var blobs []entry
 		for _, length := range lengths {
-			sizes = append(sizes, int64(length&0x1f)<<(length>>5*4))
+			blobs = append(blobs, entry{size: int64(length&0x1f) << (length >> 5 * 4)})
+		}
+		if len(blobs) == 0 {
+			blobs = []entry{{}}
 		}
 		_ = Verify(bytes.NewReader(rest), id)
-		pack := append(encodeHeader(id, sizes), rest...)
+		pack := append(encodeHeader(id, len(lengths), blobs...), rest...)
 		if err := Verify(bytes.NewReader(pack), id); err != nil {
 			wantErr(t, err, ErrDamaged)
 			return

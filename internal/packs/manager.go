@@ -69,6 +69,8 @@ type Config struct {
 	Shared bool
 	// Present, if set, confirms that a shared store is the right one before a pack is called missing.
 	Present func(context.Context) error
+	// Fence, if set, is asked about each change to the store that the leader makes.
+	Fence Fence
 	// Peers are the nodes that keep copies. It is nil for a node that is always alone.
 	Peers Peers
 	// PageBytes, if positive, makes mid-size bodies be read through a cache in pages of this size.
@@ -117,6 +119,9 @@ func New(cfg Config) (*Manager, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	cfg.Patience = cmp.Or(cfg.Patience, defaultPatience)
 	cfg.Tick = cmp.Or(cfg.Tick, time.Second)
+	if cfg.Fence == nil {
+		cfg.Fence = noFence{}
+	}
 	if cfg.Shared {
 		cfg.Peers = nil
 	}

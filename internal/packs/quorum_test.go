@@ -40,7 +40,7 @@ func TestADeadVoterIsWaitedForOnceHoweverManyPacksThereAre(t *testing.T) {
 		id := claim.PackID{Term: 1, Seq: seq + 1}
 		a.overwrite(a.name(id), nil)
 		g.nodes["b"].overwrite(a.name(id), nil)
-		g.ledger.add(claim.Place{Pack: id, Size: 1}, 1)
+		g.ledger.add(claim.New(time.Now()), claim.Place{Pack: id, Size: 1}, 1)
 	}
 	release, err := a.Guard(t.Context(), []string{"a", "b", "c"})
 	check(t, err)

@@ -22,6 +22,7 @@ type Reader struct {
 	m     *Manager
 	ctx   context.Context
 	place claim.Place
+	tag   tag
 	pos   int64
 
 	buf     *chunk
@@ -32,10 +33,11 @@ type Reader struct {
 	srcNext int64
 }
 
-// Open returns a reader of the body at place, with its first block already verified. The context
+// Open returns a reader of a claim's body, with its first block already verified. The context
 // covers the reader's life. Any error but ErrDamaged and ErrMissing is worth a later try.
-func (m *Manager) Open(ctx context.Context, place claim.Place) (*Reader, error) {
-	r := &Reader{m: m, ctx: ctx, place: place}
+func (m *Manager) Open(ctx context.Context, blob claim.Blob) (*Reader, error) {
+	place := blob.Place
+	r := &Reader{m: m, ctx: ctx, place: place, tag: tagOf(blob.ID)}
 	if place.Size > 0 {
 		r.buf = m.chunks.get(int(min(place.Size, blockSize)))
 		if err := r.load(0); err != nil {
@@ -195,7 +197,7 @@ func (r *Reader) readBlock() error {
 		err = cutShort(offset + int64(got))
 	}
 	if err == nil {
-		r.block, err = checked(framed, r.place.Pack, offset)
+		r.block, err = checked(framed, r.place.Pack, offset, r.tag)
 	}
 	r.blockNo, r.srcNext = n, n+1
 	if err != nil || r.srcNext*blockSize >= r.place.Size {

@@ -120,7 +120,7 @@ func (w *Writer) rewrite(blobs []claim.Blob, mover Mover, seen map[claim.PackID]
 		readErr error
 	)
 	for _, blob := range blobs {
-		u, err := w.copyOf(blob.Place)
+		u, err := w.copyOf(blob)
 		if isFinal(err) {
 			seen[blob.Place.Pack] = sighting{scans: -failedScans}
 			continue
@@ -157,13 +157,13 @@ func (w *Writer) rewrite(blobs []claim.Blob, mover Mover, seen map[claim.PackID]
 	return errors.Join(readErr, copyErr, moveErr)
 }
 
-func (w *Writer) copyOf(place claim.Place) (*Upload, error) {
-	src, err := w.m.Open(w.ctx, place)
+func (w *Writer) copyOf(blob claim.Blob) (*Upload, error) {
+	src, err := w.m.Open(w.ctx, blob)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = src.Close() }()
-	u, err := w.Begin(w.ctx, place.Size)
+	u, err := w.Begin(w.ctx, blob.ID, blob.Place.Size)
 	if err != nil {
 		return nil, err
 	}

@@ -156,12 +156,16 @@ func worse(sofar, next error) error {
 }
 
 func (m *Manager) fetchFrom(peer string, id claim.PackID) error {
+	live, err := m.cfg.Catalog.Blobs(id)
+	if err != nil {
+		return err
+	}
 	src, err := m.links.to(m, peer).get(m.ctx, id, 0, -1)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = src.Close() }()
-	return Put(m.ctx, m.cfg.Store, m.cfg.ClusterID, id, src, -1)
+	return Put(m.ctx, m.cfg.Store, m.cfg.ClusterID, id, src, -1, live...)
 }
 
 // scrub reads every live pack slowly, to find damage while a good copy still exists.
@@ -173,9 +177,13 @@ func (m *Manager) scrub() {
 			if err != nil || m.isUnsound(pack.ID) {
 				continue
 			}
+			live, err := m.cfg.Catalog.Blobs(pack.ID)
+			if err != nil {
+				continue
+			}
 			src, err := m.readStore(m.ctx, pack.ID, 0, -1)
 			if err == nil {
-				err = Verify(pacedReader{m, src, limit}, pack.ID)
+				err = Verify(pacedReader{m, src, limit}, pack.ID, live...)
 				_ = src.Close()
 			}
 			if errors.Is(classify(err), ErrDamaged) {

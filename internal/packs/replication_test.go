@@ -176,8 +176,8 @@ func TestANodeThatLacksAPackServesItFromAPeer(t *testing.T) {
 	g.setCut(true, "c")
 	c.store.hold()
 	id := a.publish(noise(3 << 20))
-	place := g.ledger.place(id)
-	if _, err := c.read(place); err == nil || isFinal(err) {
+	blob := g.ledger.blob(id)
+	if _, err := c.read(blob); err == nil || isFinal(err) {
 		t.Fatalf("with its peers out of reach, it got error %v", err)
 	}
 	g.setCut(false, "c")
@@ -185,7 +185,7 @@ func TestANodeThatLacksAPackServesItFromAPeer(t *testing.T) {
 	c.wantBody(id, noise(3<<20))
 
 	g.setCut(false, "a")
-	_, err := c.read(claim.Place{Pack: claim.PackID{Term: 1, Seq: 99}, Size: 1})
+	_, err := c.read(claim.Blob{Place: claim.Place{Pack: claim.PackID{Term: 1, Seq: 99}, Size: 1}})
 	wantErr(t, err, ErrMissing)
 }
 
@@ -204,7 +204,7 @@ func TestDamageIsHealedOnReading(t *testing.T) {
 	a.wantBody(id, body) // each block is sound somewhere
 
 	b.flipBit(pack, 1<<20)
-	_, err := a.read(g.ledger.place(id))
+	_, err := a.read(g.ledger.blob(id))
 	wantErr(t, err, ErrDamaged)
 }
 
@@ -251,17 +251,17 @@ func TestAFollowerKeepsAPackThatTheLeaderPins(t *testing.T) {
 	g := startGroup(t, Config{}, "a", "b")
 	a, b := g.nodes["a"], g.nodes["b"]
 	pinned, other := a.publish(noise(5000)), a.publish(noise(6000))
-	place := g.ledger.place(pinned)
-	a.Pin(place.Pack)
+	blob := g.ledger.blob(pinned)
+	a.Pin(blob.Place.Pack)
 	g.ledger.drop(pinned) // as a delivery without acks does, or a repack
 	g.ledger.drop(other)
-	check(t, a.store.Delete(t.Context(), a.name(place.Pack)))
+	check(t, a.store.Delete(t.Context(), a.name(blob.Place.Pack)))
 	a.checkpoint()
 	eventually(t, "the follower has swept", func() bool { objects, _ := b.stored(); return objects < 2 })
-	if body, err := a.read(place); err != nil || !bytes.Equal(body, noise(5000)) {
+	if body, err := a.read(blob); err != nil || !bytes.Equal(body, noise(5000)) {
 		t.Fatalf("a leader that lacks the pack read %d bytes, and error %v", len(body), err)
 	}
-	a.Unpin(place.Pack)
+	a.Unpin(blob.Place.Pack)
 	b.awaitObjects(0)
 }
 
@@ -291,9 +291,9 @@ func TestABadSectorIsDamage(t *testing.T) {
 	eventually(t, "the pack is replaced", func() bool { return b.Stats().Healed > 0 })
 
 	lone := startLeader(t, noBackground)
-	place := lone.ledger.place(lone.publish(noise(5000)))
+	blob := lone.ledger.blob(lone.publish(noise(5000)))
 	lone.store.rotten.Store(true)
-	_, err := lone.read(place)
+	_, err := lone.read(blob)
 	wantErr(t, err, ErrDamaged)
 }
 

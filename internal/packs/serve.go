@@ -64,7 +64,7 @@ func (m *Manager) serveRequest(c *peerConn) error {
 // servePut stores a pack. It does not verify it: the bytes come from the leader's memory, under TLS.
 func (m *Manager) servePut(c *peerConn, id claim.PackID) error {
 	stored := m.storing(id)
-	dst, err := m.cfg.Store.Create(m.ctx, m.name(id), -1)
+	dst, err := m.accept(id)
 	if err != nil {
 		stored()
 		m.warn("a peer's pack could not be stored", id, err)

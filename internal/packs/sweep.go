@@ -86,7 +86,7 @@ func (s *sweeper) run() {
 			return
 		}
 		err := s.pass()
-		if err != nil && !failing && m.ctx.Err() == nil {
+		if err != nil && !failing && !errors.Is(err, ErrClosed) && m.ctx.Err() == nil {
 			m.cfg.Logger.Warn("dead packs cannot be swept for now", "error", err)
 		}
 		if failing = err != nil; failing {
@@ -199,7 +199,7 @@ func (s *sweeper) abandoned(name string) bool {
 		return true
 	}
 	// Another node may be writing it, so this needs the same proof as a deletion.
-	if retired, err := m.cfg.Catalog.Retired([]claim.PackID{id}); err == nil && len(retired) > 0 {
+	if retired, err := m.cfg.Catalog.Retired([]claim.PackID{id}); err == nil && len(retired) > 0 && s.mayDelete() == nil {
 		return true
 	}
 	s.unfinished[id], s.suspects[id] = struct{}{}, struct{}{}
@@ -225,7 +225,10 @@ func (s *sweeper) judge(ids []claim.PackID) error {
 		}
 	}
 
-	if retired, err = s.unpinned(retired); err != nil {
+	if retired, err = s.unpinned(retired); err != nil || len(retired) == 0 {
+		return err
+	}
+	if err := s.mayDelete(); err != nil {
 		return err
 	}
 	errs := make([]error, len(retired))
@@ -259,6 +262,12 @@ func (s *sweeper) judge(ids []claim.PackID) error {
 		}
 	}
 	return err
+}
+
+func (s *sweeper) mayDelete() error {
+	ctx, cancel := context.WithTimeout(s.m.ctx, s.m.cfg.Patience)
+	defer cancel()
+	return s.m.cfg.Fence.BeforeDelete(ctx)
 }
 
 // unpinned returns the packs that neither this node nor its leader pins. A leader whose own copy is

@@ -16,6 +16,7 @@ var errEnded = errors.New("the upload has ended")
 type Upload struct {
 	w        *Writer
 	ctx      context.Context
+	claim    claim.ID
 	declared int64 // -1 if unknown
 	size     int64
 	crc      uint32   // of the block being filled
@@ -26,13 +27,13 @@ type Upload struct {
 	done     func(claim.Place, int64, error)
 }
 
-// Begin starts a body of the given size, or -1 if that is unknown. The context bounds the waits of
+// Begin starts the body of a claim. Its size is -1 if that is unknown. The context bounds the waits of
 // Write; once Finish is called it no longer matters.
-func (w *Writer) Begin(ctx context.Context, size int64) (*Upload, error) {
+func (w *Writer) Begin(ctx context.Context, id claim.ID, size int64) (*Upload, error) {
 	if err := context.Cause(w.ctx); err != nil {
 		return nil, err
 	}
-	return &Upload{w: w, ctx: ctx, declared: size}, nil
+	return &Upload{w: w, ctx: ctx, claim: id, declared: size}, nil
 }
 
 // Write adds to the body. It blocks while the store is behind, for at most Config.Patience at a time.
@@ -120,7 +121,7 @@ func (u *Upload) flush() error {
 			return err
 		}
 		u.stream = u.w.takeOff(u.declared)
-		u.stream.send([]*chunk{looseChunk(encodeHeader(u.stream.id, nil))}, false)
+		u.stream.send([]*chunk{looseChunk(encodeHeader(u.stream.id, 0, entry{tag: tagOf(u.claim)}))}, false)
 	}
 	u.sendChunks(false)
 	return u.stream.pace(u.ctx)
@@ -128,7 +129,7 @@ func (u *Upload) flush() error {
 
 func (u *Upload) sendChunks(last bool) {
 	for _, c := range u.chunks {
-		c.place(u.stream.id, headerSize(0))
+		c.place(u.stream.id, headerSize(0), tagOf(u.claim))
 	}
 	u.stream.send(u.chunks, last)
 	u.chunks = u.chunks[:0]

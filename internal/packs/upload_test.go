@@ -8,6 +8,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/cloakroom-mq/cloakroom/internal/claim"
 )
 
 func TestAnyBodyComesBackHoweverItIsWritten(t *testing.T) {
@@ -126,7 +128,7 @@ func TestClosingTheWriterFailsWhatIsUnfinished(t *testing.T) {
 	for _, done := range append(pending, finish(late)) {
 		wantErr(t, (<-done).err, ErrClosed)
 	}
-	_, err := n.writer.Begin(t.Context(), 1)
+	_, err := n.writer.Begin(t.Context(), claim.ID{}, 1)
 	wantErr(t, err, ErrClosed)
 	n.awaitNothingHeld()
 }
@@ -155,7 +157,7 @@ func TestReaderSeeks(t *testing.T) {
 	t.Parallel()
 	n := startLeader(t, Config{})
 	body := noise(3*blockSize + 100)
-	r, err := n.Open(t.Context(), n.ledger.place(n.publish(body)))
+	r, err := n.Open(t.Context(), n.ledger.blob(n.publish(body)))
 	check(t, err)
 	defer func() { _ = r.Close() }()
 	for _, offset := range []int{len(body) - 1, 5, 2*blockSize - 3, blockSize, len(body)} {

@@ -48,7 +48,7 @@ type Writer struct {
 
 // Lead begins a spell of leadership. Each term may be led once. A nil mover means no repacking.
 func (m *Manager) Lead(term uint64, mover Mover) *Writer {
-	w := &Writer{m: m, next: claim.PackID{Term: term, Seq: 1}, inUse: map[claim.PackID]int{}}
+	w := &Writer{m: m, next: firstPack(term), inUse: map[claim.PackID]int{}}
 	w.ctx, w.stop = context.WithCancelCause(m.ctx)
 	m.mu.Lock()
 	m.writer, w.closed = w, m.closed
@@ -201,19 +201,19 @@ func (w *Writer) failWaiting(err error) {
 }
 
 func (w *Writer) writePack(batch []*Upload) error {
-	sizes := make([]int64, len(batch))
+	entries := make([]entry, len(batch))
 	offsets := make([]int64, len(batch))
 	end, payload := headerSize(len(batch)), int64(0)
 	for i, u := range batch {
-		sizes[i], offsets[i] = u.size, end
+		entries[i], offsets[i] = entry{size: u.size, tag: tagOf(u.claim)}, end
 		end += framedSize(u.size)
 		payload += u.size
 	}
 	f := w.takeOff(end + trailerSize)
-	chunks := append(make([]*chunk, 0, len(batch)+2), looseChunk(encodeHeader(f.id, sizes)))
+	chunks := append(make([]*chunk, 0, len(batch)+2), looseChunk(encodeHeader(f.id, len(batch), entries...)))
 	for i, u := range batch {
 		for _, c := range u.chunks {
-			c.place(f.id, offsets[i])
+			c.place(f.id, offsets[i], tagOf(u.claim))
 		}
 		chunks = append(chunks, u.chunks...)
 		u.chunks = nil
