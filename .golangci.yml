@@ -144,6 +144,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/message
             - github.com/cloakroom-mq/cloakroom/internal/netqueue
             - github.com/cloakroom-mq/cloakroom/internal/packs
+            - github.com/cloakroom-mq/cloakroom/internal/remedy
             - github.com/cloakroom-mq/cloakroom/internal/settings
             - github.com/cloakroom-mq/cloakroom/internal/state
             - github.com/cloakroom-mq/cloakroom/internal/varint
@@ -181,6 +182,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/durable
             - github.com/cloakroom-mq/cloakroom/internal/netqueue
             - github.com/cloakroom-mq/cloakroom/internal/packs
+            - github.com/cloakroom-mq/cloakroom/internal/remedy
             - github.com/cloakroom-mq/cloakroom/internal/varint
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         settings:
@@ -215,6 +217,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/claim
             - github.com/cloakroom-mq/cloakroom/internal/durable
             - github.com/cloakroom-mq/cloakroom/internal/message
+            - github.com/cloakroom-mq/cloakroom/internal/remedy
             - github.com/cloakroom-mq/cloakroom/internal/state/
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/wire/
@@ -247,6 +250,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/durable
             - github.com/cloakroom-mq/cloakroom/internal/netqueue
             - github.com/cloakroom-mq/cloakroom/internal/varint
+            - github.com/cloakroom-mq/cloakroom/internal/remedy
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         lowest:
           list-mode: lax

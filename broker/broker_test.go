@@ -183,7 +183,7 @@ func TestNodeThatStopsByItselfSaysWhy(t *testing.T) {
 		"different cluster secrets": {Listener: holdPort(t), ClusterSecret: []byte("the secret of another test")},
 		"blob store is local":       {Listener: holdPort(t), ClusterSecret: secret, BlobStore: blobstore.NewMemory()},
 	}
-	first := open(t, broker.Config{ClusterSecret: secret})
+	first := open(t, broker.Config{ClusterSecret: secret, Peers: []string{anyPort}})
 	for want, config := range misfits {
 		config.Join = first.Addr().String()
 		b := open(t, config)
@@ -214,7 +214,7 @@ func TestDefinitionsAreCreatedAtStartOnLeaderAndFollower(t *testing.T) {
 		return fmt.Appendf(nil, `{"queues": [{"vhost": %q, "name": %q, "durable": true}]}`, vhost, name)
 	}
 	secret, ports := []byte("the secret of this test"), []heldPort{holdPort(t), holdPort(t), holdPort(t)}
-	leader := open(t, broker.Config{Listener: ports[0], ClusterSecret: secret, Definitions: queueIn("/", "first")})
+	leader := open(t, broker.Config{Listener: ports[0], ClusterSecret: secret, Peers: []string{ports[0].Addr().String()}, Definitions: queueIn("/", "first")})
 	exists := func(queue string) bool {
 		_, err := channel(t, leader.URL()).QueueDeclarePassive(queue, true, false, false, false, nil)
 		return err == nil

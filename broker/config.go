@@ -53,12 +53,14 @@ type Config struct {
 	AdminUser, AdminPassword string
 
 	// Peers are the addresses of the founding nodes, this one included. The same list on each forms a cluster.
+	// It may name this node alone.
 	Peers []string
 	// Join is the address of any member of a running cluster.
 	Join string
 	// Advertise is the address at which peers reach this node. The default is that of the port.
 	Advertise string
 	// ClusterSecret is shared by all members, and needed with Peers and Join. A node without one accepts no peer.
+	// A node that has one, and no data yet, needs Peers or Join.
 	ClusterSecret []byte
 
 	// Logger defaults to discarding.

@@ -47,8 +47,11 @@ func (n *Node) Remove(ctx context.Context, member string) error {
 // handle carries out a request. Changes are made one at a time, and only under a Leadership, so the
 // membership that each one reads is committed.
 func (n *Node) handle(ctx context.Context, req request) error {
-	if req == (request{}) {
+	switch {
+	case req == (request{}):
 		return nil
+	case req.Pledge > 0:
+		return n.pledge(req.Pledge)
 	}
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
@@ -124,10 +127,14 @@ func (n *Node) caughtUp(applied uint64) bool {
 	return applied+1 >= first && n.log.Bytes(applied, last) <= caughtUpBytes
 }
 
-// makeRoom checks that a node is where it says. A member recorded at that address, and seen nowhere
-// else, is then one that was wiped: it has forgotten its votes, so it goes.
+// makeRoom checks that a node is where it says, and has it pledge the leader's level. A member recorded at that
+// address, and seen nowhere else, is then one that was wiped: it has forgotten its votes, so it goes.
 func (n *Node) makeRoom(ctx context.Context, members []Member, node announcement) error {
-	if err := n.survey(ctx, []Member{{ID: node.ID, Address: node.Address}})[0].err; err != nil {
+	pledge := request{Pledge: max(n.log.Pledged(), n.stateLevel())}
+	switch err := n.askAll(ctx, []Member{{ID: node.ID, Address: node.Address}}, pledge)[0].err; {
+	case errors.Is(err, ErrOldBuild):
+		return err
+	case err != nil:
 		return fmt.Errorf("the leader cannot reach this node at the address that it advertises: %w", err)
 	}
 	_, listed := find(members, node.ID)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/mesh"
+	"github.com/cloakroom-mq/cloakroom/internal/remedy"
 )
 
 const membershipInterval = 250 * time.Millisecond
@@ -40,13 +41,15 @@ func (n *Node) keepMembership() {
 // checkContacts stops a node that has a cluster of its own but was pointed at another. It would
 // otherwise go on serving alone, while its operator took it for a member.
 func (n *Node) checkContacts() error {
-	if len(n.Members()) != 1 {
+	if len(n.Members()) != 1 || n.config.foundsAlone() {
 		return nil
 	}
 	var absent []error
 	for _, s := range n.survey(n.ctx, anyoneAt(n.config.contacts())) {
 		if errors.Is(s.err, mesh.ErrOtherCluster) || n.config.Join != "" && errors.Is(s.err, mesh.ErrWrongSecret) {
-			return fatalError{fmt.Errorf("cannot join: %w; only a node with an empty data directory and the cluster's secret can", s.err)}
+			return fatalError{fmt.Errorf("cannot join: %w. Only a new node with the cluster's secret can, and this one has data of its own. "+
+				"Start it without --peers and --join to have its messages consumed or moved first, since they do not go with it; "+
+				"then join with a new data directory", s.err)}
 		}
 		absent = append(absent, s.err)
 	}
@@ -54,11 +57,12 @@ func (n *Node) checkContacts() error {
 }
 
 // claimed stops a cluster of one that stands in the place of another cluster's member. That is a node
-// that was emptied and given no peer to ask, and it would take in the clients of the real cluster.
+// that has lost its data and names only itself as a peer, and it would take in the clients of the real cluster.
 func (n *Node) claimed(leader string) {
 	if members := n.recordedMembers(); len(members) == 1 && members[0].ID == n.id {
 		n.fail(fmt.Errorf("%w: this one is alone, but the leader at %s has a member at its address; "+
-			"to take that member's place, empty the data directory and join %[2]s, or else remove the member there", mesh.ErrOtherCluster, leader))
+			"remove the member there, or take its place by joining %[2]s with a new data directory. Any message that this node has confirmed "+
+			"is only in the present one, so keep that. %s", mesh.ErrOtherCluster, leader, remedy.Salvage))
 	}
 }
 
@@ -90,6 +94,8 @@ func (n *Node) tryToSettle(goal *uint64) error {
 	switch {
 	case errors.Is(err, ErrRemoved):
 		return fatalError{ErrRemoved}
+	case errors.Is(err, ErrOldBuild):
+		return fatalError{err}
 	case err != nil:
 		return err
 	case !identity.Admitted:

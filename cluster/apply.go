@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/cloakroom-mq/cloakroom/cluster/internal/transport"
 )
 
 // An applier is Raft's view of the state machine.
@@ -18,6 +20,8 @@ type applier struct {
 	grown   chan struct{} // signalled when the log is due for a checkpoint
 	reached atomic.Uint64 // the last entry seen
 	began   atomic.Pointer[time.Time]
+	// loaded is the state's last entry when it was read or restored. Raft may not yet know that to be committed.
+	loaded atomic.Pointer[transport.Point]
 
 	// mu keeps Apply and restore apart: a snapshot streams in from Raft's main loop.
 	mu       sync.Mutex
@@ -28,6 +32,7 @@ type applier struct {
 func newApplier(n *Node, machine StateMachine) *applier {
 	a := &applier{node: n, machine: machine, grown: make(chan struct{}, 1), applied: machine.Applied()}
 	a.reached.Store(a.applied)
+	a.loaded.Store(&transport.Point{Index: a.applied, Term: machine.AppliedTerm()})
 	return a
 }
 
@@ -91,6 +96,7 @@ func (a *applier) restore(index uint64, data io.Reader) (uint64, error) {
 	}
 	a.applied = a.machine.Applied()
 	a.reached.Store(index)
+	a.loaded.Store(&transport.Point{Index: a.applied, Term: a.machine.AppliedTerm()})
 	a.node.logger.Info("installed a snapshot from the leader", "index", index)
 	return a.applied, nil
 }

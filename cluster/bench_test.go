@@ -10,6 +10,9 @@ import (
 type bell chan struct{}
 
 func (b bell) Apply(uint64, uint64, [][]byte) error { b <- struct{}{}; return nil }
+func (bell) AppliedTerm() uint64                    { return 0 }
+func (bell) FormatLevel() int                       { return 0 }
+func (bell) Digests() map[uint64]uint64             { return nil }
 func (bell) Applied() uint64                        { return 0 }
 func (bell) Checkpoint() (uint64, error)            { return 0, nil }
 func (bell) Restore(io.Reader) error                { return nil }

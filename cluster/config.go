@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// A StateMachine is the state that a cluster replicates. Applied, Checkpoint and Snapshot may be
+// A StateMachine is the state that a cluster replicates. All methods but Restore may be
 // called while Apply runs. Indexes have gaps, since some entries carry no commands.
 type StateMachine interface {
 	// Apply applies one entry atomically. It is never called for an index at or below Applied. The
@@ -21,6 +21,13 @@ type StateMachine interface {
 	Apply(index, term uint64, commands [][]byte) error
 	// Applied returns the index of the last entry applied.
 	Applied() uint64
+	// AppliedTerm returns the term of that entry.
+	AppliedTerm() uint64
+	// FormatLevel returns the level of the commands that the state may be sent. It must not block.
+	FormatLevel() int
+	// Digests returns a few digests of the state, by the index of the entry after which each was taken.
+	// Replicas that take one at the same entry must get the same. It must not block.
+	Digests() map[uint64]uint64
 	// Checkpoint makes all that is applied durable, and returns the index of its last entry.
 	Checkpoint() (index uint64, err error)
 	// Snapshot streams the last checkpoint. It is called only when a follower needs it.
@@ -46,14 +53,19 @@ type Config struct {
 
 	// Advertise is the address at which peers reach this node. It defaults to the port's.
 	Advertise string
-	// Peers are the addresses of the founding nodes, this one included.
+	// Peers are the addresses of the founding nodes, this one included. It may be the only one.
 	Peers []string
 	// Join is the address of any member of a running cluster.
 	Join string
-	// Secret is shared by all members. A node without one accepts no peer.
+	// Secret is shared by all members. A node without one accepts no peer. A new node with one needs Peers or Join.
 	Secret []byte
 	// Dial, if set, opens the connections to peers. Tests use it to make partitions.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
+
+	// Level is the highest format level that this build's state machine knows.
+	Level int
+	// Settings are those that should be the same on every member, by name. Status warns of any that differs.
+	Settings map[string]string
 
 	// diskTimeout is how long a write to the log may hang before a leader steps aside. The state
 	// machine gets four times as long. The default is 5 s.
@@ -90,6 +102,9 @@ func (c Config) complete() (Config, error) {
 		}
 	}
 	c.Peers = slices.Compact(slices.Sorted(slices.Values(c.Peers)))
+	if len(c.Peers) == 1 && c.Peers[0] == c.Listen { // which may leave the port to the system
+		c.Peers = []string{c.Advertise}
+	}
 	return c, c.checkPeering()
 }
 
@@ -115,6 +130,21 @@ func (c Config) checkPeering() error {
 		}
 	}
 	return nil
+}
+
+// foundsAlone reports whether a new node has no one to meet.
+func (c Config) foundsAlone() bool {
+	return len(c.contacts()) == 0 || slices.Equal(c.Peers, []string{c.Advertise})
+}
+
+// checkNew refuses a node that has no cluster yet, is meant for one, and is not told which. It may be a
+// member that has lost its data, and alone it would confirm messages that the cluster never gets.
+func (c Config) checkNew() error {
+	if len(c.Secret) == 0 || len(c.contacts()) > 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: give --join with a member's address to enter a cluster or to replace one of its members, "+
+		"or --peers to found a new one. To found it with this node alone, give --peers %s", ErrNoContacts, c.Advertise)
 }
 
 // contacts returns the addresses through which the node was told to find its cluster.

@@ -22,6 +22,7 @@ const (
 type request struct {
 	Announce *announcement `json:"announce,omitempty"`
 	Remove   string        `json:"remove,omitempty"`
+	Pledge   int           `json:"pledge,omitempty"`
 }
 
 // A description is what a node says of itself.
@@ -36,6 +37,15 @@ type description struct {
 	// Logged is the last entry of the log.
 	Logged  uint64 `json:"logged"`
 	Missing int    `json:"missing"`
+
+	// Build is the highest format level that the node knows, and Level is that of its state.
+	Build    int               `json:"build"`
+	Level    int               `json:"level"`
+	Digests  map[uint64]uint64 `json:"digests"`
+	Compared uint64            `json:"compared"`
+	Disputed bool              `json:"disputed"`
+	Settings map[string]string `json:"settings"`
+	Time     time.Time         `json:"time"`
 }
 
 type response struct {
@@ -52,9 +62,12 @@ func (e remoteError) Is(target error) bool { return e.kind == target.Error() }
 
 func (n *Node) describe() description {
 	d := description{Node: n.id, Cluster: n.ClusterID(), Peers: n.config.Peers}
+	d.Build, d.Level, d.Settings, d.Time = n.config.Level, n.stateLevel(), n.config.Settings, time.Now().UTC()
+	d.Compared, d.Disputed = n.compared.Load(), n.disputed.Load()
 	if r := n.raft.Load(); r != nil {
 		d.Applied, d.Reached = r.AppliedIndex(), n.applier.Load().reached.Load()
 		d.Logged, d.Missing = r.LastIndex(), n.currentGuard().Missing()
+		d.Digests = n.applier.Load().machine.Digests()
 	}
 	if leader, _ := n.Leader(); leader != "" {
 		member, _ := find(n.Members(), leader)
@@ -85,7 +98,7 @@ func (n *Node) answer(conn net.Conn) {
 	var resp response
 	if err := n.handle(ctx, req); err != nil {
 		resp.Error = err.Error()
-		for _, kind := range []error{ErrNoLeader, ErrNoSuchMember, ErrRemoved} {
+		for _, kind := range []error{ErrNoLeader, ErrNoSuchMember, ErrRemoved, ErrOldBuild} {
 			if errors.Is(err, kind) {
 				resp.Kind = kind.Error()
 			}
@@ -126,18 +139,27 @@ type sighting struct {
 	description
 	address string
 	err     error
+	// clockOffset is how far the node's clock is ahead of this one's, give or take half of roundTrip.
+	clockOffset, roundTrip time.Duration
 }
 
-// survey asks several nodes at once, and returns their answers in the same order.
+// survey asks several nodes for their descriptions.
 func (n *Node) survey(ctx context.Context, nodes []Member) []sighting {
+	return n.askAll(ctx, nodes, request{})
+}
+
+// askAll asks several nodes at once, and returns their answers in the same order.
+func (n *Node) askAll(ctx context.Context, nodes []Member, req request) []sighting {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
 	sightings := make([]sighting, len(nodes))
 	var asking sync.WaitGroup
 	for i, node := range nodes {
 		asking.Go(func() {
-			d, err := n.ask(ctx, node, request{})
-			sightings[i] = sighting{d, node.Address, err}
+			asked := time.Now()
+			d, err := n.ask(ctx, node, req)
+			took := time.Since(asked)
+			sightings[i] = sighting{description: d, address: node.Address, err: err, clockOffset: d.Time.Sub(asked.Add(took / 2)), roundTrip: took}
 		})
 	}
 	asking.Wait()

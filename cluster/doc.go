@@ -10,6 +10,8 @@
 //   - While a Leadership lasts, the commands applied are exactly those appended to it, in order.
 //   - No two Leaderships of a cluster have the same term, across nodes and restarts.
 //   - The log is trimmed only behind the state machine's checkpoint, which is the snapshot.
+//   - A node whose applied history or whose state is not the cluster's stops, and does not start again.
+//   - The state's format level rises only once every member has pledged it: see [Node.PledgeLevel].
 //   - A node that meets a failed write, a damaged entry or an error from Apply falls silent at once,
 //     and reports it through [Node.Failed].
 package cluster

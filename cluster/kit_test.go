@@ -6,9 +6,11 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -42,8 +44,9 @@ func await(t testing.TB, what string, signal <-chan struct{}) {
 }
 
 type ledgerState struct {
-	Index    uint64
-	Commands []string
+	Index, Term uint64
+	Level       int
+	Commands    []string
 }
 
 // A ledger is a state machine that lists its commands. A crash takes it back to its checkpoint.
@@ -52,6 +55,7 @@ type ledger struct {
 	live, durable ledgerState
 	entries       int
 	restores      int
+	digests       map[uint64]uint64
 	before        func(term uint64) error // runs at the start of each Apply
 }
 
@@ -69,20 +73,29 @@ func (l *ledger) Apply(index, term uint64, commands [][]byte) error {
 	if index <= l.live.Index {
 		return fmt.Errorf("entry %d came after entry %d", index, l.live.Index)
 	}
-	l.live.Index = index
+	l.live.Index, l.live.Term = index, term
 	l.entries++
 	for _, command := range commands {
 		l.live.Commands = append(l.live.Commands, string(command))
+		_, _ = fmt.Sscanf(string(command), "level %d", &l.live.Level) // any other command leaves it
+		if strings.HasPrefix(string(command), "compare") {
+			l.digests = map[uint64]uint64{index: uint64(crc32.ChecksumIEEE(fmt.Append(nil, l.live.Commands)))}
+		}
 	}
 	return nil
 }
 
 func (l *ledger) Applied() uint64 { return l.view().live.Index }
 
+func (l *ledger) AppliedTerm() uint64        { return l.view().live.Term }
+func (l *ledger) FormatLevel() int           { return l.view().live.Level }
+func (l *ledger) Digests() map[uint64]uint64 { return l.view().digests }
+
 func (l *ledger) Checkpoint() (uint64, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.durable = ledgerState{l.live.Index, slices.Clip(l.live.Commands)}
+	l.durable = l.live
+	l.durable.Commands = slices.Clip(l.live.Commands)
 	return l.durable.Index, nil
 }
 
@@ -109,7 +122,7 @@ func (l *ledger) Restore(data io.Reader) error {
 func (l *ledger) view() *ledger {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return &ledger{live: l.live, durable: l.durable, entries: l.entries, restores: l.restores}
+	return &ledger{live: l.live, durable: l.durable, entries: l.entries, restores: l.restores, digests: l.digests}
 }
 
 func (l *ledger) commands() []string { return l.view().live.Commands }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -222,7 +223,7 @@ func TestAWipedNodeWithNoPeerToAskDoesNotServeAlone(t *testing.T) {
 	t.Parallel()
 	g := newGroup(t, 3)
 	g[0].wipe()
-	g[0].config.Peers = nil // as for the node that the cluster grew from
+	g[0].config.Peers = []string{g[0].address()} // as for the node that the cluster grew from
 	await(t, "the node stops", g[0].start().Failed())
 	if !errors.Is(g[0].Err(), mesh.ErrOtherCluster) {
 		t.Error(g[0].Err())
@@ -246,4 +247,26 @@ func TestWithNoLeaderLagShowsWhichSurvivorHasMore(t *testing.T) {
 			t.Errorf("%+v, where %s has more", member, ahead.ID())
 		}
 	}
+}
+
+func TestAnEmptyNodeWithASecretMustBeToldItsCluster(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.config.Secret = []byte(testSecret)
+	s.expectFailure(ErrNoContacts)
+	if left, _ := os.ReadDir(s.config.Dir); len(left) > 0 {
+		t.Errorf("the refusal left %v behind", left)
+	}
+
+	// An attempt to join that came to nothing leaves a log, and still no cluster.
+	s.config.Join = newSite(t).address()
+	s.start().stop()
+	s.config.Join = ""
+	s.expectFailure(ErrNoContacts)
+
+	s.config.Peers = []string{s.address()}
+	group{s.start()}.commit("founded")
+	s.stop()
+	s.config.Peers = nil
+	group{s.start(), joiner(s).start()}.agree("founded")
 }

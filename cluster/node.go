@@ -1,16 +1,21 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -18,6 +23,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/port"
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/raftlog"
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/transport"
+	"github.com/cloakroom-mq/cloakroom/internal/remedy"
 )
 
 // Errors that callers can test for with errors.Is.
@@ -25,7 +31,10 @@ var (
 	ErrClosed       = errors.New("the node is closed")
 	ErrNoLeader     = errors.New("the cluster has no leader")
 	ErrNoSuchMember = errors.New("no such member")
-	ErrRemoved      = errors.New("this node was removed from its cluster; empty its data directory to let it join again")
+	ErrRemoved      = errors.New("this node was removed from its cluster. To bring it back, " + remedy.Replace)
+	ErrDiverged     = errors.New("this node's data is not its cluster's")
+	ErrOldBuild     = errors.New("this build is too old for its cluster")
+	ErrNoContacts   = errors.New("a node with a cluster secret and no data needs --peers or --join")
 	ErrLocked       = raftlog.ErrLocked
 	ErrDamaged      = raftlog.ErrDamaged
 	ErrOtherNode    = mesh.ErrOtherNode
@@ -57,6 +66,9 @@ type Node struct {
 
 	failedPromotions int // in a row; guarded by changing
 
+	compared atomic.Uint64 // the last entry after which the state was found to be the cluster's
+	disputed atomic.Bool   // a later comparison found a difference, and no majority
+
 	mu         sync.Mutex
 	changed    chan struct{} // closed and replaced when the leader or the Leadership changes
 	leadership *Leadership
@@ -64,6 +76,8 @@ type Node struct {
 	started    bool
 	retired    bool
 	failure    error
+	// When a peer of the first release was last refused, and when that was last logged.
+	firstReleaseMet, firstReleaseLogged time.Time
 }
 
 // Open binds the port and opens the log. It does not wait for peers.
@@ -73,7 +87,11 @@ func Open(config Config) (_ *Node, err error) {
 			return nil, err
 		}
 	}
-	if config, err = config.complete(); err != nil {
+	config, err = config.complete()
+	if err == nil && !hasLog(config.Dir) { // before anything is made, so that a backup can still be restored there
+		err = config.checkNew()
+	}
+	if err != nil {
 		return nil, errors.Join(err, config.Listener.Close())
 	}
 	n := &Node{
@@ -87,12 +105,18 @@ func Open(config Config) (_ *Node, err error) {
 		return nil, errors.Join(err, config.Listener.Close())
 	}
 	n.port = port.Serve(config.Listener, config.TLS, config.TrustedProxies)
+	if err := cmp.Or(n.checkDiverged(), n.checkPledge()); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
 	if err := n.identify(); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
 	n.mesh, err = mesh.Serve(n.port.Peers, mesh.Config{
 		Node: n.id, Address: config.Advertise, Secret: config.Secret, Cluster: n.ClusterID, Dial: config.Dial,
 		Leading: func() bool { return n.leading() != nil }, Claimed: n.claimed,
+		Build: config.Level, Level: n.stateLevel, FirstRelease: n.metFirstRelease,
+		Outdated: func(level int) { n.fail(n.belowLevel(level)) },
+		Term:     n.settledTerm, Succeeded: n.succeeded,
 	})
 	if err != nil {
 		return nil, errors.Join(err, n.Close())
@@ -120,6 +144,11 @@ func listen(address string) (net.Listener, error) {
 	return listener, err
 }
 
+func hasLog(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, raftlog.FileName))
+	return dir != "" && !errors.Is(err, fs.ErrNotExist)
+}
+
 func newID() string {
 	var id [8]byte
 	_, _ = rand.Read(id[:]) // never fails
@@ -133,7 +162,10 @@ func (n *Node) identify() error {
 	if identity.Node == "" {
 		identity.Node = newID()
 	}
-	if identity.Cluster == "" && len(n.config.contacts()) == 0 {
+	if identity.Cluster == "" && n.config.foundsAlone() {
+		if err := n.config.checkNew(); err != nil {
+			return err
+		}
 		identity.Cluster, identity.Admitted, identity.Refound = newID(), true, true
 	}
 	n.id = identity.Node

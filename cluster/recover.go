@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/raftlog"
+	"github.com/cloakroom-mq/cloakroom/internal/remedy"
 )
 
 // termLeap puts a recovered node's terms beyond any that the lost majority reached without it.
@@ -28,8 +29,43 @@ func Recover(dir string) error {
 		if err := log.SetTerm(log.Term() + termLeap); err != nil {
 			return err
 		}
-		return log.SetIdentity(raftlog.Identity{Node: newID(), Cluster: log.Identity().Cluster, Admitted: true, Refound: true})
+		if err := log.SetIdentity(raftlog.Identity{Node: newID(), Cluster: log.Identity().Cluster, Admitted: true, Refound: true}); err != nil {
+			return err
+		}
+		return log.SetDiverged("") // its data is now the cluster's
 	})
+}
+
+// checkRecovery refuses the first start of a recovered node while the majority that was given up has a leader.
+// Both would confirm messages.
+func (n *Node) checkRecovery() error {
+	if !n.log.Identity().Refound || n.config.foundsAlone() {
+		return nil
+	}
+	for _, s := range n.survey(n.ctx, anyoneAt(n.config.contacts())) {
+		if s.Cluster == n.ClusterID() && s.Leader.ID != "" && s.Leader.ID != n.id {
+			return fmt.Errorf("this node was recovered, but its cluster has not lost its majority: %s has a leader. "+
+				"To go on from this node's data, stop all the others for good. To go on from theirs, %s", s.address, remedy.Replace)
+		}
+	}
+	return nil
+}
+
+// settledTerm is the term that peers are told. A recovered node keeps its leap to itself until it has passed checkRecovery.
+func (n *Node) settledTerm() uint64 {
+	if n.log.Identity().Refound {
+		return 0
+	}
+	return n.log.Term()
+}
+
+// succeeded stops a leader that finds a recovered node in a member's place: its majority was given up for
+// lost, and has come back. Elections alone never put a term so far ahead.
+func (n *Node) succeeded(address string, term uint64) {
+	if term >= n.log.Term()+termLeap/2 {
+		n.fail(fmt.Errorf("the cluster was recovered without this node, and goes on at %s. To bring this node back, %s. %s",
+			address, remedy.Replace, remedy.Salvage))
+	}
 }
 
 // Seed makes dir the directory of a new cluster of one, whose state machine starts from a restored

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/raftlog"
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/transport"
+	"github.com/cloakroom-mq/cloakroom/internal/remedy"
 )
 
 const (
@@ -55,17 +56,19 @@ func (n *Node) Start(machine StateMachine) error {
 
 // checkState refuses a state and a log that do not belong together.
 func (n *Node) checkState(applied uint64) error {
-	const remedy = "in a cluster, empty this node's data directory and let it join again; otherwise restore a backup"
 	if durable := n.log.Snapshot().Applied; applied < durable {
-		return fmt.Errorf("the state in %s %w: it ends at entry %d, but had reached entry %d; %s", n.config.Dir, ErrDamaged, applied, durable, remedy)
+		return fmt.Errorf("the state in %s %w: it ends at entry %d, but had reached entry %d; %s", n.config.Dir, ErrDamaged, applied, durable, remedy.Damage)
 	}
 	if applied > 0 && n.log.Term() == 0 {
-		return fmt.Errorf("the data directory %s %w: it has a state, but its %s was lost; %s", n.config.Dir, ErrDamaged, raftlog.FileName, remedy)
+		return fmt.Errorf("the data directory %s %w: it has a state, but its %s was lost; %s", n.config.Dir, ErrDamaged, raftlog.FileName, remedy.Damage)
 	}
 	return nil
 }
 
 func (n *Node) run(machine StateMachine) error {
+	if err := n.checkRecovery(); err != nil {
+		return err
+	}
 	if err := n.refound(machine.Applied()); err != nil {
 		return err
 	}
@@ -99,10 +102,14 @@ func (n *Node) run(machine StateMachine) error {
 	if len(members) > 1 && len(n.config.Secret) == 0 {
 		return fmt.Errorf("%s belongs to a cluster of %d nodes, so the node needs the cluster secret", n.config.Dir, len(members))
 	}
+	if len(members) > 1 && n.config.foundsAlone() && len(n.config.Peers) > 0 {
+		n.logger.Warn("--peers names only this node, so it would found a new cluster if it lost its data: list every member", "members", len(members))
+	}
 	n.tasks.Go(n.keepLeading)
 	n.tasks.Go(func() { n.keepTrimming(snapshots) })
 	if len(n.config.Secret) > 0 {
 		n.tasks.Go(n.keepMembership)
+		n.tasks.Go(n.keepComparing)
 		n.tasks.Go(n.watchDisk)
 		n.tasks.Go(n.watchLeader)
 	}

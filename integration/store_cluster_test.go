@@ -24,7 +24,7 @@ type storeCluster struct {
 func newStoreCluster(t *testing.T) *storeCluster {
 	c := &storeCluster{t: t, secret: filepath.Join(t.TempDir(), "secret")}
 	check(t, os.WriteFile(c.secret, []byte("a secret that is long enough for a cluster"), 0o600))
-	c.nodes = append(c.nodes, binary(t).Start(t, "--cluster-secret-file", c.secret))
+	c.nodes = append(c.nodes, binary(t).Start(t, "--cluster-secret-file", c.secret, daemon.Founder))
 	for range 2 {
 		c.nodes = append(c.nodes, binary(t).Start(t, "--cluster-secret-file", c.secret, "--join", c.nodes[0].Address))
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -12,7 +13,7 @@ import (
 
 type clusterCommands struct {
 	Cluster struct {
-		Status  clusterStatus  `cmd:"" help:"Show each member's role, lag and missing packs."`
+		Status  clusterStatus  `cmd:"" help:"Show each member's role, lag, missing packs and format level."`
 		Remove  clusterRemove  `cmd:"" help:"Take a member out of the cluster."`
 		Recover clusterRecover `cmd:"" help:"Make a stopped node a cluster of one, after a majority is lost for good."`
 	} `cmd:"" help:"Show and change the members of a cluster."`
@@ -25,19 +26,23 @@ func (clusterStatus) Run(ctx context.Context, env *cli.Env, b *remote.Broker) er
 	if err := b.Get(ctx, remote.Path("cluster"), &status); err != nil {
 		return err
 	}
-	table := cli.NewTable("ID", "ADDRESS", "ROLE", "LAG", "MISSING PACKS")
+	table := cli.NewTable("ID", "ADDRESS", "ROLE", "LAG", "MISSING PACKS", "LEVEL", "BUILD LEVEL")
 	for _, m := range status.Members {
 		if m.Running {
-			table.Add(m.ID, m.Address, roleOf(m), m.Lag, m.MissingPacks)
+			table.Add(m.ID, m.Address, roleOf(m), m.Lag, m.MissingPacks, status.Level, m.BuildLevel)
 		} else {
-			table.Add(m.ID, m.Address, "unreachable", "", "")
+			table.Add(m.ID, m.Address, "unreachable", "", "", "", "")
 			env.Warn("%s does not answer: %s", m.Address, m.Error)
+		}
+		for _, warning := range m.Warnings {
+			env.Warn("%s: %s", m.Address, warning)
 		}
 	}
 	if err := env.Print(status, table); err != nil || status.Leader != "" {
 		return err
 	}
-	return cli.Exitf(cli.Unreachable, "this node knows of no leader: a majority of the voters must be up and reach each other")
+	return cli.Exitf(cli.Unreachable, "this node knows of no leader: %s",
+		cmp.Or(status.Obstacle, "a majority of the voters must be up and reach each other"))
 }
 
 func roleOf(m view.Member) string {
@@ -77,6 +82,7 @@ func (c *clusterRecover) Run(env *cli.Env) error {
 	} else if err != nil {
 		return err
 	}
-	env.Done("the node in %s is now a cluster of one: start it, then the others with empty data directories", c.Data)
+	env.Done("the node in %s is now a cluster of one: start it, then let the others join with new data directories. "+
+		"Keep their old ones, if there are any: those may hold confirmed messages that never reached this node", c.Data)
 	return nil
 }

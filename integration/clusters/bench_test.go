@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/client"
+	"github.com/cloakroom-mq/cloakroom/integration/internal/daemon"
 	"github.com/cloakroom-mq/cloakroom/internal/bench"
 )
 
@@ -95,7 +96,7 @@ func startShape(b *testing.B, shape string) string {
 		d := f.binary.Start(b, append(flags, "--cluster-secret-file", f.secret)...)
 		f.nodes = append(f.nodes, &node{d, d.Address})
 	}
-	if direct(); shape == "lone" {
+	if direct(daemon.Founder); shape == "lone" {
 		return f.nodes[0].url()
 	}
 	join := []string{"--join", f.nodes[0].door}

@@ -140,14 +140,16 @@ func get[T any](n *node, path string) (answer T, err error) {
 }
 
 type member struct {
-	ID, Address    string
-	Voter, Running bool
-	Lag            int
-	MissingPacks   int `json:"missing_packs"`
+	ID, Address       string
+	Voter, Running    bool
+	Lag               int
+	Applied, Compared uint64
+	MissingPacks      int `json:"missing_packs"`
 }
 
 type status struct {
 	Leader  string
+	Level   int
 	Members []member
 }
 

@@ -139,7 +139,7 @@ type group []*daemon.Daemon
 func startGroup(t testing.TB, dirs ...string) group {
 	t.Helper()
 	secret := secretFlag(t)
-	g := group{startOn(t, dirs[0], secret)}
+	g := group{startOn(t, dirs[0], secret, daemon.Founder)}
 	for _, dir := range dirs[1:] {
 		g = append(g, startOn(t, dir, secret, "--join", g[0].Address))
 	}

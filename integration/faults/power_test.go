@@ -184,7 +184,7 @@ func TestAPowerCutDuringASnapshotInstallLeavesAFollowerThatCatchesUp(t *testing.
 	t.Parallel()
 	r := newRig(t, binary(t))
 	secret := secretFlag(t)
-	leader := startOn(t, newDisk(t, 256<<20).data(), secret)
+	leader := startOn(t, newDisk(t, 256<<20).data(), secret, daemon.Founder)
 	_, ch := dial(t, leader, "kept", "passing")
 	r.ledger.fill(t, ch, 5000, mixed(4000, 4000, 4000, 5000))
 	r.Flags = []string{secret, "--join", leader.Address}

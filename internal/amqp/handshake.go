@@ -34,6 +34,15 @@ var (
 	errOtherProtocol = errors.New("the client does not speak AMQP 0-9-1")
 )
 
+func (c Config) noLeader() error {
+	if c.Obstacle != nil {
+		if obstacle := c.Obstacle(); obstacle != "" {
+			return reply.Errorf(reply.ConnectionForced, "no leader is serving: %s", obstacle)
+		}
+	}
+	return errNoLeader
+}
+
 // handshake takes the connection from its first byte to an open session.
 func (c *conn) handshake(overLimit bool) error {
 	if err := cmp.Or(c.setReadDeadline(time.Now().Add(handshakeTimeout)), c.readProtocolHeader()); err != nil {
@@ -43,7 +52,7 @@ func (c *conn) handshake(overLimit bool) error {
 	// password or virtual host.
 	e := c.config.Engine()
 	if e == nil {
-		return errNoLeader
+		return c.config.noLeader()
 	}
 	if overLimit {
 		return reply.Errorf(reply.NotAllowed, "this node has its limit of %d connections", maxConnections)

@@ -16,7 +16,9 @@ const maxConnections = 50_000
 // Config is what a Server works with. Every field must be set.
 type Config struct {
 	// Engine returns nil while the node does not lead.
-	Engine      func() *engine.Engine
+	Engine func() *engine.Engine
+	// Obstacle, if set, returns why there is no leader, or "" if no more is known than that.
+	Obstacle    func() string
 	Logger      *slog.Logger
 	Version     string
 	ClusterName func() string

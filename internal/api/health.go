@@ -28,9 +28,16 @@ func checkUp(c *Call) error { return c.health("") }
 
 func (s *Server) checkReady(c *Call) error {
 	if !s.config.Ready(c.Request.Context()) {
-		return c.health("no leader is serving")
+		return c.health(s.whyNoLeader())
 	}
 	return c.health("")
+}
+
+func (s *Server) whyNoLeader() string {
+	if obstacle := s.config.Node.Obstacle(); obstacle != "" {
+		return "no leader is serving: " + obstacle
+	}
+	return "no leader is serving"
 }
 
 // alarm returns why publishers are blocked, or "".
@@ -45,7 +52,7 @@ func (s *Server) alarm() string {
 
 func (s *Server) checkAlarms(c *Call) error {
 	if s.config.Engine() == nil {
-		return c.health("no leader is serving")
+		return c.health(s.whyNoLeader())
 	}
 	return c.health(s.alarm())
 }

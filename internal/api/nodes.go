@@ -27,10 +27,12 @@ func ClusterName(m *state.Machine, node *cluster.Node) string {
 func (s *Server) survey(ctx context.Context) view.Cluster {
 	status := s.config.Node.Status(ctx)
 	c := view.Cluster{ID: status.Cluster, Node: status.Node, Leader: status.Leader.Address, Term: status.Term, Members: []view.Member{}}
+	c.Level, c.Obstacle = status.Level, status.Obstacle
 	for _, m := range status.Members {
 		member := view.Member{
 			ID: m.ID, Address: m.Address, Voter: m.Voter, Leader: m.ID == status.Leader.ID,
 			Running: m.Err == nil, Applied: m.Applied, Lag: m.Lag, MissingPacks: m.Missing,
+			BuildLevel: m.Level, Compared: m.Compared, Warnings: m.Warnings,
 		}
 		if m.Err != nil {
 			member.Error = m.Err.Error()
@@ -55,8 +57,9 @@ func (s *Server) nodeName() string {
 }
 
 func (s *Server) nodes(ctx context.Context) (nodes []view.Node) {
-	for _, m := range s.survey(ctx).Members {
-		node := view.Node{Name: nodeName(m.Address), Type: "disc", Partitions: []string{}, Member: m}
+	status := s.survey(ctx)
+	for _, m := range status.Members {
+		node := view.Node{Name: nodeName(m.Address), Type: "disc", Partitions: []string{}, Member: m, ClusterLevel: status.Level}
 		if m.ID == s.config.Node.ID() {
 			node.Resources = s.resources()
 		}

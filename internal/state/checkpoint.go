@@ -130,15 +130,22 @@ func (m *Machine) Checkpoint() (uint64, error) {
 	m.storeSummaries()
 	frozen, dropping, logBytes := m.meta, c.dropping, c.logBytes
 	c.dropping, c.logBytes = nil, 0
+	asked := m.digests.pending
+	m.digests.pending = nil
 	err := m.db.Freeze()
 	if err == nil && !c.inMemory() {
 		c.room.Broadcast()
 		m.Unlock()
-		err = m.db.Write()
+		if err = m.takeDigest(asked); err == nil {
+			err = m.db.Write()
+		}
 		m.Lock()
+	} else if err == nil {
+		err = m.takeDigest(asked)
 	}
 	if c.full = errors.Is(err, kv.ErrFull); c.full {
 		m.db.Unfreeze()
+		m.digests.pending = nil // it was cut on top of changes that the file has not taken
 		c.room.Broadcast()
 		c.dropping, c.logBytes = append(dropping, c.dropping...), c.logBytes+logBytes
 		return c.durable.Applied, err

@@ -32,6 +32,7 @@ const (
 	// From level 2 on.
 	kindRaiseLevel
 	kindNoteDiscards
+	kindCompare
 )
 
 func (m *Machine) blank(k kind) Command {
@@ -62,6 +63,8 @@ func (m *Machine) blank(k kind) Command {
 		return &RaiseLevel{}
 	case kindNoteDiscards:
 		return &NoteDiscards{}
+	case kindCompare:
+		return &Compare{}
 	}
 	return nil
 }

@@ -21,6 +21,11 @@ const (
 // Level returns the level at which the next command applies.
 func (m *Machine) Level() Level { return m.meta.Format }
 
+// FormatLevel is Level for a caller that does not hold the lock.
+func (m *Machine) FormatLevel() int { return int(m.level.Load()) }
+
+func (m *Machine) publishLevel() { m.level.Store(int64(m.meta.Format)) }
+
 // A RaiseLevel moves the state to a higher level. There is no way back.
 type RaiseLevel struct {
 	To Level `cbor:"1,keyasint"`
@@ -37,5 +42,6 @@ func (c *RaiseLevel) apply(m *Machine) error {
 		m.markDeduplicating()
 	}
 	m.meta.Format = max(m.meta.Format, c.To)
+	m.publishLevel()
 	return nil
 }

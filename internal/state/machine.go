@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
@@ -91,6 +92,8 @@ type Machine struct {
 	result Result
 
 	checkpoints checkpoints
+	digests     digests
+	level       atomic.Int64 // meta.Format, for readers without the lock
 }
 
 // FileName is the state's name in a data directory.
@@ -163,6 +166,7 @@ func (m *Machine) load() error {
 	}
 	loadTable(m, tableMeta, func(stored meta) { m.meta = stored })
 	m.checkpoints.durable = m.meta
+	m.publishLevel()
 	loadTable(m, tableSetting, func(s Setting) { m.Settings[s.Name] = s.Value })
 	loadTable(m, tableUser, func(u *User) { m.Users[u.Name] = u })
 	loadTable(m, tableVHost, m.addVHost)
@@ -249,6 +253,13 @@ func (m *Machine) Applied() uint64 {
 	return m.meta.Applied
 }
 
+// AppliedTerm returns the term of the last entry applied. It takes the lock.
+func (m *Machine) AppliedTerm() uint64 {
+	m.Lock()
+	defer m.Unlock()
+	return m.meta.Term
+}
+
 // Apply carries out one entry of the log. It takes the lock, and first waits if too much is unwritten.
 func (m *Machine) Apply(index, term uint64, commands [][]byte) error {
 	m.Lock()
@@ -274,6 +285,7 @@ func (m *Machine) Apply(index, term uint64, commands [][]byte) error {
 	}
 	m.meta.Applied, m.meta.Term = index, term
 	m.change.Reset() // it points into the entry
+	m.cutIfAsked()
 	m.observer.EntryApplied()
 	m.scheduleCheckpoint()
 	return nil

@@ -156,6 +156,7 @@ func (m *Machine) Restore(data io.Reader) error {
 	}
 	return m.replace(received, func() error {
 		m.depose()
+		m.digests.forget()
 		c.dropping, c.logBytes = nil, 0
 		c.room.Broadcast()
 		signal(c.written)

@@ -5,8 +5,12 @@ type Cluster struct {
 	ID   string `json:"id"`
 	Node string `json:"node"`
 	// Leader is an address, and empty if there is no leader.
-	Leader  string   `json:"leader"`
-	Term    uint64   `json:"term"`
+	Leader string `json:"leader"`
+	// Obstacle says why there is none, if more is known than that a majority is lacking.
+	Obstacle string `json:"obstacle,omitempty"`
+	Term     uint64 `json:"term"`
+	// Level is the format level that the cluster uses.
+	Level   int      `json:"level"`
 	Members []Member `json:"members"`
 }
 
@@ -23,6 +27,11 @@ type Member struct {
 	// Lag counts the log entries that the node has yet to apply.
 	Lag          uint64 `json:"lag"`
 	MissingPacks int    `json:"missing_packs"`
+	// BuildLevel is the highest format level that the node's build knows.
+	BuildLevel int `json:"build_level"`
+	// Compared is the last entry after which the node found its state to be the cluster's.
+	Compared uint64   `json:"compared"`
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // A Node is a member in RabbitMQ's form. Only the node that answers, the leader, has Resources.
@@ -30,6 +39,8 @@ type Node struct {
 	Name       string   `json:"name"`
 	Type       string   `json:"type"`
 	Partitions []string `json:"partitions"`
+	// ClusterLevel is the Level of the Cluster.
+	ClusterLevel int `json:"cluster_level"`
 	Member
 	*Resources
 }

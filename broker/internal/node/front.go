@@ -18,7 +18,7 @@ func (n *Node) openFrontEnds() {
 	})
 	n.router.ServeOn(n.member.HTTP(), n.router.HTTP(console.New(management, n.config.ClusterSecret)))
 	n.amqp = amqp.Serve(n.router.AMQP(), amqp.Config{
-		Engine: n.Engine, Logger: logger, Version: version,
+		Engine: n.Engine, Obstacle: n.member.Obstacle, Logger: logger, Version: version,
 		ClusterName: func() string { return api.ClusterName(n.state, n.member) },
 	})
 }

@@ -98,6 +98,7 @@ func (n *Node) open(hooks Hooks) (err error) {
 		Listen: c.Listen, Listener: c.Listener, Dir: c.DataDir, Logger: c.Logger, TLS: c.TLS, TrustedProxies: c.TrustedProxies,
 		Advertise: c.Advertise, Peers: c.Peers, Join: c.Join, Secret: c.ClusterSecret,
 		Dial: hooks.Dial, CheckpointBytes: cmp.Or(hooks.CheckpointBytes, checkpointBytes(c.DataDir)), OnCommit: n.commits.Observe,
+		Level: int(state.BuildLevel), Settings: c.leaderSettings(),
 	})
 	if err != nil {
 		return err
@@ -120,6 +121,7 @@ func (n *Node) open(hooks Hooks) (err error) {
 		}
 	}
 	n.openFrontEnds()
+	n.tendReplicas()
 	return nil
 }
 
@@ -241,6 +243,9 @@ func (n *Node) WaitReady(ctx context.Context) error {
 		select {
 		case <-time.After(poll):
 		case <-ctx.Done():
+			if obstacle := n.member.Obstacle(); obstacle != "" {
+				return fmt.Errorf("%w, because %s: %w", cluster.ErrNoLeader, obstacle, context.Cause(ctx))
+			}
 			return fmt.Errorf("%w: %w", cluster.ErrNoLeader, context.Cause(ctx))
 		}
 	}

@@ -36,6 +36,9 @@ func eventually(t *testing.T, what string, holds func() bool) {
 func startMember(t *testing.T, config Config) *Node {
 	t.Helper()
 	config.Listen, config.ClusterSecret = "127.0.0.1:0", []byte("the secret of this test")
+	if config.Join == "" {
+		config.Peers = []string{config.Listen}
+	}
 	config.InMemory = config.DataDir == ""
 	n, err := Open(config, Hooks{CheckpointBytes: 16 << 10})
 	must(t, err)

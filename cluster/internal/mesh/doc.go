@@ -8,4 +8,5 @@
 //   - A stream to a node id reaches that node or fails. A wiped node at the old address has a new
 //     id, so it is never counted as the member that it replaces.
 //   - Nodes of two clusters never share a stream.
+//   - No stream is shared with a node of the first release, or with one whose build is below the other's state.
 package mesh

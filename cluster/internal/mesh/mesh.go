@@ -15,7 +15,10 @@ import (
 )
 
 const (
-	protocolVersion  = 1
+	// firstProtocol is that of the first release, which passes over what it does not know in a command.
+	// It refuses any other number, whichever node calls. Later builds tell each other their levels instead.
+	firstProtocol    = 1
+	protocolVersion  = 2
 	handshakeTimeout = 5 * time.Second
 )
 
@@ -25,6 +28,9 @@ var (
 	ErrWrongSecret  = errors.New("the two nodes have different cluster secrets")
 	ErrOtherCluster = errors.New("the two nodes belong to different clusters")
 	ErrOtherNode    = errors.New("another node now has that address")
+	ErrFirstRelease = errors.New("a peer runs the first release of Cloakroom, which cannot share a cluster with this one: " +
+		"stop every node of that release and start it with this build; this node then carries on by itself")
+	ErrLevels = errors.New("one node's build is older than the other's state allows")
 )
 
 // Config describes the local node.
@@ -36,6 +42,19 @@ type Config struct {
 	Leading       func() bool
 	// Claimed is told the address of another cluster's leader that has a member on record at this one.
 	Claimed func(leader string)
+
+	// Build is the highest format level that this node knows, and Level returns that of its state.
+	Build int
+	Level func() int
+	// Outdated is told the level of a peer's state, if that is above Build.
+	Outdated func(level int)
+	// FirstRelease is told the address of a peer that runs the first release.
+	FirstRelease func(address string)
+
+	// Term returns the node's term.
+	Term func() uint64
+	// Succeeded is told when this node, as a leader, finds another node of its cluster in a member's place.
+	Succeeded func(address string, term uint64)
 }
 
 // A greeting is sent by the caller, then by the callee. Both judge the pair by the same rule.
@@ -47,18 +66,36 @@ type greeting struct {
 	Wanted  string `json:"wanted,omitempty"`
 	Service string `json:"service,omitempty"`
 	Leading bool   `json:"leading,omitempty"`
+	Build   int    `json:"build"`
+	Level   int    `json:"level"`
+	Term    uint64 `json:"term"`
 }
 
 func agree(caller, callee greeting) error {
 	switch {
+	case caller.Version == firstProtocol || callee.Version == firstProtocol:
+		return ErrFirstRelease
 	case caller.Version != callee.Version:
 		return fmt.Errorf("the two nodes speak peer protocols %d and %d", caller.Version, callee.Version)
 	case caller.Cluster != "" && callee.Cluster != "" && caller.Cluster != callee.Cluster:
 		return ErrOtherCluster
 	case caller.Wanted != "" && caller.Wanted != callee.Node:
 		return ErrOtherNode
+	case caller.Build < callee.Level || callee.Build < caller.Level:
+		return fmt.Errorf("%w: the cluster has format level %d, and that build knows up to %d",
+			ErrLevels, max(caller.Level, callee.Level), min(caller.Build, callee.Build))
 	}
 	return nil
+}
+
+// heed tells the node of a refusal that it must act on, whichever of the two called.
+func (m *Mesh) heed(refusal error, peer greeting) {
+	switch {
+	case errors.Is(refusal, ErrFirstRelease):
+		m.config.FirstRelease(peer.Address)
+	case errors.Is(refusal, ErrLevels) && peer.Level > m.config.Build:
+		m.config.Outdated(peer.Level)
+	}
 }
 
 // A Mesh is one node's end of all streams.
@@ -147,7 +184,10 @@ func (m *Mesh) learn(peer greeting) {
 }
 
 func (m *Mesh) greeting() greeting {
-	return greeting{Version: protocolVersion, Cluster: m.config.Cluster(), Node: m.config.Node, Address: m.config.Address}
+	return greeting{
+		Version: protocolVersion, Cluster: m.config.Cluster(), Node: m.config.Node, Address: m.config.Address,
+		Build: m.config.Build, Level: m.config.Level(), Term: m.config.Term(),
+	}
 }
 
 // Dial opens a stream to a service at an address, whose name is resolved anew. If node is not empty,
@@ -193,6 +233,10 @@ func (m *Mesh) call(secure *tls.Conn, node, service string) error {
 		return err
 	}
 	if err := agree(caller, callee); err != nil {
+		m.heed(err, callee)
+		if errors.Is(err, ErrOtherNode) && caller.Leading && callee.Cluster == caller.Cluster {
+			m.config.Succeeded(callee.Address, callee.Term)
+		}
 		return err
 	}
 	m.learn(callee)
@@ -218,6 +262,7 @@ func (m *Mesh) admit(raw net.Conn) {
 		callee := m.greeting()
 		return errors.Join(Send(secure, callee), agree(caller, callee))
 	})
+	m.heed(err, caller)
 	if errors.Is(err, ErrOtherCluster) && caller.Leading && caller.Wanted != "" {
 		m.config.Claimed(caller.Address)
 	}

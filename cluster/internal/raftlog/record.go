@@ -52,6 +52,8 @@ type record struct {
 	Snapshot Snapshot          `json:"snapshot"`
 	Numbers  map[string]uint64 `json:"numbers"`
 	Values   map[string][]byte `json:"values"`
+	Pledged  int               `json:"pledged,omitempty"`
+	Diverged string            `json:"diverged,omitempty"`
 }
 
 func newRecord() record {
@@ -110,6 +112,22 @@ func (s *Store) Identity() Identity { return s.current().Identity }
 // SetIdentity stores the node's identity.
 func (s *Store) SetIdentity(id Identity) error {
 	return s.update(func(r *record) { r.Identity = id })
+}
+
+// Pledged returns the format level below which no build may run on this log, or 0.
+func (s *Store) Pledged() int { return s.current().Pledged }
+
+// Pledge stores that level, unless there is a higher one.
+func (s *Store) Pledge(level int) error {
+	return s.update(func(r *record) { r.Pledged = max(r.Pledged, level) })
+}
+
+// Diverged returns how the node was found to have parted from its cluster, or "".
+func (s *Store) Diverged() string { return s.current().Diverged }
+
+// SetDiverged stores that finding.
+func (s *Store) SetDiverged(cause string) error {
+	return s.update(func(r *record) { r.Diverged = cause })
 }
 
 // Term returns Raft's current term.

@@ -163,6 +163,21 @@ func (s *Store) GetLog(index uint64, entry *raft.Log) error {
 	return nil
 }
 
+// Entry returns an entry if the log holds it. Unlike GetLog it never makes one up, and leaves damage for GetLog to report.
+func (s *Store) Entry(index uint64) (entry raft.Log, held bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if !s.run.holds(index) {
+		return entry, false
+	}
+	if recent, ok := s.run.cached(index); ok {
+		return recent, true
+	}
+	var stored raft.Log
+	err := contain(func() error { return readEntry(s.backend, index, &stored) })
+	return stored, err == nil
+}
+
 func (s *Store) read(index uint64, entry *raft.Log) (err error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

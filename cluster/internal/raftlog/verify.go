@@ -10,14 +10,15 @@ import (
 	"syscall"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/cloakroom-mq/cloakroom/internal/remedy"
 )
 
 // ErrDamaged means that the log fails its checks.
 var ErrDamaged = errors.New("is damaged")
 
 func damaged(path string, cause error) error {
-	return fmt.Errorf("%s %w (%w); in a cluster, empty this node's data directory and let it join again; otherwise restore a backup",
-		path, ErrDamaged, cause)
+	return fmt.Errorf("%s %w (%w): %s", path, ErrDamaged, cause, remedy.Damage)
 }
 
 // contain turns the panics and memory faults with which bbolt meets a damaged page into errors.
@@ -59,7 +60,7 @@ func load(path string) (r record, entries run, err error) {
 	case errors.Is(err, ErrNewerFormat):
 		err = fmt.Errorf("%s was %w", path, err)
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE), errors.Is(err, syscall.ENOMEM):
-		// The file may be sound, so the advice to empty the directory must not be given.
+		// The file may be sound, so the advice to replace the directory must not be given.
 	case err != nil:
 		err = damaged(path, err)
 	}

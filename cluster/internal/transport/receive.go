@@ -40,6 +40,9 @@ func (t *Transport) prepare(call raft.RPC) bool {
 	index, term, commit := t.local.Settled()
 	switch req := call.Command.(type) {
 	case *raft.AppendEntriesRequest:
+		if err := t.checkEntries(req); err != nil {
+			return t.refuse(call, err)
+		}
 		// Raft commits up to its own last entry, even if that is a stale one beyond this call.
 		req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
 		skipSettled(req, index, term)
@@ -48,6 +51,9 @@ func (t *Transport) prepare(call raft.RPC) bool {
 			time.Sleep(backlogPoll)
 		}
 	case *raft.InstallSnapshotRequest:
+		if err := t.checkSnapshot(req); err != nil {
+			return t.refuse(call, err)
+		}
 		// Raft would go back to a late or repeated snapshot, though it has trimmed what follows.
 		if req.LastLogIndex <= max(index, commit) {
 			t.tasks.Go(func() {
@@ -58,6 +64,13 @@ func (t *Transport) prepare(call raft.RPC) bool {
 		}
 	}
 	return true
+}
+
+// refuse keeps a call from Raft, so that the log and the state stay as they are.
+func (t *Transport) refuse(call raft.RPC, cause error) bool {
+	t.local.Diverge(cause)
+	call.Respond(nil, cause)
+	return false
 }
 
 // skipSettled drops the entries that a snapshot covers. They are committed, so they match; Raft,

@@ -88,7 +88,8 @@ func isHeartbeat(req *raft.AppendEntriesRequest) bool {
 
 // AppendEntries implements raft.Transport.
 func (t *Transport) AppendEntries(id raft.ServerID, address raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	err := t.call(func() error { return t.network.AppendEntries(id, target(CallService, id, address), req, resp) })
+	marked := t.withFingerprint(req)
+	err := t.call(func() error { return t.network.AppendEntries(id, target(CallService, id, address), marked, resp) })
 	switch {
 	case isHeartbeat(req):
 		t.withFollower(id, func(f *follower) {

@@ -28,6 +28,12 @@ type Local interface {
 	Term() uint64
 	// Settled returns the index and term of the last snapshot, and the commit index.
 	Settled() (index, term, commit uint64)
+	// Committed returns entries that the node knows to be committed, its latest among them. Some may be zero.
+	Committed() []Point
+	// Entry returns an entry, if the log holds it.
+	Entry(index uint64) (entry raft.Log, held bool)
+	// Diverge is told that the leader's history is not the node's, and must cut the node off.
+	Diverge(cause error)
 	// Backlogged reports whether too much is committed but not yet applied.
 	Backlogged() bool
 	// Stalled reports whether the disk hangs.

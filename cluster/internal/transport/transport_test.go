@@ -34,6 +34,10 @@ func (*node) Term() uint64                          { return 5 }
 func (*node) Settled() (index, term, commit uint64) { return 10, 4, 12 }
 func (n *node) Stalled() bool                       { return n.stalled.Load() }
 
+func (*node) Committed() []Point            { return nil }
+func (*node) Entry(uint64) (raft.Log, bool) { return raft.Log{}, false }
+func (*node) Diverge(error)                 {}
+
 func (n *node) Backlogged() bool {
 	select {
 	case n.backlogChecks <- struct{}{}:

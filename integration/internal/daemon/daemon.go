@@ -18,6 +18,11 @@ import (
 // because the machine may be busy, and only a failing test waits it out.
 const Patience = 60 * time.Second
 
+// Founder is the flag with which a daemon on a port of the system's choice founds a cluster by itself.
+const Founder = "--peers=" + anyPort
+
+const anyPort = "127.0.0.1:0"
+
 // Daemon is `cloakroom serve` on one data directory, through any number of
 // restarts. One goroutine at a time may start and stop it.
 type Daemon struct {
@@ -77,11 +82,14 @@ func (d *Daemon) Restart(t testing.TB) {
 	}
 }
 
+// Use makes later starts run another binary, as an upgrade does.
+func (d *Daemon) Use(b Binary) { d.binary = b }
+
 // Launch starts a process without waiting for it, as the founders of a cluster need.
 func (d *Daemon) Launch() error {
 	args := append([]string{"serve", "--data", d.Data}, d.Flags...)
 	if !slices.ContainsFunc(d.Flags, func(f string) bool { return strings.HasPrefix(f, "--listen") }) {
-		args = append(args, "--listen", "127.0.0.1:0")
+		args = append(args, "--listen", anyPort)
 	}
 	cmd := d.binary.Command(context.Background(), args...)
 	cmd.Env = append(cmd.Env, d.Env...)

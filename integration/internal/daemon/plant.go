@@ -2,7 +2,9 @@ package daemon
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +15,15 @@ import (
 // the bug. The checkout is not changed. The caller's package must lie two folders below the module's root.
 func Plant(t testing.TB, file, sound, bug string) Binary {
 	t.Helper()
+	return Patch(t, Edit{file, sound, bug})
+}
+
+// An Edit replaces the one place where a file has Old.
+type Edit struct{ File, Old, New string }
+
+// Patch is Plant for any number of passages.
+func Patch(t testing.TB, edits ...Edit) Binary {
+	t.Helper()
 	check := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -21,15 +32,20 @@ func Plant(t testing.TB, file, sound, bug string) Binary {
 	}
 	root, err := filepath.Abs("../..")
 	check(err)
-	source, err := os.ReadFile(filepath.Join(root, file))
-	check(err)
-	if bytes.Count(source, []byte(sound)) != 1 {
-		t.Fatalf("%s no longer has %q once", file, sound)
-	}
 	dir := t.TempDir()
-	patched, overlay, built := filepath.Join(dir, "patched.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "cloakroom")
-	check(os.WriteFile(patched, bytes.Replace(source, []byte(sound), []byte(bug), 1), 0o600))
-	replacements, err := json.Marshal(map[string]map[string]string{"Replace": {filepath.Join(root, file): patched}})
+	overlay, built := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "cloakroom")
+	patched := map[string]string{}
+	for i, edit := range edits {
+		original := filepath.Join(root, edit.File)
+		source, err := os.ReadFile(cmp.Or(patched[original], original))
+		check(err)
+		if bytes.Count(source, []byte(edit.Old)) != 1 {
+			t.Fatalf("%s no longer has %q once", edit.File, edit.Old)
+		}
+		patched[original] = filepath.Join(dir, fmt.Sprintf("patched%d.go", i))
+		check(os.WriteFile(patched[original], bytes.Replace(source, []byte(edit.Old), []byte(edit.New), 1), 0o600))
+	}
+	replacements, err := json.Marshal(map[string]map[string]string{"Replace": patched})
 	check(err)
 	check(os.WriteFile(overlay, replacements, 0o600))
 	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-overlay", overlay, "-o", built, "./cmd/cloakroom")

@@ -13,6 +13,8 @@ import (
 
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/cloakroom-mq/cloakroom/internal/remedy"
 )
 
 // ErrDamaged means that stored state fails its checksum, or is not a database at all.
@@ -143,8 +145,7 @@ func (f *file) damage(key []byte, cause error) error {
 	if key != nil {
 		cause = fmt.Errorf("record %.40x: %w", key, cause)
 	}
-	return fmt.Errorf("%s is %w (%w): restore a backup or, in a cluster, empty this node's data directory and let it join again",
-		where, ErrDamaged, cause)
+	return fmt.Errorf("%s is %w (%w): %s", where, ErrDamaged, cause, remedy.Damage)
 }
 
 func (f *file) verify(key, sealed []byte) ([]byte, error) {

@@ -38,5 +38,7 @@ func weight(sealed []byte) uint64 {
 	if len(sealed) < checksumSize {
 		return 0
 	}
-	return 1<<32 + uint64(binary.BigEndian.Uint32(sealed[len(sealed)-checksumSize:]))
+	return weightOfSum(binary.BigEndian.Uint32(sealed[len(sealed)-checksumSize:]))
 }
+
+func weightOfSum(checksum uint32) uint64 { return 1<<32 + uint64(checksum) }

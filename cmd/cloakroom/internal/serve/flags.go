@@ -33,10 +33,10 @@ type Command struct {
 	AdminPassword     string    `group:"Access" env:"CLOAKROOM_ADMIN_PASSWORD" placeholder:"TEXT" help:"That user's password. Prefer the variable, since others can see a command line."`
 	AdminPasswordFile string    `group:"Access" env:"CLOAKROOM_ADMIN_PASSWORD_FILE" placeholder:"FILE" help:"A file that holds that password."`
 
-	Peers             []address `group:"Cluster" env:"CLOAKROOM_PEERS" placeholder:"HOST:PORT" help:"The founding nodes, this one included. The same list on each forms a cluster."`
+	Peers             []address `group:"Cluster" env:"CLOAKROOM_PEERS" placeholder:"HOST:PORT" help:"The founding nodes, this one included, or this one alone. The same list on each forms a cluster."`
 	Join              address   `group:"Cluster" env:"CLOAKROOM_JOIN" placeholder:"HOST:PORT" help:"Join the running cluster of this member."`
 	Advertise         address   `group:"Cluster" env:"CLOAKROOM_ADVERTISE" placeholder:"HOST:PORT" help:"Where peers reach this node, if not at --listen."`
-	ClusterSecretFile string    `group:"Cluster" env:"CLOAKROOM_CLUSTER_SECRET_FILE" placeholder:"FILE" help:"The secret that all members share."`
+	ClusterSecretFile string    `group:"Cluster" env:"CLOAKROOM_CLUSTER_SECRET_FILE" placeholder:"FILE" help:"The secret that all members share. With it, a node that has no data needs --peers or --join."`
 
 	LogFormat string `group:"Logs" env:"CLOAKROOM_LOG_FORMAT" enum:"text,json" default:"text" help:"One of ${enum}."`
 	LogLevel  string `group:"Logs" env:"CLOAKROOM_LOG_LEVEL" enum:"debug,info,warn,error" default:"info" help:"One of ${enum}."`

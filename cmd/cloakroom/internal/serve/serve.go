@@ -11,6 +11,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/broker"
+	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 )
 
@@ -39,6 +40,9 @@ func (c *Command) Run(ctx context.Context, env *cli.Env, openStore StoreOpener) 
 	defer runtime.KeepAlive(make([]byte, ballastBytes))
 	logger.Info("starting", "version", broker.Version(), "data", config.DataDir)
 	node, err := broker.Open(config)
+	if errors.Is(err, cluster.ErrNoContacts) {
+		return cli.Exit(cli.Usage, err)
+	}
 	if err != nil {
 		return err
 	}

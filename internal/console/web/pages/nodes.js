@@ -6,12 +6,19 @@ import { live } from "../lib/live.js";
 import { badge, card, muted, named } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
+/** @param {string} text */
+const warning = (text) => h("div", { class: "muted" }, badge("warning", "warn"), " ", text);
+
+/** A build ahead of the cluster waits for the other members to be upgraded. @param {View.Node} node */
+const level = (node) => (node.build_level > node.cluster_level ? `${node.cluster_level}, ready for ${node.build_level}` : `${node.cluster_level}`);
+
 /** @type {import("../ui/table.js").Column<View.Node>[]} */
 const columns = [
-  { title: "Address", cell: (node) => [named(node.address), !!node.uptime && muted(` up ${duration(node.uptime)}`), node.error && h("div", { class: "muted" }, node.error)] },
+  { title: "Address", cell: (node) => [named(node.address), !!node.uptime && muted(` up ${duration(node.uptime)}`), node.error && h("div", { class: "muted" }, node.error), ...(node.warnings ?? []).map(warning)] },
   { title: "Role", cell: (node) => (!node.running ? badge("down", "bad") : node.leader ? badge("leader", "good") : node.voter ? badge("follower") : badge("catching up", "warn")) },
   { title: "Lag", kind: "number", cell: (node) => (node.running ? plural(node.lag, "entry", "entries") : muted("–")) },
   { title: "Missing packs", kind: "number wide", cell: (node) => (node.running ? count(node.missing_packs) : muted("–")) },
+  { title: "Format level", kind: "number wide", cell: (node) => (node.running ? level(node) : muted("–")) },
 ];
 
 /** @param {string} label @param {string} figure @param {string} note @param {number} [share] @param {boolean} [alarm] */
