@@ -79,6 +79,23 @@ groups:
         annotations:
           summary: "Messages were discarded as {{ $labels.reason }}. `cloakroom discards -A` lists them."
 
+      - alert: CloakroomCursorOvertaken
+        expr: >
+          sum by (vhost, queue, cursor) (increase(cloakroom_queue_journal_cursor_missed_total[10m])
+          + increase(cloakroom_queue_journal_cursor_missed_bodies_total[10m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Retention took entries of the journal of {{ $labels.queue }} before the cursor {{ $labels.cursor }} had passed them."
+
+      - alert: CloakroomCursorStalled
+        expr: >
+          min by (vhost, queue, cursor) (cloakroom_queue_journal_cursor_lag) > 0
+          and min by (vhost, queue, cursor) (resets(cloakroom_queue_journal_cursor_lag[1h])) == 0
+        for: 6h
+        labels: { severity: warning }
+        annotations:
+          summary: "The lag of cursor {{ $labels.cursor }} in the journal of {{ $labels.queue }} has not fallen for hours. Start its spy, or delete the cursor."
+
       - alert: CloakroomBrokenAlternate
         expr: sum(increase(cloakroom_missing_alternates_total[10m]) + increase(cloakroom_alternate_loops_total[10m])) > 0
         labels: { severity: warning }

@@ -1,7 +1,8 @@
 // Package journal keeps the copies of one queue's consumed messages in an ordered key-value store.
 //
 // Entries stand in order of their lookup ids, which only grow, and are indexed by tag. Retention
-// takes the oldest first. The package reads no clock, and treats an envelope as bytes.
+// takes the oldest first. The default age stops at the slowest cursor, and what any other limit
+// takes from a cursor is counted. The package reads no clock, and treats an envelope as bytes.
 //
 // It owns the keys that start with 'j'. Applications use package client, not this one.
 package journal

@@ -20,16 +20,28 @@ type Journal struct {
 	Retention Retention `cbor:"9,keyasint"`
 	// Cursors holds the last lookup id that each named spy has acknowledged.
 	Cursors map[string]uint64 `cbor:"10,keyasint"`
-	// EmptyID was LastID when the journal was last empty, so no search need start before it.
+	// EmptyID is a lookup id up to which there is no entry, so no search need start before it.
 	EmptyID uint64 `cbor:"11,keyasint"`
+	// Losses has the cursors that retention has overtaken.
+	Losses map[string]Loss `cbor:"12,keyasint,omitempty"`
+	// EndsAt is set while only its cursors keep the journal: it has neither entries nor a queue.
+	EndsAt int64 `cbor:"13,keyasint,omitempty"`
 }
+
+// DefaultMaxAgeMillis is the age limit of a journal whose user has set none.
+const DefaultMaxAgeMillis = 24 * 60 * 60 * 1000
 
 // Retention bounds a journal.
 type Retention struct {
 	MaxAgeMillis int64 `cbor:"1,keyasint"`
 	MaxBytes     int64 `cbor:"2,keyasint"`
 	MaxBlobBytes int64 `cbor:"3,keyasint"`
+	// AgeIsSet says that the user chose MaxAgeMillis, which then holds for unread entries too.
+	AgeIsSet bool `cbor:"4,keyasint,omitempty"`
 }
+
+// ageIsDefault looks at the value too, because the first release stored no AgeIsSet.
+func (r Retention) ageIsDefault() bool { return !r.AgeIsSet && r.MaxAgeMillis == DefaultMaxAgeMillis }
 
 // An Entry is the copy of one consumed message.
 type Entry struct {
@@ -43,25 +55,17 @@ type Entry struct {
 	Envelope []byte
 }
 
-// NextTrim returns the time from which Trim has work to do, if it ever will.
+// NextTrim returns the time from which Trim has work to do, unless only a change to j can give it some.
 func (j *Journal) NextTrim() (at int64, ok bool) {
 	if j.Bytes > j.Retention.MaxBytes || j.BlobBytes > j.Retention.MaxBlobBytes {
 		return 0, true
 	}
-	return j.OldestAt + j.Retention.MaxAgeMillis, j.Count > 0
-}
-
-// MoveCursor advances the named cursor to id, and creates it if need be.
-func (j *Journal) MoveCursor(name string, id uint64) {
-	if j.Cursors == nil {
-		j.Cursors = map[string]uint64{}
-	}
-	j.Cursors[name] = max(j.Cursors[name], id)
+	return j.OldestAt + j.Retention.MaxAgeMillis, j.Count > 0 && j.skipGone(0) < j.ageMayTake()
 }
 
 // Purge empties j by giving it a new shelf. The caller must Reclaim the old one.
 func (j *Journal) Purge(newShelf uint64) {
-	*j = Journal{Shelf: newShelf, LastID: j.LastID, LostID: j.LastID, Retention: j.Retention, Cursors: j.Cursors}
+	*j = Journal{Shelf: newShelf, LastID: j.LastID, LostID: j.LastID, Retention: j.Retention, Cursors: j.Cursors, Losses: j.Losses, EndsAt: j.EndsAt}
 }
 
 // count adds e to the summary if by is 1, and takes it out if by is -1.

@@ -11,35 +11,54 @@ func (s *Store) Trim(j *Journal, now int64, limit int, freed func(envelope []byt
 	if at, ok := j.NextTrim(); !ok || at > now {
 		return
 	}
-	left := limit
+	removed := s.removeOldest(j, now, limit, freed)
+	var stripped []uint64
+	if j.BlobBytes > j.Retention.MaxBlobBytes {
+		stripped = s.strip(j, limit, freed)
+	}
+	j.countLosses(removed, stripped, now)
+}
+
+// removeOldest returns the lookup ids of the entries that it has removed.
+func (s *Store) removeOldest(j *Journal, now int64, limit int, freed func(envelope []byte)) (removed []uint64) {
+	ageMayTake := j.ageMayTake()
 	s.edit(j, 0, func(e *Entry) verdict {
 		j.OldestAt = e.ConsumedAt
-		if left == 0 || j.Bytes <= j.Retention.MaxBytes && e.ConsumedAt+j.Retention.MaxAgeMillis > now {
+		fits := j.Bytes <= j.Retention.MaxBytes
+		switch {
+		case len(removed) == limit, fits && e.ConsumedAt+j.Retention.MaxAgeMillis > now:
+			return stop
+		case fits && e.LookupID > ageMayTake:
+			// Remove may have taken the entries before this one. NextTrim must know, or it would stay due.
+			j.EmptyID = e.LookupID - 1
 			return stop
 		}
-		if left, j.LostID = left-1, e.LookupID; !e.Stripped {
+		removed, j.LostID = append(removed, e.LookupID), e.LookupID
+		if !e.Stripped {
 			freed(e.Envelope)
 		}
 		return drop
 	})
-	if j.BlobBytes > j.Retention.MaxBlobBytes {
-		s.strip(j, limit, freed)
-	}
+	return removed
 }
 
-func (s *Store) strip(j *Journal, limit int, freed func(envelope []byte)) {
+// strip returns the lookup ids of the entries whose blobs it has let go.
+func (s *Store) strip(j *Journal, limit int, freed func(envelope []byte)) (stripped []uint64) {
 	s.edit(j, j.StrippedID, func(e *Entry) verdict {
 		if limit == 0 || j.BlobBytes <= j.Retention.MaxBlobBytes {
 			return stop
 		}
-		if limit, j.StrippedID = limit-1, e.LookupID; e.BlobBytes == 0 {
+		limit, j.StrippedID = limit-1, e.LookupID
+		if e.BlobBytes == 0 {
 			return keep
 		}
 		j.BlobBytes -= e.BlobBytes
 		e.BlobBytes, e.Stripped = 0, true
+		stripped = append(stripped, e.LookupID)
 		freed(e.Envelope)
 		return changed
 	})
+	return stripped
 }
 
 // A verdict is what an editor does with an entry.

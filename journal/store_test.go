@@ -174,3 +174,68 @@ func TestIDsAndCursorsOnlyGrowAndOutliveAPurge(t *testing.T) {
 	equal(t, "after the cursor", b.names(b.j.Cursors["audit"]), []string{"c"})
 	equal(t, "ids", []uint64{b.j.Cursors["audit"], b.j.LostID, b.j.LastID}, []uint64{2, 2, 3})
 }
+
+// aged adds entries at time 0 under the default age, and returns the time at which that is up.
+func (b *bench) aged(names ...string) int64 {
+	b.j.Retention.MaxAgeMillis = journal.DefaultMaxAgeMillis
+	for _, name := range names {
+		b.add(name, 0, 0, 10)
+	}
+	b.flushed()
+	return journal.DefaultMaxAgeMillis
+}
+
+func (b *bench) requireNothingDue() {
+	b.t.Helper()
+	_, due := b.j.NextTrim()
+	equal(b.t, "a trim is due", due, false)
+}
+
+func TestTheDefaultAgeStopsAtTheSlowestCursor(t *testing.T) {
+	b := open(t)
+	late := b.aged("a", "b", "c", "d")
+	b.j.MoveCursor("slow", 1)
+	b.j.MoveCursor("quick", 3)
+	b.Trim(b.j, late, 10, b.free)
+	equal(t, "left", b.names(0), []string{"b", "c", "d"})
+	equal(t, "lags", []int64{b.j.Lag("slow"), b.j.Lag("quick")}, []int64{3, 1})
+	b.requireNothingDue()
+	b.j.DeleteCursor("slow")
+	b.Trim(b.j, late, 10, b.free)
+	equal(t, "left without the slow one", b.names(0), []string{"d"})
+	equal(t, "losses", b.j.Losses, nil)
+}
+
+func TestACursorBehindTakenEntriesLeavesNoTrimDue(t *testing.T) {
+	b := open(t)
+	late := b.aged("a", "b", "c")
+	b.j.MoveCursor("audit", 1)
+	b.Remove(b.j, 1)
+	b.Remove(b.j, 2)
+	b.Trim(b.j, late, 10, b.free)
+	equal(t, "left", b.names(0), []string{"c"})
+	equal(t, "lag", b.j.Lag("audit"), 1)
+	b.requireNothingDue()
+}
+
+func TestEveryOtherLimitPassesACursorAndIsCounted(t *testing.T) {
+	for name, c := range map[string]struct {
+		limit func(*journal.Retention)
+		want  journal.Loss
+	}{
+		"an age set to the default's value": {func(r *journal.Retention) { r.AgeIsSet = true }, journal.Loss{Entries: 3, LastID: 4}},
+		"an age that the first release set": {func(r *journal.Retention) { r.MaxAgeMillis-- }, journal.Loss{Entries: 3, LastID: 4}},
+		"bytes":                             {func(r *journal.Retention) { r.MaxBytes = 1 }, journal.Loss{Entries: 2, LastID: 3}},
+		"blob bytes":                        {func(r *journal.Retention) { r.MaxBlobBytes = 20 }, journal.Loss{Bodies: 1, LastID: 2}},
+	} {
+		b := open(t)
+		c.want.At = b.aged("a", "b", "c", "d")
+		c.limit(&b.j.Retention)
+		b.j.MoveCursor("slow", 1)
+		b.j.MoveCursor("done", 4)
+		b.Trim(b.j, c.want.At, 10, b.free)
+		b.requireNothingDue()
+		b.j.Purge(2)
+		equal(t, name, b.j.Losses, map[string]journal.Loss{"slow": c.want})
+	}
+}

@@ -67,3 +67,12 @@ func replayEntries(c *Call, s *engine.Session) error {
 	}
 	return c.counted(s.Replay(c.path("queue"), chosen.LookupIDs, chosen.To))
 }
+
+func listCursors(c *Call, s *engine.Session) error {
+	cursors, err := s.Cursors(c.path("queue"))
+	return sendList(c, cursors, err)
+}
+
+func deleteCursor(c *Call, s *engine.Session) error {
+	return c.done(s.DeleteCursor(c.path("queue"), c.path("cursor")))
+}

@@ -115,7 +115,22 @@ func (p *scrape) measureQueues(o engine.Operator) error {
 		size(float64(j.Bytes), j.VHost, j.Queue)
 		blobs(float64(j.BlobBytes), j.VHost, j.Queue)
 	}
+	p.measureCursors(journals)
 	return cmp.Or(err, also)
+}
+
+func (p *scrape) measureCursors(journals []view.Journal) {
+	perCursor := func(name, help string, value func(view.Cursor) int64) {
+		add := p.series("queue_journal_cursor_"+name, help, "vhost", "queue", "cursor")
+		for _, j := range journals {
+			for _, c := range j.CursorDetails {
+				add(float64(value(c)), j.VHost, j.Queue, c.Name)
+			}
+		}
+	}
+	perCursor("lag", "Entries that a cursor has yet to pass.", func(c view.Cursor) int64 { return c.Lag })
+	perCursor("missed_total", "Entries that retention removed before the cursor had passed them.", func(c view.Cursor) int64 { return c.Missed })
+	perCursor("missed_bodies_total", "Entries that lost their blobs before the cursor had passed them.", func(c view.Cursor) int64 { return c.MissedBodies })
 }
 
 func (p *scrape) measureProblems(o engine.Operator) error {
@@ -126,7 +141,7 @@ func (p *scrape) measureProblems(o engine.Operator) error {
 		switch problem.Problem {
 		case view.ProblemParked, view.ProblemHeld, view.ProblemRedelivered:
 			add(float64(problem.Count), problem.VHost, problem.Name, problem.Problem)
-		case view.ProblemUnroutable:
+		case view.ProblemUnroutable, view.ProblemCursorOvertaken:
 		default:
 			holes++
 		}

@@ -165,5 +165,7 @@ func messageRoutes() []Route {
 		{"DELETE /api/journals/{vhost}/{queue}", anyone, inVHost(purgeJournal)},
 		{"GET /api/journals/{vhost}/{queue}/{id}", anyone, inVHost(showEntry)},
 		{"POST /api/journals/{vhost}/{queue}/replay", anyone, inVHost(replayEntries)},
+		{"GET /api/journals/{vhost}/{queue}/cursors", anyone, inVHost(listCursors)},
+		{"DELETE /api/journals/{vhost}/{queue}/cursors/{cursor}", anyone, inVHost(deleteCursor)},
 	}...)
 }

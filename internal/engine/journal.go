@@ -47,10 +47,16 @@ func (s *Session) findJournal(queue string, a access) (*liveJournal, error) {
 	if err := s.permit(a, "queue", queue+JournalSuffix); err != nil {
 		return nil, err
 	}
-	if s.vhost.Queues[queue] == nil && s.vhost.Journals[queue] == nil {
+	if !s.vhost.hasJournal(queue) {
 		return nil, state.NotFound("queue", queue+JournalSuffix, s.vhost.Name)
 	}
 	return s.e.journal(s.vhost.VHost, queue), nil
+}
+
+// hasJournal is false for a journal of which only the cursors are left.
+func (v *vhost) hasJournal(queue string) bool {
+	stored := v.Journals[queue]
+	return v.Queues[queue] != nil || stored != nil && stored.Entries.Count > 0
 }
 
 // entries returns the journal's summary, which is empty if it is unused.
@@ -74,18 +80,15 @@ func (j *liveJournal) command() *state.TendJournal {
 }
 
 func (j *liveJournal) tend() {
-	e, q, stored := j.e, j.vhost.queue(j.queue), j.vhost.Journals[j.queue]
-	if q == nil && stored == nil {
-		for _, s := range slices.Clone(j.spies) {
-			s.consumer.revoke()
-		}
-		e.cancelAlarm(j)
-		if name := (state.Name{VHost: j.vhost.Name, Name: j.queue}); e.journals[name] == j {
-			delete(e.journals, name)
-		}
-		return
-	}
+	j.revokeStrandedSpies()
+	e, stored := j.e, j.vhost.Journals[j.queue]
 	if stored == nil {
+		if j.vhost.Queues[j.queue] == nil {
+			e.cancelAlarm(j)
+			if name := (state.Name{VHost: j.vhost.Name, Name: j.queue}); e.journals[name] == j {
+				delete(e.journals, name)
+			}
+		}
 		return
 	}
 	if lost := stored.Entries.LostID; lost != j.lostID {
@@ -95,15 +98,34 @@ func (j *liveJournal) tend() {
 	for _, s := range j.spies {
 		s.catchUp(&stored.Entries)
 	}
-	at, ok := stored.Entries.NextTrim()
+	j.enforceRetention(&stored.Entries)
+}
+
+// revokeStrandedSpies cancels the spies whose journal or cursor is gone.
+func (j *liveJournal) revokeStrandedSpies() {
+	exists, entries := j.vhost.hasJournal(j.queue), j.entries()
+	for _, s := range slices.Backward(j.spies) { // revoking one moves only those behind it
+		if name := s.consumer.settings.Cursor; !exists || name != "" && !entries.HasCursor(name) {
+			s.consumer.revoke()
+		}
+	}
+}
+
+// enforceRetention sets no alarm while a cursor holds the age limit back: its next move touches the journal.
+func (j *liveJournal) enforceRetention(entries *journal.Journal) {
+	e, q := j.e, j.vhost.queue(j.queue)
+	at, ok := entries.NextTrim()
+	if entries.EndsAt != 0 {
+		at, ok = entries.EndsAt, true
+	}
 	switch {
 	case j.trimming:
-	case ok && at <= e.now() || q != nil && q.settings.Retention != stored.Entries.Retention:
+	case ok && at <= e.now() || q != nil && (q.settings.Retention != entries.Retention || entries.EndsAt != 0):
 		j.trimming = true
 		e.propose(j.command(), op{done: func(*state.Result) { j.trimming = false }})
 	case ok:
 		// Entries age out one by one. Waiting a moment lets one command take many.
-		e.wakeAt(j, max(at, e.now()+min(tickMillis, stored.Entries.Retention.MaxAgeMillis)))
+		e.wakeAt(j, max(at, e.now()+min(tickMillis, entries.Retention.MaxAgeMillis)))
 	}
 }
 

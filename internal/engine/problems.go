@@ -105,6 +105,10 @@ func (o Operator) Problems(vhostName string) ([]view.Problem, error) {
 	if err != nil {
 		return nil, err
 	}
+	overtaken, err := journalListing(o, (*vhost).appendOvertaken).unordered().run(o, vhostName)
+	if err != nil {
+		return nil, err
+	}
 	problems, err := withLock(o, Management, func() ([]view.Problem, error) {
 		problems := slices.DeleteFunc(o.e.stuck(), func(p view.Problem) bool { return !o.covers(vhostName, p.VHost) })
 		for at, tally := range o.tallies(vhostName) {
@@ -120,7 +124,7 @@ func (o Operator) Problems(vhostName string) ([]view.Problem, error) {
 	if err != nil {
 		return nil, err
 	}
-	problems = append(problems, parked...)
+	problems = slices.Concat(problems, parked, overtaken)
 	slices.SortFunc(problems, func(a, b view.Problem) int { return cmp.Or(cmp.Compare(b.Problem, a.Problem), byObject(a, b)) })
 	holes, err := o.Holes(vhostName)
 	return append(problems, holes...), err

@@ -10,7 +10,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/journal"
 )
 
-// A spy follows a journal. It holds nothing, so it cannot hold up the queue, retention or other spies.
+// A spy follows a journal. It holds no entry, so it cannot hold up the queue or other spies.
 type spy struct {
 	consumer *consumer
 	journal  *liveJournal
@@ -18,6 +18,7 @@ type spy struct {
 	gap      bool   // retention has overtaken it since its last delivery
 	again    btree.Set[uint64]
 	open     btree.Set[uint64] // sent and not acknowledged, which the cursor must not pass
+	stored   uint64            // the place that was last proposed for its cursor
 	moved    bool              // its cursor is yet to be stored
 }
 
@@ -54,7 +55,7 @@ func (c *consumer) follow(queue string) error {
 	if c.ch.err != nil {
 		return c.ch.err
 	}
-	c.spy = &spy{consumer: c, journal: j, after: after}
+	c.spy = &spy{consumer: c, journal: j, after: after, stored: after}
 	j.spies = append(j.spies, c.spy)
 	return nil
 }
@@ -89,6 +90,7 @@ func (s *spy) catchUp(entries *journal.Journal) {
 	if caughtUp {
 		s.after = entries.LastID
 	}
+	s.noteMove() // no ack comes for the entries that its filter has passed over
 }
 
 func (s *spy) send(entry journal.Entry, again bool) {
@@ -104,19 +106,30 @@ func (s *spy) settle(id uint64, done bool) {
 		s.again.Insert(id)
 		return
 	}
-	if s.open.Delete(id); s.consumer.settings.Cursor != "" && !s.moved {
+	s.open.Delete(id)
+	s.noteMove()
+}
+
+// place returns the lookup id before the first entry that the spy wants and has not acknowledged.
+func (s *spy) place() uint64 {
+	if first, ok := s.open.Min(); ok {
+		return first - 1
+	}
+	return s.after
+}
+
+func (s *spy) noteMove() {
+	if s.consumer.settings.Cursor != "" && !s.moved && s.place() > s.stored {
 		s.moved, s.journal.e.movedSpies = true, append(s.journal.e.movedSpies, s)
 	}
 }
 
-// storeCursors moves each cursor up to the first entry that its spy has not acknowledged.
+// storeCursors moves each cursor up to its spy's place.
 func (e *Engine) storeCursors() {
 	for _, s := range e.movedSpies {
+		s.moved, s.stored = false, s.place()
 		command := s.journal.command()
-		s.moved, command.Cursor, command.CursorID = false, s.consumer.settings.Cursor, s.after
-		if first, ok := s.open.Min(); ok {
-			command.CursorID = first - 1
-		}
+		command.Cursor, command.CursorID, command.MoveOnly = s.consumer.settings.Cursor, s.stored, true
 		e.proposeLazily(command, op{session: s.consumer.ch.session, acks: true})
 	}
 	e.movedSpies = nil

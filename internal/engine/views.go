@@ -115,20 +115,26 @@ func (q *liveQueue) oldest() (at int64) {
 	return at
 }
 
-// Journals lists the journals that have been used, and so also those that have outlived their queues.
-func (o Operator) Journals(vhostName string) ([]view.Journal, error) {
-	return listing[*state.Journal, view.Journal]{
+func journalListing[V any](o Operator, show func(*vhost, []V, *state.Journal) []V) listing[*state.Journal, V] {
+	return listing[*state.Journal, V]{
 		pick: inEach(func(v *vhost) map[string]*state.Journal { return v.Journals }),
 		order: func(a, b *state.Journal) int {
 			return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Queue, b.Queue))
 		},
-		show: func(views []view.Journal, j *state.Journal) []view.Journal {
+		show: func(views []V, j *state.Journal) []V {
 			if o.e.m.Journal(j.VHost, j.Queue) != j {
 				return views
 			}
-			return append(views, o.e.vhost(o.e.m.VHosts[j.VHost]).showJournal(j.Queue))
+			return show(o.e.vhost(o.e.m.VHosts[j.VHost]), views, j)
 		},
-	}.run(o, vhostName)
+	}
+}
+
+// Journals lists the journals that have been used, and so also those that have outlived their queues.
+func (o Operator) Journals(vhostName string) ([]view.Journal, error) {
+	return journalListing(o, func(v *vhost, views []view.Journal, j *state.Journal) []view.Journal {
+		return append(views, v.showJournal(j.Queue))
+	}).run(o, vhostName)
 }
 
 func (v *vhost) showJournal(name string) view.Journal {
@@ -139,6 +145,7 @@ func (v *vhost) showJournal(name string) view.Journal {
 	if j := v.Journals[name]; j != nil {
 		e := &j.Entries
 		shown.Entries, shown.Bytes, shown.BlobBytes, shown.Newest, shown.Cursors = e.Count, e.Bytes, e.BlobBytes, e.LastID, maps.Clone(e.Cursors)
+		shown.CursorDetails = v.showCursors(name)
 	}
 	if j := v.e.journals[state.Name{VHost: v.Name, Name: name}]; j != nil {
 		shown.Spies = len(j.spies)

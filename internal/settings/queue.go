@@ -196,7 +196,8 @@ func ForQueue(queueType string, arguments, policy field.Table, parking bool) Que
 			*q.limits()[i] = min(*q.limits()[i], *limit)
 		}
 	}
-	orDefault(&q.Retention.MaxAgeMillis, 24*60*60*1000)
+	q.Retention.AgeIsSet = q.Retention.MaxAgeMillis != None
+	orDefault(&q.Retention.MaxAgeMillis, journal.DefaultMaxAgeMillis)
 	orDefault(&q.Retention.MaxBytes, 1<<30)
 	orDefault(&q.Retention.MaxBlobBytes, 10<<30)
 	return q

@@ -185,7 +185,7 @@ func (p *Put) decode(r *varint.Reader) {
 }
 
 func (t *Take) append(b []byte) []byte {
-	b = varint.AppendFlags(varint.AppendUint(b, t.Queue), t.Consumed, t.JournalAll, t.Discard != "")
+	b = varint.AppendFlags(varint.AppendUint(b, t.Queue), t.Consumed, t.JournalAll, t.Discard != "", t.Retention.AgeIsSet)
 	if t.Discard != "" {
 		b = varint.AppendBytes(b, string(t.Discard))
 	}
@@ -202,12 +202,13 @@ func (t *Take) append(b []byte) []byte {
 func (t *Take) decode(r *varint.Reader) {
 	t.Queue = r.Uint()
 	var discard bool
-	r.Flags(&t.Consumed, &t.JournalAll, &discard)
+	r.Flags(&t.Consumed, &t.JournalAll, &discard, &t.Retention.AgeIsSet)
 	if discard {
 		t.Discard = DiscardReason(r.Bytes())
 	}
 	if t.Consumed {
-		t.ConsumedBy, t.Retention = r.Bytes(), journal.Retention{MaxAgeMillis: r.Int(), MaxBytes: r.Int(), MaxBlobBytes: r.Int()}
+		t.ConsumedBy = r.Bytes()
+		t.Retention.MaxAgeMillis, t.Retention.MaxBytes, t.Retention.MaxBlobBytes = r.Int(), r.Int(), r.Int()
 	}
 	for range r.Count() {
 		t.Positions = append(t.Positions, readPosition(r))

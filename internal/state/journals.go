@@ -6,8 +6,12 @@ import (
 	"github.com/cloakroom-mq/cloakroom/journal"
 )
 
-// MaxCursors bounds the named cursors of one journal.
-const MaxCursors = 1000
+const (
+	// MaxCursors bounds the named cursors of one journal.
+	MaxCursors = 1000
+	// cursorsWaitMillis is how long the cursors of an empty journal wait for its queue to be declared again.
+	cursorsWaitMillis = 30 * 24 * 60 * 60 * 1000
+)
 
 // Journal returns the journal that goes by a queue's name, or nil if it is unused.
 func (m *Machine) Journal(vhost, queue string) *Journal {
@@ -36,14 +40,23 @@ func (m *Machine) record(j *Journal, envelope []byte, tag uint32, consumer []byt
 	m.Entries.Append(&j.Entries, entry)
 }
 
-// trim stores what has been recorded, enforces retention, and ends a journal that has outlived both
-// its entries and its queue.
+// trim stores what has been recorded, enforces retention, and ends a journal that has no use left.
 func (m *Machine) trim(j *Journal, limit int) {
 	m.Entries.Flush(&j.Entries)
+	cursors := j.Entries.Cursors
+	if m.Level() < Level2 { // whose retention knew nothing of them
+		j.Entries.Cursors = nil
+	}
 	m.Entries.Trim(&j.Entries, m.now, limit, m.release)
-	if j.Entries.Count == 0 && m.VHosts[j.VHost].Queues[j.Queue] == nil {
+	j.Entries.Cursors = cursors
+	switch {
+	case j.Entries.Count > 0 || m.VHosts[j.VHost].Queues[j.Queue] != nil:
+		j.Entries.EndsAt = 0
+	case len(cursors) == 0 || m.Level() < Level2 || j.Entries.EndsAt != 0 && j.Entries.EndsAt <= m.now:
 		m.removeJournal(j)
 		return
+	case j.Entries.EndsAt == 0:
+		j.Entries.EndsAt = m.now + cursorsWaitMillis
 	}
 	if !j.changed {
 		j.changed, m.changedJournals = true, append(m.changedJournals, j)
@@ -73,21 +86,31 @@ type TendJournal struct {
 	// Take removes the entries with these lookup ids. Purge removes all.
 	Take  []uint64 `cbor:"6,keyasint,omitempty"`
 	Purge bool     `cbor:"7,keyasint,omitempty"`
+
+	// From level 2 on.
+
+	// MoveOnly keeps Cursor from being made, so that a late ack does not bring a deleted one back.
+	MoveOnly bool `cbor:"8,keyasint,omitempty"`
+	// DeleteCursor names a cursor to forget.
+	DeleteCursor string `cbor:"9,keyasint,omitempty"`
 }
 
 func (*TendJournal) kind() kind { return kindTendJournal }
 
 func (c *TendJournal) apply(m *Machine) error {
 	v := m.VHosts[c.VHost]
-	if v == nil || v.Journals[c.Queue] == nil && (c.Cursor == "" || v.Queues[c.Queue] == nil) {
+	if v == nil || v.Journals[c.Queue] == nil && (c.Cursor == "" || c.MoveOnly || v.Queues[c.Queue] == nil) {
 		return nil
 	}
 	j := m.openJournal(v, c.Queue)
-	if c.Cursor != "" {
-		if _, known := j.Entries.Cursors[c.Cursor]; !known && len(j.Entries.Cursors) >= MaxCursors {
+	if known := j.Entries.HasCursor(c.Cursor); c.Cursor != "" && (known || !c.MoveOnly) {
+		if !known && len(j.Entries.Cursors) >= MaxCursors {
 			return reply.Errorf(reply.PreconditionFailed, "the journal of queue '%s' already has its limit of %d cursors", c.Queue, MaxCursors)
 		}
 		j.Entries.MoveCursor(c.Cursor, c.CursorID)
+	}
+	if c.DeleteCursor != "" {
+		j.Entries.DeleteCursor(c.DeleteCursor)
 	}
 	if c.Retention != nil {
 		j.Entries.Retention = *c.Retention

@@ -43,6 +43,7 @@ const (
 	ProblemParked            = "parked"
 	ProblemHeld              = "held"
 	ProblemRedelivered       = "redelivered"
+	ProblemCursorOvertaken   = "cursor-overtaken"
 	ProblemAlarm             = "alarm"
 	ProblemNodeDown          = "node-down"
 )

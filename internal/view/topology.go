@@ -58,6 +58,22 @@ type Journal struct {
 	Spies     int    `json:"spies"`
 	// Cursors holds the last lookup id that each named spy has acknowledged.
 	Cursors map[string]uint64 `json:"cursors,omitempty"`
+	// CursorDetails has the same cursors, in order of their names.
+	CursorDetails []Cursor `json:"cursor_details,omitempty"`
+}
+
+// A Cursor is a spy's place in a journal, which the broker keeps under a name.
+type Cursor struct {
+	Name string `json:"name"`
+	// LookupID is the last that it has passed, and Lag counts the entries that follow.
+	LookupID uint64 `json:"lookup_id"`
+	Lag      int64  `json:"lag"`
+	Spies    int    `json:"spies"`
+	// Missed counts the entries that retention removed before it had passed them, and MissedBodies
+	// those that lost their blobs. MissedAt is when either last happened.
+	Missed       int64 `json:"missed"`
+	MissedBodies int64 `json:"missed_bodies"`
+	MissedAt     int64 `json:"missed_at,omitempty"`
 }
 
 // ExchangeSettings is the body that declares an exchange.

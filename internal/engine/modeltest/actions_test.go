@@ -14,7 +14,7 @@ var actions = slices.Concat(
 	often(14, (*run).publish), often(6, (*run).receive), often(12, (*run).answer), often(4, (*run).wait), often(2, (*run).spy),
 	[]func(*run){
 		(*run).ackAll, (*run).ackAll, (*run).takeAtOnce, (*run).reconnect, (*run).restart, (*run).checkpoint, (*run).purge,
-		(*run).discard, (*run).redrive, (*run).replay, (*run).takeEntry,
+		(*run).discard, (*run).redrive, (*run).replay, (*run).takeEntry, (*run).deleteCursor,
 	},
 )
 
@@ -123,7 +123,7 @@ func (r *run) takeAtOnce() {
 }
 
 func (r *run) wait() {
-	epochs := pick[int64](r, 1, 1, 1, 2, 5)
+	epochs := pick[int64](r, 1, 1, 1, 1, 1, 1, 2, 2, 5, 5, 90) // the last is over a day
 	r.t.Log("wait", epochs)
 	r.advance(epochs * epoch)
 }
@@ -250,8 +250,11 @@ func (r *run) spy() {
 		tags := each(r.tags, func(tag uint32) field.Value { return field.Int64(int64(tag)) })
 		arguments = arguments.Append(message.HeaderAppSpecific, field.Array(tags...))
 	}
+	if r.work.cursor == nil {
+		r.work.cursor = new(uint64)
+	}
 	want := slices.DeleteFunc(slices.Clone(r.work.entries), func(e copyOfNote) bool {
-		return e.lookupID <= r.cursor || r.tags != nil && !slices.Contains(r.tags, e.tag)
+		return e.lookupID <= *r.work.cursor || r.tags != nil && !slices.Contains(r.tags, e.tag)
 	})
 	want = want[:min(prefetch, len(want))]
 	acks := r.random.IntN(len(want) + 1)
@@ -262,6 +265,21 @@ func (r *run) spy() {
 	r.expectEntries(got, want)
 	if acks > 0 {
 		check(r.t, spy.channel.Ack(got[acks-1].Tag, true))
-		r.cursor = want[acks-1].lookupID
 	}
+	// The cursor also passes the entries that the spy does not want, as far as the spy has looked.
+	switch {
+	case acks < len(want):
+		*r.work.cursor = want[acks].lookupID - 1
+	case len(want) == prefetch:
+		*r.work.cursor = want[acks-1].lookupID
+	default:
+		*r.work.cursor = r.work.lookupID
+	}
+}
+
+func (r *run) deleteCursor() {
+	r.t.Log("delete the cursor")
+	err := r.client.session.DeleteCursor("work", "audit")
+	same(r.t, fmt.Sprint("refused: ", err), []bool{err != nil}, []bool{r.work.cursor == nil})
+	r.work.cursor, r.work.missed = nil, 0
 }

@@ -62,6 +62,9 @@ type line struct {
 	seen     map[string]int64 // the ids of consumed messages
 	entries  []copyOfNote
 	lookupID uint64
+	// cursor is the spy's place, and nil until it first comes. missed counts the entries removed ahead of it.
+	cursor *uint64
+	missed int64
 }
 
 type model struct {
@@ -71,7 +74,6 @@ type model struct {
 }
 
 func (m *model) declare(name string, r rules) {
-	r.journalAge = cmp.Or(r.journalAge, 24*60*60*1000)
 	m.lines[name] = &line{rules: r, name: name, seen: map[string]int64{}}
 }
 
@@ -96,9 +98,8 @@ func (l *line) remove(n *note) {
 	l.notes = slices.DeleteFunc(l.notes, func(other *note) bool { return other == n })
 }
 
-func (l *line) full() bool {
-	return l.overflow != "drop-head" && l.maxLength > 0 && len(l.notes)-len(l.unacked()) >= l.maxLength
-}
+func (l *line) hasRoom() bool { return l.maxLength == 0 || len(l.notes)-len(l.unacked()) < l.maxLength }
+func (l *line) full() bool    { return l.overflow != "drop-head" && !l.hasRoom() }
 
 // add puts a copy of n at the back of l. One that would expire while deferred is due then.
 func (m *model) add(l *line, n note) {
@@ -232,7 +233,17 @@ func (m *model) settle() {
 }
 
 func (l *line) trim(now int64) {
-	l.entries = slices.DeleteFunc(l.entries, func(e copyOfNote) bool { return e.at+l.journalAge <= now })
+	l.entries = slices.DeleteFunc(l.entries, func(e copyOfNote) bool {
+		unread := l.cursor != nil && e.lookupID > *l.cursor
+		if l.journalAge == 0 {
+			return !unread && e.at+24*60*60*1000 <= now
+		}
+		old := e.at+l.journalAge <= now
+		if old && unread {
+			l.missed++
+		}
+		return old
+	})
 	var kept int64
 	for i := range slices.Backward(l.entries) {
 		if e := &l.entries[i]; !e.stripped && e.blobBytes() > 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/view"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
@@ -50,7 +51,6 @@ type run struct {
 	work   *line
 	step   int
 	held   []heldNote // in order of delivery
-	cursor uint64     // of the spy
 	tags   []uint32   // that the spy wants
 }
 
@@ -182,5 +182,12 @@ func (r *run) compare() {
 		check(r.t, err)
 		same(r.t, "counts of "+name, []int64{queue.Ready, journal.Ready}, []int64{int64(len(l.ready())), int64(len(l.entries))})
 	}
+	cursors, err := r.client.session.Cursors("work")
+	check(r.t, err)
+	var missed []int64
+	if r.work.cursor != nil {
+		missed = []int64{r.work.missed}
+	}
+	same(r.t, "entries that the cursor missed", each(cursors, func(c view.Cursor) int64 { return c.Missed }), missed)
 	same(r.t, "live blobs", []int64{r.node.liveBlobs()}, []int64{r.model.liveBlobs()})
 }
