@@ -51,34 +51,33 @@ func deleteMessage(c *Call, s *engine.Session) error {
 }
 
 func deleteMessages(c *Call, s *engine.Session) error {
-	return actOnChoice(c, s, func(refs []engine.Ref, _ string) (int64, error) { return s.Discard(c.path("queue"), refs) })
+	chosen, _, err := c.chosenMessages()
+	if err != nil {
+		return err
+	}
+	return c.counted(s.DiscardChosen(c.path("queue"), chosen))
 }
 
 func redriveMessages(c *Call, s *engine.Session) error {
-	return actOnChoice(c, s, func(refs []engine.Ref, to string) (int64, error) { return s.Redrive(c.path("queue"), refs, to) })
-}
-
-func actOnChoice(c *Call, s *engine.Session, act func(refs []engine.Ref, to string) (int64, error)) error {
-	var chosen view.Choice
-	in, filter := c.messageState(), c.filter()
-	if err := c.readChoice(&chosen, "refs", func() bool { return chosen.Refs != nil }); err != nil {
+	chosen, to, err := c.chosenMessages()
+	if err != nil {
 		return err
 	}
-	var count int64
-	var err error
-	if chosen.All {
-		count, err = s.EachPage(c.path("queue"), in, filter, func(refs []engine.Ref) (int64, error) { return act(refs, chosen.To) })
-	} else {
-		refs := make([]engine.Ref, len(chosen.Refs))
-		for i, ref := range chosen.Refs {
-			refs[i] = engine.Ref(ref)
-		}
-		count, err = act(refs, chosen.To)
-	}
-	return c.counted(count, err)
+	return c.resent(s.Redrive(c.path("queue"), chosen, to))
 }
 
-// readChoice insists on a list or on "all", so that a misspelt key cannot pick every message.
+func (c *Call) chosenMessages() (chosen engine.Choice, to string, err error) {
+	var given view.Choice
+	chosen.In, chosen.Filter = c.messageState(), c.filter()
+	err = c.readChoice(&given, "refs", func() bool { return given.Refs != nil })
+	chosen.All = given.All
+	for _, ref := range given.Refs {
+		chosen.Refs = append(chosen.Refs, engine.Ref(ref))
+	}
+	return chosen, given.To, err
+}
+
+// readChoice insists on a list or on "all", so that a missing list cannot pick every message.
 func (c *Call) readChoice(chosen *view.Choice, listKey string, listed func() bool) error {
 	if err := Read(c, chosen); err != nil {
 		return err
@@ -86,13 +85,29 @@ func (c *Call) readChoice(chosen *view.Choice, listKey string, listed func() boo
 	if chosen.All == listed() {
 		return badRequest(`the body must have either "%s": […] or "all": true`, listKey)
 	}
+	for name := range c.query() {
+		if listed() && name != "state" { // a ref is of one state anyway
+			return badRequest(`the query's %s goes only with "all": true, and the body has "%s"`, name, listKey)
+		}
+	}
 	return c.malformed
 }
 
 func (c *Call) counted(count int64, err error) error {
-	if err == nil {
-		return Send(c, http.StatusOK, view.Count{Count: count})
+	if err != nil {
+		return stoppedAfter(count, err)
 	}
+	return Send(c, http.StatusOK, view.Count{Count: count})
+}
+
+func (c *Call) resent(answer view.Resent, err error) error {
+	if err != nil {
+		return stoppedAfter(answer.Count, err)
+	}
+	return Send(c, http.StatusOK, answer)
+}
+
+func stoppedAfter(count int64, err error) error {
 	if status, reason := statusOf(err); count > 0 {
 		return statusf(status, "stopped after %d messages: %s", count, reason)
 	}

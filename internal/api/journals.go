@@ -9,12 +9,17 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
-func peekJournal(c *Call, s *engine.Session) error {
-	filter, limit, show := c.filter(), c.limit(), c.presenter()
-	after, err := strconv.ParseUint(cmp.Or(c.query().Get("after"), "0"), 10, 63)
+// lookupID returns 0 if the query gives none.
+func (c *Call) lookupID(name string) uint64 {
+	id, err := strconv.ParseUint(cmp.Or(c.query().Get(name), "0"), 10, 63)
 	if err != nil {
-		c.invalid("after", c.query().Get("after"), "a lookup id")
+		c.invalid(name, c.query().Get(name), "a lookup id")
 	}
+	return id
+}
+
+func peekJournal(c *Call, s *engine.Session) error {
+	filter, after, limit, show := c.filter(), c.lookupID("after"), c.limit(), c.presenter()
 	if c.malformed != nil {
 		return c.malformed
 	}
@@ -58,14 +63,14 @@ func purgeJournal(c *Call, s *engine.Session) error {
 
 func replayEntries(c *Call, s *engine.Session) error {
 	var chosen view.Choice
-	filter := c.filter()
+	filter, from := c.filter(), c.lookupID("from")
 	if err := c.readChoice(&chosen, "lookup_ids", func() bool { return chosen.LookupIDs != nil }); err != nil {
 		return err
 	}
 	if chosen.All {
-		return c.counted(s.ReplayAll(c.path("queue"), filter, chosen.To))
+		return c.resent(s.ReplayAll(c.path("queue"), filter, from, chosen.To))
 	}
-	return c.counted(s.Replay(c.path("queue"), chosen.LookupIDs, chosen.To))
+	return c.resent(s.Replay(c.path("queue"), chosen.LookupIDs, chosen.To))
 }
 
 func listCursors(c *Call, s *engine.Session) error {

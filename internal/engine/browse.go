@@ -75,16 +75,30 @@ func (f *Filter) selects(e *message.Envelope) bool {
 	return true
 }
 
-// A Ref names a message for as long as it keeps its place in its queue. It is safe in a URL.
+// A Ref names a message for as long as it keeps its place in its queue. It holds the queue's id, so
+// it means nothing to a later queue of the same name. It is safe in a URL.
 type Ref string
 
-func refOf(p queue.Position) Ref { return Ref(fmt.Sprintf("%d-%d-%d", p.Seq, p.Priority, p.Due)) }
+func refTo(queueID uint64, p queue.Position) Ref {
+	return Ref(fmt.Sprintf("%d-%d-%d-%d", queueID, p.Seq, p.Priority, p.Due))
+}
 
-func (r Ref) position() (p queue.Position, err error) {
-	if _, err := fmt.Sscanf(string(r), "%d-%d-%d", &p.Seq, &p.Priority, &p.Due); err != nil || refOf(p) != r {
-		return p, reply.Errorf(reply.PreconditionFailed, "%.60q does not name a message: want a ref that browsing returned", r)
+func (r Ref) parse() (queueID uint64, p queue.Position, err error) {
+	_, err = fmt.Sscanf(string(r), "%d-%d-%d-%d", &queueID, &p.Seq, &p.Priority, &p.Due)
+	if err != nil || queueID == 0 || refTo(queueID, p) != r {
+		return 0, p, reply.Errorf(reply.PreconditionFailed, "%.60q does not name a message: want a ref that browsing returned", r)
 	}
-	return p, nil
+	return queueID, p, nil
+}
+
+// lookUp returns the message that ref names, if that is in q.
+func (q *liveQueue) lookUp(ref Ref) (m queue.Message, ok bool, err error) {
+	queueID, p, err := ref.parse()
+	if err != nil || queueID != q.ID {
+		return m, false, err
+	}
+	m, ok = q.e.m.Messages.Get(&q.Messages, p)
+	return m, ok, nil
 }
 
 // A QueuedMessage is a copy of a message in a queue.
@@ -137,33 +151,53 @@ func (s *Session) viewQueue(name string, a access) (*liveQueue, error) {
 	return nil, state.NotFound("queue", name, s.vhost.Name)
 }
 
+// viewSameQueue is viewQueue for work that lets the lock go. It refuses a queue other than the one
+// with the id, unless that is 0.
+func (s *Session) viewSameQueue(name string, id uint64, a access) (*liveQueue, error) {
+	q, err := s.viewQueue(name, a)
+	if err == nil && id != 0 && id != q.ID {
+		return nil, reply.Errorf(reply.NotFound, "queue '%s' in vhost '%s' is not the one that this began with, which may have been deleted: start again", name, s.vhost.Name)
+	}
+	return q, err
+}
+
 // Browse returns a page of the messages in one state, in order, from the one that follows after.
 // next continues it, and is empty at the end.
 func (s *Session) Browse(name string, in MessageState, filter Filter, after Ref, limit int) (found []QueuedMessage, next Ref, err error) {
-	return s.browse(name, in, filter, after, limit, math.MaxUint64)
-}
-
-// browse passes over the messages whose sequence numbers are above newest.
-func (s *Session) browse(name string, in MessageState, filter Filter, after Ref, limit int, newest uint64) (found []QueuedMessage, next Ref, err error) {
-	from := queue.First
+	within := stretch{from: queue.First, newest: math.MaxUint64}
 	if after != "" {
-		if from, err = after.position(); err != nil {
+		if within.queueID, within.from, err = after.parse(); err != nil {
 			return nil, "", err
 		}
-		from.Seq++
+		within.from.Seq++
 	}
+	return s.browse(name, in, filter, &within, limit)
+}
+
+// A stretch is the part of a queue that browsing has yet to read.
+type stretch struct {
+	queueID uint64 // 0 for whichever queue has the name at first
+	from    queue.Position
+	newest  uint64 // messages with higher sequence numbers are passed over
+}
+
+// browse moves within on to where the next page starts.
+func (s *Session) browse(name string, in MessageState, filter Filter, within *stretch, limit int) (found []QueuedMessage, next Ref, err error) {
 	p := page[QueuedMessage]{limit: limit}
 	err = s.inSlices(func(budget int) (bool, error) {
-		q, err := s.viewQueue(name, permitRead)
+		q, err := s.viewSameQueue(name, within.queueID, permitRead)
 		if err = cmp.Or(err, filter.abandoned()); err != nil {
 			return true, err
 		}
-		q.eachIn(in, from, func(m queue.Message) bool {
-			from = m.Position
-			from.Seq++
+		within.queueID = q.ID
+		q.eachIn(in, within.from, func(m queue.Message) bool {
 			budget--
-			if envelope := message.Decode(m.Envelope); m.Seq <= newest && q.stateOf(m.Position) == in && filter.selects(&envelope) && p.room(len(m.Envelope)) {
+			if envelope := message.Decode(m.Envelope); m.Seq <= within.newest && q.stateOf(m.Position) == in && filter.selects(&envelope) && p.room(len(m.Envelope)) {
 				p.items = append(p.items, q.copyOf(m))
+			}
+			within.from = m.Position
+			if !p.more {
+				within.from.Seq++
 			}
 			return !p.more && budget > 0
 		})
@@ -182,11 +216,13 @@ func (s *Session) Message(name string, ref Ref) (QueuedMessage, error) {
 	}
 	defer s.e.leave()
 	q, err := s.viewQueue(name, permitRead)
-	p, malformed := ref.position()
-	if err = cmp.Or(err, malformed); err != nil {
+	if err != nil {
 		return QueuedMessage{}, err
 	}
-	m, ok := s.e.m.Messages.Get(&q.Messages, p)
+	m, ok, err := q.lookUp(ref)
+	if err != nil {
+		return QueuedMessage{}, err
+	}
 	if !ok || q.stateOf(m.Position) == "" {
 		return QueuedMessage{}, reply.Errorf(reply.NotFound, "message %s is no longer in queue '%s'", ref, name)
 	}
@@ -228,7 +264,7 @@ func (q *liveQueue) eachIn(in MessageState, from queue.Position, visit func(queu
 func (q *liveQueue) copyOf(m queue.Message) QueuedMessage {
 	requeued := m.Due == 0 && !q.isHeld(m.Position) && m.Seq < q.cursor(m.Priority)
 	return QueuedMessage{
-		Ref: refOf(m.Position), State: q.stateOf(m.Position), Redelivered: requeued || m.Attempts > 0 || m.Due == 0 && m.Seq <= q.suspect,
+		Ref: refTo(q.ID, m.Position), State: q.stateOf(m.Position), Redelivered: requeued || m.Attempts > 0 || m.Due == 0 && m.Seq <= q.suspect,
 		ArrivedAt: m.ArrivedAt, DueAt: m.Due, ExpiresAt: m.ExpiresAt, Attempts: m.Attempts,
 		Envelope: message.Decode(bytes.Clone(m.Envelope)),
 	}

@@ -2,173 +2,169 @@ package engine
 
 import (
 	"cmp"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/view"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
-// What an operator does to chosen messages. Each call is one command, for up to MaxPage of them, and
-// returns how many it acted on. It passes over those that have moved on, or are out with a consumer.
+// A redrive or a replay sends only what fits, so it never makes a queue drop a message. It works in
+// rounds, each of which is one command. A round takes what fits by the state as it is, and apply
+// refuses it whole if others have taken the room meanwhile. The next round then tries half as many.
+// Rounds go on while any succeeds, since consumers may be making room.
 
-// Discard deletes ready messages, and cancels deferred ones.
-func (s *Session) Discard(name string, refs []Ref) (int64, error) {
-	return s.takeChosen(name, refs, "messages deleted", exit{discard: state.Purged}, func(*liveQueue, queue.Message, *state.Change) error { return nil })
+// maxLostRounds bounds the rounds in a row that apply refuses. It is enough to halve a page down to one.
+const maxLostRounds = 12
+
+// A resend is one redrive or replay. It belongs to its caller's goroutine.
+type resend struct {
+	session *Session
+	outcome view.Resent
+	// targets pins each name to the queue that had it first.
+	targets map[string]uint64
+}
+
+// A round gathers the messages of one command.
+type round struct {
+	*resend
+	change state.Change
+	limit  int
+	added  map[uint64]load // by queue
+	// left counts the messages that were not added, and full names the queues that they were for.
+	left int64
+	full []string
+	// firstLeft is the lookup id of the first of them, in a replay.
+	firstLeft uint64
+}
+
+func (s *Session) newResend() *resend { return &resend{session: s, targets: map[string]uint64{}} }
+
+// inRounds calls play, with the lock, until all is sent or no more fits. play adds what is still to
+// be sent to the round, and returns the function that commits it.
+func (r *resend) inRounds(play func(*round) (commit func() error, err error)) error {
+	s := r.session
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.e.leave()
+	for limit, lost := MaxPage, 0; ; {
+		next := &round{resend: r, change: state.Change{Whole: true}, limit: limit, added: map[uint64]load{}}
+		commit, err := play(next)
+		count := len(next.change.Puts)
+		if err != nil || count == 0 {
+			next.leaveTheRest()
+			return err
+		}
+		switch err := commit(); {
+		case err == nil:
+			r.outcome.Count += int64(count)
+			if next.left == 0 {
+				return nil
+			}
+			limit, lost = min(2*limit, MaxPage), 0
+		case reply.From(err).Code != reply.PreconditionFailed && reply.From(err).Code != reply.NotFound:
+			return err
+		case lost == maxLostRounds:
+			limit = 0
+		default: // the next round finds the cause, if it is other than a lack of room
+			limit, lost = max(count/2, 1), lost+1
+		}
+		// A consumer may be waiting for an offer to commit before it takes what has come.
+		if err := s.e.awaitProposals(); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *round) leaveTheRest() {
+	o := &r.outcome
+	o.Left += r.left
+	o.ResumeFrom = cmp.Or(o.ResumeFrom, r.firstLeft)
+	o.Full = slices.Compact(slices.Sorted(slices.Values(append(o.Full, r.full...))))
+}
+
+// add gives a stored message a new start in the queue to, and reports whether it fits. That needs
+// the right to write to the queue. The message is no duplicate.
+func (r *round) add(envelope message.Envelope, to string) (fits bool, err error) {
+	q, err := r.session.viewSameQueue(to, r.targets[to], permitWrite)
+	if err != nil {
+		return false, err
+	}
+	r.targets[to] = q.ID
+	target, added := q.fittingTarget(envelope.Parsed().Priority, envelope.Size), r.added[q.ID]
+	added.add(1, envelope.Size)
+	held := &q.Messages
+	overflows := target.Limited && (held.Count+held.Deferred+added.count > target.MaxCount || held.Bytes+held.DeferredBytes+added.bytes > target.MaxBytes)
+	if overflows || len(r.change.Puts) == r.limit {
+		r.left, r.full = r.left+1, append(r.full, to)
+		return false, nil
+	}
+	r.added[q.ID] = added
+	envelope.Renew()
+	envelope.Trail = nil
+	r.change.Puts = append(r.change.Puts, state.Put{Envelope: envelope.Append(nil), Size: envelope.Size, Targets: []state.Target{target}})
+	return true, nil
+}
+
+// fittingTarget is limitedTarget for any overflow mode. A queue that would drop its head gets no
+// allowance for consumers that are waiting, as they may leave before the message comes.
+func (q *liveQueue) fittingTarget(priority uint8, size int64) state.Target {
+	t, limits := q.limitedTarget(priority, size), &q.settings
+	if t.Limited || limits.MaxLength == settings.None && limits.MaxBytes == settings.None {
+		return t
+	}
+	t.Limited, t.MaxCount, t.MaxBytes = true, never, never
+	unacked := q.unacked()
+	if limits.MaxLength != settings.None {
+		t.MaxCount = min(limits.MaxLength, never-unacked.count) + unacked.count
+	}
+	if limits.MaxBytes != settings.None {
+		t.MaxBytes = min(limits.MaxBytes, never-unacked.bytes) + unacked.bytes
+	}
+	return t
 }
 
 // Redrive sends parked or dead-lettered messages to the queue to, with a fresh count of attempts.
-// If to is empty, each goes back to the queue that it came from.
-func (s *Session) Redrive(name string, refs []Ref, to string) (int64, error) {
-	return s.takeChosen(name, refs, "messages redriven", exit{}, func(q *liveQueue, m queue.Message, change *state.Change) error {
+// If to is empty, each goes back to the queue that it came from. One that does not fit stays.
+func (s *Session) Redrive(name string, chosen Choice, to string) (view.Resent, error) {
+	r := s.newResend()
+	err := s.eachPage(name, chosen, func(refs []Ref) error {
+		return r.inRounds(func(next *round) (func() error, error) { return next.redrive(name, refs, to) })
+	})
+	return r.outcome, err
+}
+
+// redrive can be given the same refs in every round, since those that were sent name nothing any more.
+func (r *round) redrive(name string, refs []Ref, to string) (commit func() error, err error) {
+	q, found, err := r.session.waiting(name, refs)
+	if err != nil {
+		return nil, err
+	}
+	var taken []queue.Message
+	for _, m := range found {
 		envelope := message.Decode(m.Envelope)
 		target := cmp.Or(to, envelope.LastDeathQueue())
 		if source, ok := strings.CutSuffix(q.Name, errorSuffix); target == "" && ok {
 			target = source
 		}
 		if target == "" {
-			return reply.Errorf(reply.PreconditionFailed, "message %s was not dead-lettered, so it has no queue to go back to: name one", refOf(m.Position))
+			return nil, reply.Errorf(reply.PreconditionFailed, "message %s was not dead-lettered, so it has no queue to go back to: name one", refTo(q.ID, m.Position))
 		}
-		return s.resend(envelope, target, change)
-	})
-}
-
-// resend adds a new start for a stored message to the change. It needs the right to write to the
-// queue, and is no duplicate.
-func (s *Session) resend(envelope message.Envelope, to string, change *state.Change) error {
-	q, err := s.viewQueue(to, permitWrite)
-	if err != nil {
-		return err
-	}
-	envelope.Renew()
-	envelope.Trail = nil
-	target := q.limitedTarget(envelope.Parsed().Priority, envelope.Size)
-	change.Puts = append(change.Puts, state.Put{Envelope: envelope.Append(nil), Size: envelope.Size, Targets: []state.Target{target}})
-	return nil
-}
-
-func checkChosen(count int) error {
-	if count > MaxPage {
-		return reply.Errorf(reply.PreconditionFailed, "%d messages were chosen, and the limit for one request is %d", count, MaxPage)
-	}
-	return nil
-}
-
-func (s *Session) takeChosen(name string, refs []Ref, what string, how exit, also func(*liveQueue, queue.Message, *state.Change) error) (int64, error) {
-	if err := s.enter(); err != nil {
-		return 0, err
-	}
-	defer s.e.leave()
-	q, err := s.viewQueue(name, permitRead)
-	if err = cmp.Or(err, checkChosen(len(refs)), s.e.await(func() bool { return q == nil || q.paused == 0 })); err != nil {
-		return 0, err
-	}
-	change, chosen := state.Change{Whole: true}, map[uint64]queue.Message{}
-	for _, ref := range refs {
-		p, err := ref.position()
+		fits, err := r.add(envelope, target)
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
-		m, ok := s.e.m.Messages.Get(&q.Messages, p)
-		if _, twice := chosen[p.Seq]; !ok || twice || q.isHeld(p) {
-			continue
-		}
-		if err := also(q, m, &change); err != nil {
-			return 0, err
-		}
-		chosen[p.Seq] = m
-		q.addTake(&change, p, how)
-	}
-	if len(chosen) == 0 {
-		return 0, nil
-	}
-	for _, m := range chosen {
-		if m.Due == 0 {
-			q.hold(m)
-			q.markLeaving(m.Position, true)
-			defer q.release(m.Position) // which does nothing once it has been taken
+		if fits {
+			taken = append(taken, m)
 		}
 	}
-	return s.change(&change, what, "queue", name, "count", strconv.Itoa(len(chosen)))
-}
-
-// Replay puts copies of entries of the named queue's journal into the queue to, or into that same queue.
-func (s *Session) Replay(name string, lookupIDs []uint64, to string) (int64, error) {
-	if err := s.enter(); err != nil {
-		return 0, err
-	}
-	defer s.e.leave()
-	j, err := s.findJournal(name, permitRead)
-	if err = cmp.Or(err, checkChosen(len(lookupIDs))); err != nil || len(lookupIDs) == 0 {
-		return 0, err
-	}
-	change := state.Change{Whole: true}
-	for _, id := range lookupIDs {
-		entry, ok := s.e.m.Entries.Get(j.entries(), id)
-		switch {
-		case !ok:
-			return 0, reply.Errorf(reply.NotFound, "no entry %d in the journal of queue '%s'", id, name)
-		case entry.Stripped:
-			return 0, reply.Errorf(reply.PreconditionFailed, "entry %d cannot be replayed: x-journal-max-blob-bytes has dropped its blobs", id)
-		}
-		if err := s.resend(message.Decode(entry.Envelope), cmp.Or(to, name), &change); err != nil {
-			return 0, err
-		}
-	}
-	if _, err := s.change(&change, "journal entries replayed", "queue", name, "count", strconv.Itoa(len(lookupIDs))); err != nil {
-		return 0, err
-	}
-	return int64(len(lookupIDs)), nil
-}
-
-// EachPage calls act with the refs of all that a filter selects in a queue, a page at a time, and
-// sums its counts. It leaves what arrives meanwhile, or a redriven message that fails again at once
-// would keep it going for ever.
-func (s *Session) EachPage(name string, in MessageState, filter Filter, act func([]Ref) (int64, error)) (total int64, err error) {
-	var newest uint64
-	err = s.inSlices(func(int) (bool, error) {
-		q, err := s.viewQueue(name, permitRead)
-		if err == nil {
-			newest = q.Messages.LastSeq
-		}
-		return true, err
-	})
-	for after, more := Ref(""), true; more && err == nil; more = after != "" {
-		var found []QueuedMessage
-		if found, after, err = s.browse(name, in, filter, after, MaxPage, newest); err != nil {
-			break
-		}
-		refs := make([]Ref, len(found))
-		for i := range found {
-			refs[i] = found[i].Ref
-		}
-		var count int64
-		count, err = act(refs)
-		total += count
-	}
-	return total, err
-}
-
-// ReplayAll replays the entries that a filter selects, a page at a time. It leaves those that are
-// made meanwhile, and those whose blobs are gone.
-func (s *Session) ReplayAll(name string, filter Filter, to string) (total int64, err error) {
-	newest, err := s.Newest(name)
-	for after, more := uint64(0), true; more && after < newest && err == nil; {
-		var found []JournalEntry
-		if found, more, err = s.Peek(name, filter, after, MaxPage); err != nil {
-			break
-		}
-		var ids []uint64
-		for _, entry := range found {
-			if after = entry.LookupID; after <= newest && !entry.BodyDropped {
-				ids = append(ids, after)
-			}
-		}
-		var count int64
-		count, err = s.Replay(name, ids, to)
-		total += count
-	}
-	return total, err
+	return func() error {
+		_, err := r.session.takeWith(&r.change, q, taken, exit{}, "messages redriven")
+		return err
+	}, nil
 }

@@ -53,7 +53,7 @@ func (e *Engine) heldTooLong() (problems []view.Problem) {
 					found[d.queue] = len(problems)
 					problems = append(problems, d.queue.problem(view.ProblemHeld, 0,
 						"Queue '%s' has messages that consumers have held for over 30 minutes with no ack.", d.queue.Name))
-					problems[len(problems)-1].Ref = string(refOf(d.position))
+					problems[len(problems)-1].Ref = string(refTo(d.queue.ID, d.position))
 				}
 				problems[found[d.queue]].Count++
 			}
@@ -81,7 +81,7 @@ func (e *Engine) redeliveredTooOften() (problems []view.Problem) {
 		if len(looping) > 0 {
 			problem := q.problem(view.ProblemRedelivered, int64(len(looping)),
 				"Queue '%s' has messages that have been redelivered %d times or more. A delivery limit would park them.", q.Name, stuckRedeliveries)
-			problem.Ref = string(refOf(slices.MinFunc(looping, queue.Position.Compare)))
+			problem.Ref = string(refTo(q.ID, slices.MinFunc(looping, queue.Position.Compare)))
 			problems = append(problems, problem)
 		}
 	}

@@ -90,6 +90,18 @@ type Count struct {
 	Count int64 `json:"count"`
 }
 
+// Resent answers a redrive or a replay.
+type Resent struct {
+	Count int64 `json:"count"`
+	// Left counts what did not fit, and so is only where it was. Full names the queues that had no room.
+	Left int64    `json:"left"`
+	Full []string `json:"full,omitempty"`
+	// ResumeFrom is the first entry that a replay has left. It has copied none of those that follow.
+	ResumeFrom uint64 `json:"resume_from,omitempty"`
+	// BodyDropped counts the entries that a replay of all passed over because their blobs are gone.
+	BodyDropped int64 `json:"body_dropped,omitempty"`
+}
+
 // A Publish is the body that publishes a message.
 type Publish struct {
 	RoutingKey      string     `json:"routing_key"`

@@ -202,12 +202,22 @@ func (r *run) redrive() {
 	if len(notes) == 0 {
 		return
 	}
-	r.t.Log("redrive", nameOf(notes[0].body), "from", from.name)
-	_, err := r.client.session.Redrive(from.name, []engine.Ref{r.client.browse(from.name, engine.Ready)[0].Ref}, "")
-	if same(r.t, fmt.Sprint("refused: ", err), []bool{err != nil}, []bool{r.work.full()}); err == nil {
-		from.remove(notes[0])
-		r.model.addAfresh(r.work, *notes[0], nil)
+	r.t.Log("redrive from", from.name)
+	chosen := engine.Choice{All: true, In: engine.Ready}
+	if pick(r, true, false) {
+		notes, chosen = notes[:1], engine.Choice{Refs: []engine.Ref{r.client.browse(from.name, engine.Ready)[0].Ref}}
 	}
+	got, err := r.client.session.Redrive(from.name, chosen, "")
+	check(r.t, err)
+	var moved int64
+	for _, n := range notes {
+		if r.work.hasRoom() {
+			moved++
+			from.remove(n)
+			r.model.addAfresh(r.work, *n, nil)
+		}
+	}
+	same(r.t, "moved and left", []int64{got.Count, got.Left}, []int64{moved, int64(len(notes)) - moved})
 }
 
 func (r *run) replay() {
@@ -216,8 +226,9 @@ func (r *run) replay() {
 	}
 	e := pick(r, r.work.entries...)
 	r.t.Log("replay", e.lookupID)
-	_, err := r.client.session.Replay("work", []uint64{e.lookupID}, "")
-	if same(r.t, fmt.Sprint("refused: ", err), []bool{err != nil}, []bool{r.work.full() || e.stripped}); err == nil {
+	got, err := r.client.session.Replay("work", []uint64{e.lookupID}, "")
+	same(r.t, fmt.Sprint("refused and left: ", err), []bool{err != nil, got.Left > 0}, []bool{e.stripped, !e.stripped && !r.work.hasRoom()})
+	if got.Count > 0 {
 		r.model.addAfresh(r.work, e.note, nil)
 	}
 }
