@@ -133,15 +133,13 @@ func (m *Machine) Checkpoint() (uint64, error) {
 	asked := m.digests.pending
 	m.digests.pending = nil
 	err := m.db.Freeze()
-	if err == nil && !c.inMemory() {
+	if err == nil && (!c.inMemory() || asked != nil) {
 		c.room.Broadcast()
 		m.Unlock()
 		if err = m.takeDigest(asked); err == nil {
 			err = m.db.Write()
 		}
 		m.Lock()
-	} else if err == nil {
-		err = m.takeDigest(asked)
 	}
 	if c.full = errors.Is(err, kv.ErrFull); c.full {
 		m.db.Unfreeze()

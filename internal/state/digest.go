@@ -54,7 +54,7 @@ func (m *Machine) cutIfAsked() {
 	}
 }
 
-// takeDigest needs no lock. It runs between a checkpoint's Freeze and its Write.
+// takeDigest runs without the lock, between a checkpoint's Freeze and its Write.
 func (m *Machine) takeDigest(at *cut) error {
 	if at == nil {
 		return nil

@@ -24,6 +24,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
+	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/drain"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
@@ -159,5 +160,23 @@ func TestARenewedCertificateIsUsedWithoutARestart(t *testing.T) {
 	late := serves("with both replaced", newCert)
 	if err := errors.Join(early.Close(), halfway.Close(), late.Close()); err != nil {
 		t.Errorf("a connection did not outlast the renewal: %v", err)
+	}
+}
+
+func TestAnEmptyNodeWithASecretStartsOnlyWithPeersOrJoin(t *testing.T) {
+	secret := filepath.Join(t.TempDir(), "secret")
+	if err := os.WriteFile(secret, []byte("the secret of this test"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	var g grammar
+	if _, err := kong.Must(&g).Parse([]string{"serve", "--listen=127.0.0.1:0", "--data", t.TempDir(), "--cluster-secret-file", secret}); err != nil {
+		t.Fatal(err)
+	}
+	local := func(context.Context, string) (blobstore.Store, error) { return nil, nil }
+	if err := g.Serve.Command.Run(t.Context(), &cli.Env{Stderr: io.Discard}, local); !errors.Is(err, cluster.ErrNoContacts) {
+		t.Errorf("with neither flag: %v", err)
+	}
+	if status := whoami(t, start(t, "--cluster-secret-file", secret, "--peers=127.0.0.1:0"), "", "guest", "guest"); status != http.StatusOK {
+		t.Errorf("as its own only peer it answers %d", status)
 	}
 }
