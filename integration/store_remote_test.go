@@ -6,7 +6,15 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -34,6 +42,8 @@ func TestRemoteStores(t *testing.T) {
 					crashAndConsume(t, s.store(t, s.address), "--blob-key-file", newKeyFile(t))
 				}},
 				{"TwoBrokersShareIt", func(t *testing.T, s storeServer) { shareWithAStranger(t, s.store(t, s.address)) }},
+				{"OnlyTheLastCopyGoesOn", func(t *testing.T, s storeServer) { onlyTheLastCopyGoesOn(t, s.store(t, s.address)) }},
+				{"AWriteWhoseAnswerIsLostKnowsItsOwnObject", lostAnswerIsNoConflict},
 				{"DeliveriesOutwaitAnOutage", deliveriesOutwaitAnOutage},
 				{"AKilledMoveResumes", killedMoveResumes},
 				{"AWrongPlaceIsNoMissingObject", wrongPlaceIsNoMissingObject},
@@ -62,6 +72,39 @@ func conforms(t *testing.T, server storeServer) {
 		check(t, err)
 		return store
 	})
+}
+
+// The libraries send such a request again, and its condition then fails because of the first.
+func lostAnswerIsNoConflict(t *testing.T, server storeServer) {
+	if strings.HasPrefix(server.wrongURL, "mongodb:") {
+		t.Skip("a MongoDB server knows a write that is sent again")
+	}
+	var requests atomic.Int64
+	relay := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: server.address})
+	relay.ErrorLog = log.New(io.Discard, "", 0)
+	relay.ModifyResponse = func(answer *http.Response) error {
+		if answer.Request.Header.Get("If-None-Match") != "" && requests.Add(1) == 1 {
+			return errors.New("the answer is lost")
+		}
+		return nil
+	}
+	front := httptest.NewServer(relay)
+	defer front.Close()
+	store, err := server.open(server.url(front.Listener.Addr().String(), rand.Text()))
+	check(t, err)
+	defer store.Close()
+	for _, size := range []int{100, 9 << 20} {
+		requests.Store(0)
+		w, err := blobstore.CreateNew(t.Context(), store, strconv.Itoa(size), -1)
+		check(t, err)
+		_, err = w.Write(noise(size))
+		check(t, errors.Join(err, w.Commit()))
+		w.Abort()
+		stored, err := store.Size(t.Context(), strconv.Itoa(size))
+		check(t, err)
+		equal(t, "the stored size", stored, int64(size))
+		equal(t, "conditional requests", requests.Load(), 2)
+	}
 }
 
 func hungStoreNacksLargeBodiesOnly(t *testing.T, server storeServer) {

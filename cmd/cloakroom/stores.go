@@ -23,7 +23,8 @@ type storeCommands struct {
 
 // blobCommands are subcommands of `blobs`.
 type blobCommands struct {
-	Move moveCommand `cmd:"" help:"Move a stopped node's blobs to another store, or change their encryption."`
+	Move  moveCommand  `cmd:"" help:"Move a stopped node's blobs to another store, or change their encryption."`
+	Adopt adoptCommand `cmd:"" help:"Let a stopped node go on in a shared store that a copy of its data has used since."`
 }
 
 // openStore opens the shared store that a URL names, or returns nil for the local one. Its errors

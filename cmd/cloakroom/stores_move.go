@@ -40,6 +40,9 @@ func (c *moveCommand) Run(ctx context.Context, env *cli.Env) (err error) {
 	if moved.Damaged > 0 {
 		env.Warn("%d packs are damaged, and only what could be read of them was moved", moved.Damaged)
 	}
+	if moved.Kept {
+		env.Warn("the packs stay in the old store too, until the move is run on the node that led last")
+	}
 	if moved.NewlyEncrypted {
 		env.Warn("bodies that were stored inline before today are still in the clear: only a new data directory is sure to hold none")
 	}

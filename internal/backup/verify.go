@@ -74,7 +74,7 @@ func VerifyDir(ctx context.Context, home blobhome.Config, progress func(size int
 func (f *Findings) note(err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		err = fmt.Errorf("%w: restore a backup or, in a cluster, empty this node's data directory and let it join again", err)
+		err = fmt.Errorf("%w: restore a backup or, in a cluster, set this node's data directory aside and let it join again; messages that only this node has are lost", err)
 	case !errors.Is(err, cluster.ErrDamaged) && !errors.Is(err, kv.ErrDamaged) && !errors.Is(err, blobstore.ErrDamaged):
 		return err
 	}

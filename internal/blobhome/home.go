@@ -32,6 +32,7 @@ type Home struct {
 	dir     blobstore.Store // holds the record
 	raw     blobstore.Store // holds the packs, as they are stored
 	settled chan struct{}   // closed once there is a record
+	fence   fence
 
 	mu     sync.Mutex // guards record, and is held while that is saved
 	record record
@@ -143,7 +144,11 @@ func (h *Home) marker(ctx context.Context, cluster string) (record, error) {
 	if h.cfg.Shared == nil {
 		return record{}, nil
 	}
-	return load(ctx, h.cfg.Shared, markerPrefix+cluster)
+	marker, err := load(ctx, h.cfg.Shared, markerPrefix+cluster)
+	if errors.Is(err, blobstore.ErrDamaged) { // in GridFS, so is one that a leader has just replaced
+		return load(ctx, h.cfg.Shared, markerPrefix+cluster)
+	}
+	return marker, err
 }
 
 func (h *Home) checkKeys(want record) error {
@@ -265,6 +270,9 @@ func (h *Home) Lead(ctx context.Context, cluster, setting string) (string, error
 	case theirs.Generation > 0 && theirs.Generation >= h.record.Generation:
 		err = h.adopt(ctx, theirs)
 	case h.record.Cluster != cluster:
+		if err := h.CheckRetention(ctx, cluster); err != nil {
+			return "", err
+		}
 		ctx, cancel := context.WithTimeout(ctx, checkTime)
 		defer cancel()
 		err = h.claim(ctx, record{Cluster: cluster, Generation: 1})
@@ -276,7 +284,7 @@ func (h *Home) Lead(ctx context.Context, cluster, setting string) (string, error
 func (h *Home) claim(ctx context.Context, r record) error {
 	r.Location = locate(h.cfg.Shared)
 	if r.shared() {
-		if err := save(ctx, h.cfg.Shared, markerPrefix+r.Cluster, r); err != nil {
+		if err := saveMarker(ctx, h.cfg.Shared, r); err != nil {
 			return unreachable(err)
 		}
 	}

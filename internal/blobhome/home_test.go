@@ -140,6 +140,23 @@ func TestANewNodeWritesNothingUntilItAgreesWithItsCluster(t *testing.T) {
 	check(t, put(t.Context(), h.Store(), "a", strings.NewReader("a")))
 }
 
+type expiringStore struct{ blobstore.Store }
+
+func (expiringStore) CheckRetention(context.Context, ...string) error {
+	return errors.New("it expires objects")
+}
+
+func TestNoPacksAreBroughtToAStoreThatExpiresThem(t *testing.T) {
+	t.Parallel()
+	store, dir := expiringStore{blobstore.NewMemory()}, t.TempDir()
+	_, err := mustOpen(t, Config{Shared: store}).Lead(t.Context(), cluster, "")
+	wantRefusal(t, err, "expires")
+	wantRefusal(t, Found(t.Context(), Config{Shared: store}, cluster, nil, nil), "expires")
+	lead(t, Config{Dir: dir}, "")
+	_, err = Move{Dir: dir, To: store}.Run(t.Context())
+	wantRefusal(t, err, "expires")
+}
+
 func TestADamagedOrNewerRecordIsRefused(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
@@ -150,7 +167,7 @@ func TestADamagedOrNewerRecordIsRefused(t *testing.T) {
 	check(t, os.WriteFile(path, bytes.Replace(text, []byte(cluster), []byte("c2"), 1), 0o600))
 	refused(t, Config{Dir: dir}, "damaged")
 
-	newer := `{"version":2}`
+	newer := `{"version":3}`
 	check(t, os.WriteFile(path, fmt.Appendf(nil, "%s\n%08x\n", newer, crc32.ChecksumIEEE([]byte(newer))), 0o600))
 	refused(t, Config{Dir: dir}, "newer Cloakroom")
 }

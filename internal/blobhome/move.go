@@ -43,6 +43,8 @@ type Moved struct {
 	Damaged int `json:"damaged"`
 	// NewlyEncrypted says that the node ran without a key before, and so may have stored bodies inline.
 	NewlyEncrypted bool `json:"newly_encrypted"`
+	// Kept says that the packs stay in From until the node that led last has moved too.
+	Kept bool `json:"kept,omitempty"`
 }
 
 // Run carries out the move. If it is interrupted, running it again goes on from there.
@@ -72,6 +74,10 @@ type mover struct {
 	was      record
 	// wary says that To may hold what another node has salvaged of a pack that is sound here.
 	wary bool
+	// latest is the last of From's stamps. unproven says that this node does not know it.
+	latest   stamp
+	stamps   []uint64
+	unproven bool
 
 	mu          sync.Mutex // guards what follows
 	moved       Moved
@@ -82,6 +88,9 @@ type mover struct {
 func (m *mover) run(ctx context.Context) error {
 	if m.was.Generation == 0 {
 		return fmt.Errorf("%s is not the data directory of a broker that has run", m.Dir)
+	}
+	if err := m.judgeSource(ctx); err != nil {
+		return err
 	}
 	inPlace, err := m.sameStore(ctx)
 	if err != nil {
@@ -139,6 +148,8 @@ func (m *mover) transfer(ctx context.Context, objects []blobstore.Object, inPlac
 		if err := save(ctx, m.from.dir, recordFile, rewriting); err != nil {
 			return err
 		}
+	} else if err := m.to.CheckRetention(ctx, m.was.Cluster); err != nil {
+		return err
 	}
 	for _, object := range objects {
 		m.total += object.Size
@@ -162,6 +173,9 @@ func (m *mover) transfer(ctx context.Context, objects []blobstore.Object, inPlac
 	if len(m.damaged) > 0 && !m.AcceptDamage {
 		return fmt.Errorf("%d packs are damaged, such as %s: move from another node first, or add --accept-damage to copy what can be read", len(m.damaged), m.damaged[0])
 	}
+	if err := m.carryStamp(ctx); err != nil {
+		return unreachable(err)
+	}
 	m.moved.NewlyEncrypted = len(m.was.Keys) == 0 && m.to.cfg.Keys != nil
 	return m.to.claim(ctx, next)
 }
@@ -183,7 +197,8 @@ func (m *mover) nextRecord(ctx context.Context) (record, error) {
 	}
 	switch {
 	case target.Generation > next.Generation:
-		return record{}, errors.New("this node has missed more than one move: empty its data directory, and let it join again")
+		return record{}, errors.New("this node has missed more than one move: if the rest of its cluster runs, set its data directory aside and let it join again. " +
+			"Any message that only this node has stays in that directory")
 	case source.Generation == next.Generation && (source.Move != next.Move || source.shared() != (m.To != nil)):
 		return record{}, fmt.Errorf("another node has moved the blobs to %s: give that store as --to", source.Location)
 	case follows && len(target.Keys) == 0 && len(next.Keys) > 0:
@@ -243,9 +258,16 @@ func (m *mover) leave(ctx context.Context, objects []blobstore.Object) error {
 		case marker.Generation > left.Generation: // the others use this store now
 			return fmt.Errorf("the blobs were moved while this node was away: first %s", m.to.moveRemedy(left.Location, marker.Location))
 		}
-		if err := save(ctx, m.From, markerPrefix+left.Cluster, left); err != nil {
+		if err := saveMarker(ctx, m.From, left); err != nil {
 			return err
 		}
+	}
+	if m.unproven {
+		m.moved.Kept = !m.Keep
+		return nil
+	}
+	if err := m.dropStamps(ctx); err != nil {
+		return err
 	}
 	if m.Keep {
 		return nil

@@ -38,6 +38,9 @@ func Found(ctx context.Context, cfg Config, cluster string, keyIDs []string, fil
 			return err
 		}
 	}
+	if err := h.CheckRetention(ctx, cluster); err != nil {
+		return err
+	}
 	if err := fill(h.raw); err != nil {
 		return err
 	}

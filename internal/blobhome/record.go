@@ -22,7 +22,7 @@ const (
 	localFolder    = "blobs"
 	recordFile     = "blob-home"
 	markerPrefix   = "marker."
-	recordVersion  = 1
+	recordVersion  = 2
 	maxRecordBytes = 1 << 20
 )
 
@@ -41,6 +41,8 @@ type record struct {
 	Rewriting bool `json:"rewriting,omitempty"`
 	// Left is set in the marker of a store from which the packs have moved.
 	Left bool `json:"left,omitempty"`
+	// Stamped is set in the marker of a store whose users must heed its stamps. Only that needs version 2.
+	Stamped bool `json:"stamped,omitempty"`
 }
 
 func (r record) shared() bool { return r.Location != Local }
@@ -51,7 +53,10 @@ func (r record) withKeys(ids ...string) record {
 }
 
 func (r record) String() string {
-	r.Version = recordVersion
+	r.Version = 1
+	if r.Stamped {
+		r.Version = recordVersion
+	}
 	line, _ := json.Marshal(r) // these types cannot fail
 	return fmt.Sprintf("%s\n%08x\n", line, crc32.ChecksumIEEE(line))
 }
@@ -62,8 +67,8 @@ func parseRecord(text string) (record, error) {
 	if strings.TrimSpace(sum) != fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(line))) || json.Unmarshal([]byte(line), &r) != nil {
 		return record{}, blobstore.ErrDamaged
 	}
-	if r.Version != recordVersion {
-		return record{}, fmt.Errorf("it has format %d, and this build reads only %d: use a newer Cloakroom", r.Version, recordVersion)
+	if r.Version < 1 || r.Version > recordVersion {
+		return record{}, fmt.Errorf("it has format %d, and this build reads only up to %d: use a newer Cloakroom", r.Version, recordVersion)
 	}
 	return r, nil
 }
@@ -90,6 +95,11 @@ func load(ctx context.Context, store blobstore.Store, name string) (record, erro
 
 func save(ctx context.Context, store blobstore.Store, name string, r record) error {
 	return put(ctx, store, name, strings.NewReader(r.String()))
+}
+
+func saveMarker(ctx context.Context, shared blobstore.Store, r record) error {
+	r.Stamped = true
+	return save(ctx, shared, markerPrefix+r.Cluster, r)
 }
 
 func put(ctx context.Context, store blobstore.Store, name string, src io.Reader) error {

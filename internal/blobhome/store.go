@@ -89,6 +89,22 @@ func (h *Home) present(ctx context.Context) error {
 	return h.checkStore(ctx, h.current())
 }
 
+// A retainer is a store that can tell whether its own rules would take objects away.
+type retainer interface {
+	CheckRetention(ctx context.Context, prefixes ...string) error
+}
+
+// CheckRetention returns an error if the store is known to delete or archive a cluster's objects by itself.
+func (h *Home) CheckRetention(ctx context.Context, cluster string) error {
+	store, ok := h.cfg.Shared.(retainer)
+	if !ok {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, watchTime)
+	defer cancel()
+	return store.CheckRetention(ctx, packs.Prefix(cluster), markerPrefix+cluster, stampStore{cluster: cluster}.prefix())
+}
+
 // findMarker does not read the marker, since a folder could answer that from a file that is still open.
 func (h *Home) findMarker(ctx context.Context) error {
 	name := markerPrefix + h.current().Cluster

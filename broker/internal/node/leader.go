@@ -63,6 +63,11 @@ func (n *Node) lead(term *cluster.Leadership, announce func()) error {
 	if err := e.Define(func(m *state.Machine) (*state.Define, error) { return n.groundwork(m, setting), nil }); err != nil {
 		return fmt.Errorf("make the first definitions: %w", err)
 	}
+	leaveStore, err := n.occupyStore(e, term.Term())
+	if err != nil {
+		return err
+	}
+	defer leaveStore()
 	if err := n.importDefinitions(e); err != nil {
 		return err
 	}

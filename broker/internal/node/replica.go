@@ -19,7 +19,7 @@ const packService = "packs"
 // startReplica starts what leaders and followers both do. Packs are named after the cluster, so it
 // must wait until the node has one.
 func (n *Node) startReplica() error {
-	config := packs.Config{ClusterID: n.member.ClusterID(), Catalog: n.state, Logger: n.config.Logger}
+	config := packs.Config{ClusterID: n.member.ClusterID(), Catalog: n.state, Fence: n.home.Fence(), Logger: n.config.Logger}
 	if len(n.config.ClusterSecret) > 0 {
 		config.Peers = packPeers{n.member}
 	}
@@ -63,10 +63,12 @@ func (n *Node) agreeOnStore() {
 	}
 }
 
-func (n *Node) storeSetting() string {
+func (n *Node) storeSetting() string { return n.setting(blobhome.Setting) }
+
+func (n *Node) setting(name string) string {
 	n.state.Lock()
 	defer n.state.Unlock()
-	return n.state.Settings[blobhome.Setting]
+	return n.state.Settings[name]
 }
 
 // pause waits, and reports whether the node still runs.

@@ -1,0 +1,85 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cloakroom-mq/cloakroom/internal/blobhome"
+	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/packs"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
+)
+
+// storePatience is how long an election waits for a shared store that hangs. The leader then serves
+// inline messages, and stores or deletes no pack until it has entered the store.
+const storePatience = 2 * time.Second
+
+// occupyStore stops the node if a copy of its data has used the shared store since, now or later in
+// the term. leave is to be called while the engine still runs.
+func (n *Node) occupyStore(e *engine.Engine, term uint64) (leave func(), err error) {
+	tenure := n.home.Occupy(blobhome.Term{
+		Cluster: n.member.ClusterID(), Number: term, Stamps: n.setting(blobhome.StampSetting),
+		Applied: n.state.Applied, Lone: n.alone, Stop: n.stop,
+		Commit: func(stamps string) (uint64, error) {
+			define := &state.Define{Settings: []state.Setting{{Name: blobhome.StampSetting, Value: stamps}}}
+			err := e.Define(func(*state.Machine) (*state.Define, error) { return define, nil })
+			return n.state.Applied(), err
+		},
+	})
+	if tenure == nil {
+		return func() {}, nil
+	}
+	ctx, cancel := context.WithCancel(n.ctx)
+	entered := make(chan error, 1)
+	n.tasks.Go(func() {
+		entered <- tenure.Enter(ctx)
+		tenure.Keep(ctx)
+	})
+	n.tasks.Go(func() {
+		// A broker that has bodies there must still run, so that they can be consumed.
+		if err := n.home.CheckRetention(ctx, n.member.ClusterID()); err != nil {
+			n.config.Logger.Error("the blob store is not safe", "error", err)
+		}
+	})
+	if err := n.awaitEntry(e, entered); err != nil {
+		cancel()
+		return nil, err
+	}
+	return func() {
+		cancel()
+		if n.ctx.Err() != nil && n.Err() == nil {
+			tenure.Leave(n.tasks.Go)
+		}
+	}, nil
+}
+
+// awaitEntry lets a lone node start only on the store's word. A later election must outlast an outage.
+func (n *Node) awaitEntry(e *engine.Engine, entered <-chan error) error {
+	starting := n.alone()
+	select {
+	case <-n.served:
+		starting = false
+	default:
+	}
+	var impatience <-chan time.Time
+	if !starting {
+		impatience = time.After(storePatience)
+	}
+	var err error
+	select {
+	case err = <-entered:
+	case <-impatience:
+	case <-n.ctx.Done():
+	case <-e.Done():
+		return engine.ErrStopped
+	}
+	switch {
+	case n.ctx.Err() != nil, errors.Is(err, packs.ErrClosed):
+		return engine.ErrStopped
+	case err != nil && !starting:
+		n.config.Logger.Warn("leading without the blob store for now", "error", err)
+		return nil
+	}
+	return err
+}
