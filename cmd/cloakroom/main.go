@@ -24,6 +24,7 @@ type grammar struct {
 	} `cmd:"" group:"Manage" help:"Upload, download and count blobs."`
 	clusterCommands `group:"Maintain"`
 	backupCommands  `group:"Maintain"`
+	RestoreAdmin    restoreAdminCommand `cmd:"" group:"Maintain" help:"Give a user a new password and the administrator tag, through a stopped node's data directory."`
 	storeCommands   `group:"Maintain"`
 	benchCommands   `group:"Maintain"`
 	Version         versionCommand `cmd:"" group:"Shell" help:"Print the version."`

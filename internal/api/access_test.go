@@ -1,10 +1,13 @@
 package api_test
 
 import (
+	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -154,8 +157,123 @@ func TestOtherSitesCannotUseGuestOrARememberedLogin(t *testing.T) {
 	for _, origin := range []string{"http://other.example", "http://127.0.0.1:1", "null"} {
 		c.with("Origin", origin).want(http.StatusUnauthorized, "GET whoami", "")
 	}
+	for _, relayed := range [][2]string{
+		{"X-Forwarded-For", "127.0.0.1, 203.0.113.9"}, {"X-Real-Ip", "2001:db8::1"}, {"Forwarded", `proto=http;For="203.0.113.9:80"`}, {"Forwarded", "for=unknown"},
+	} {
+		c.with(relayed[0], relayed[1]).want(http.StatusUnauthorized, "GET whoami", "", "localhost")
+	}
+	c.with("X-Forwarded-For", "127.0.0.1, ::1").want(http.StatusOK, "GET whoami", "")
+	c.with("Forwarded", `for="[::1]:80";host=x`).want(http.StatusOK, "GET whoami", "")
 	ann := c.addUser("ann", "management", ".*")
 	ann.with("Host", "broker.example").want(http.StatusOK, "GET whoami", "")
 	ann.with("Origin", "http://other.example").want(http.StatusForbidden, "DELETE queues/%2F/q", "")
 	ann.with("Sec-Fetch-Site", "cross-site").want(http.StatusForbidden, "DELETE queues/%2F/q", "")
+}
+
+func TestAJournalIsGrantedOnlyWithItsQueueOrByName(t *testing.T) {
+	c := start(t)
+	c.create("queues/%2F/payroll", `{"arguments":{"x-journal":true}}`)
+	c.create("queues/%2F/my-journal", "")
+	c.send("amq.default", "payroll", "salary", `"message_id":"id"`)
+	c.take("payroll", "ack_requeue_false", 1)
+	overAMQP := map[string]func(*amqp.Channel) error{
+		"consume": func(ch *amqp.Channel) error {
+			_, err := ch.Consume("payroll;journal", "", true, false, false, false, nil)
+			return err
+		},
+		"get": func(ch *amqp.Channel) error {
+			_, _, err := ch.Get("payroll;journal", false)
+			return err
+		},
+		"declare": func(ch *amqp.Channel) error {
+			_, err := ch.QueueDeclarePassive("payroll;journal", false, false, false, false, nil)
+			return err
+		},
+	}
+	for i, pattern := range []string{`^(?!payroll$).*`, `journal`, `^(?!payroll$).*|^orders;journal$`, `^(?!payroll$|x;journal$)`} {
+		user := c.addUser(fmt.Sprint("snoop", i), "management", pattern)
+		for _, request := range []string{"GET journals/%2F/payroll", "DELETE journals/%2F/payroll"} {
+			user.want(http.StatusUnauthorized, request, "", "payroll;journal")
+		}
+		user.want(http.StatusUnauthorized, "POST journals/%2F/payroll/replay", `{"all":true,"to":"my-journal"}`, "payroll;journal")
+		user.want(http.StatusUnauthorized, "POST queues/%2F/payroll;journal/get", `{"count":1,"ackmode":"ack_requeue_true","encoding":"auto"}`)
+		user.want(http.StatusUnauthorized, "DELETE queues/%2F/payroll;journal/contents", "")
+		equal(t, len(get[view.Found](user, "find?id=id").Journals), 0)
+		for name, use := range overAMQP {
+			_, ch := user.dial()
+			contains(t, fmt.Sprint(name, use(ch)), "ACCESS_REFUSED")
+		}
+	}
+	for i, pattern := range []string{`^payroll`, `;journal$`, `^(?!payroll$).*|^payroll;journal$`} {
+		user := c.addUser(fmt.Sprint("auditor", i), "management", pattern)
+		user.want(http.StatusOK, "GET journals/%2F/payroll", "", "salary")
+		for _, use := range overAMQP {
+			_, ch := user.dial()
+			check(t, use(ch))
+		}
+	}
+	auditor := c.as("auditor1", "secret")
+	auditor.want(http.StatusUnauthorized, "GET queues/%2F/payroll/messages", "")
+	_, ch := auditor.dial()
+	cancelled := ch.NotifyCancel(make(chan string, 1))
+	check(t, overAMQP["consume"](ch))
+	c.want(http.StatusNoContent, "PUT permissions/%2F/auditor1", `{"configure":"","write":"","read":"journal$"}`)
+	<-cancelled
+}
+
+func TestTheLastAdministratorStays(t *testing.T) {
+	c := start(t)
+	c.create("users/locked", `{"tags":"administrator"}`) // who has no password, and so is no way back
+	hash := auth.Hash(auth.RabbitSHA256, "guest")
+	demoted := `{"name":"guest","tags":"monitoring","password_hash":"` + hash + `"}`
+	for _, attempt := range [][2]string{
+		{"DELETE users/guest", ""},
+		{"POST users/bulk-delete", `{"users":["locked","guest"]}`},
+		{"PUT users/guest", demoted},
+		{"PUT users/guest", `{"tags":"administrator"}`},
+		{"PATCH users/guest", `{"tags":[]}`},
+		{"PATCH users/guest", `{"password_hash":""}`},
+		{"POST definitions", `{"users":[` + demoted + `]}`},
+		{"POST definitions?dry_run=true", `{"users":[` + demoted + `]}`},
+	} {
+		c.want(http.StatusBadRequest, attempt[0], attempt[1], "'guest' is the last administrator")
+	}
+	equal(t, len(get[[]view.User](c, "users")), 2)
+	c.want(http.StatusNoContent, "POST definitions", `{"users":[`+demoted+`,{"name":"heir","tags":"administrator","password_hash":"`+hash+`"}]}`)
+	c.as("heir", "guest").want(http.StatusNoContent, "DELETE users/guest", "")
+}
+
+func TestUploadsGoWithTheirVirtualHost(t *testing.T) {
+	c := start(t)
+	c.create("vhosts/gone", "")
+	c.want(http.StatusCreated, "POST blobs/%2F?ttl=30d", "kept")
+	c.want(http.StatusCreated, "POST blobs/gone?ttl=30d", "doomed")
+
+	body, feed := io.Pipe()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, c.base+"/api/blobs/gone?ttl=30d", body)
+	check(t, err)
+	request.SetBasicAuth(c.user, c.password)
+	request.Header.Set("Expect", "100-continue")
+	request.Close = true
+	answered := make(chan error, 1)
+	go func() {
+		response, err := (&http.Transport{ExpectContinueTimeout: time.Minute}).RoundTrip(request)
+		if err == nil {
+			err = response.Body.Close()
+		}
+		answered <- err
+	}()
+	for range 2 { // the transport reads past the first only once the broker has asked for the body
+		_, err = io.WriteString(feed, "in flight")
+		check(t, err)
+	}
+	c.want(http.StatusNoContent, "DELETE vhosts/gone", "")
+	c.create("vhosts/gone", "")
+	fresh := c.want(http.StatusCreated, "POST blobs/gone?ttl=30d", "new").header.Get("Location")
+	check(t, feed.Close())
+	check(t, <-answered)
+
+	c.broker.Advance(0)
+	equal(t, get[view.BlobUsage](c, "blobs").Bytes, int64(len("kept"+"new")))
+	c.want(http.StatusOK, "GET "+fresh, "", "new")
 }

@@ -51,11 +51,9 @@ func importDefinitions(c *Call, o engine.Operator) error {
 		if options.VHost != "" && m.VHosts[options.VHost] == nil {
 			return nil, state.NoVHost(options.VHost)
 		}
-		if define, report, err = file.Plan(m); dryRun {
-			define = nil
-		}
+		define, report, err = file.Plan(m)
 		return define, err
-	})
+	}, dryRun)
 	if err != nil {
 		return err
 	}

@@ -6,9 +6,11 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
 type userKey struct{}
@@ -43,6 +45,26 @@ func (s *Server) Login(r *http.Request, name, password string) (engine.Identity,
 		s.config.Logger.Warn("HTTP login refused", "client", r.RemoteAddr, "user", name[:min(len(name), maxLoggedName)])
 	}
 	return id, err
+}
+
+// LogOut ends a front end's session on every node, and returns once that is committed.
+func (s *Server) LogOut(session state.Logout) error {
+	e := s.config.Engine()
+	if e == nil {
+		return errNoLeader
+	}
+	return e.LogOut(session)
+}
+
+// HasEnded reports whether LogOut has ended a session.
+func (s *Server) HasEnded(session state.Logout) bool { return s.logins.HasEnded(session) }
+
+// CheckLeading fails unless this node serves as the leader. Any other may lack the latest users and logouts.
+func (s *Server) CheckLeading() error {
+	if s.config.Engine() == nil {
+		return errNoLeader
+	}
+	return nil
 }
 
 func (s *Server) isNew() bool {
@@ -80,5 +102,27 @@ func isLocal(r *http.Request) bool {
 	}
 	host := (&url.URL{Host: r.Host}).Hostname()
 	addr, _ := netip.ParseAddr(host)
-	return remoteAddr(r).IsLoopback() && (strings.EqualFold(host, "localhost") || addr.IsLoopback())
+	return remoteAddr(r).IsLoopback() && (strings.EqualFold(host, "localhost") || addr.IsLoopback()) && !isRelayed(r.Header)
+}
+
+// isRelayed reports whether a reverse proxy on this machine says that its client is on another.
+// Anyone can send these headers, so they only ever take trust away.
+func isRelayed(header http.Header) bool {
+	var clients []string
+	for _, line := range slices.Concat(header.Values("X-Forwarded-For"), header.Values("X-Real-Ip")) {
+		clients = append(clients, strings.Split(line, ",")...)
+	}
+	for _, line := range header.Values("Forwarded") {
+		for pair := range strings.FieldsFuncSeq(line, func(c rune) bool { return c == ',' || c == ';' }) {
+			if key, value, _ := strings.Cut(strings.TrimSpace(pair), "="); strings.EqualFold(key, "for") {
+				clients = append(clients, value)
+			}
+		}
+	}
+	return slices.ContainsFunc(clients, func(client string) bool {
+		client = strings.Trim(client, "\" \t")
+		withPort, _ := netip.ParseAddrPort(client)
+		bare, _ := netip.ParseAddr(strings.Trim(client, "[]"))
+		return !withPort.Addr().Unmap().IsLoopback() && !bare.Unmap().IsLoopback()
+	})
 }

@@ -35,20 +35,6 @@ func TestPoliciesActAtOnceByPriority(t *testing.T) {
 	contains(t, c.log.String(), `msg="policy set" user=guest vhost=/ policy=a`, `msg="policy deleted" user=guest`, `msg="queue declared" user=guest`)
 }
 
-func TestPatternsThatBacktrackAreRefusedOrCutOff(t *testing.T) {
-	c := start(t)
-	const slow = `{"pattern":"^(?=a)(a|aa)+$","definition":{"max-length":1}}`
-	c.want(http.StatusBadRequest, "PUT policies/%2F/p", `{"pattern":"(?=a)(a+)+$","definition":{"max-length":1}}`, "backtrack")
-	c.create("policies/%2F/p", slow)
-	for i := range 20 {
-		c.create(fmt.Sprintf("queues/%%2F/%s%d", strings.Repeat("a", 200), i), "")
-	}
-	if tries := strings.Count(c.log.String(), "a pattern took too long"); tries == 0 || tries > 5 {
-		t.Fatalf("the pattern held up the broker %d times", tries)
-	}
-	c.want(http.StatusBadRequest, "PUT policies/%2F/again", slow, "backtracks too much")
-}
-
 func TestAPolicyThatListsManyNamesReachesEveryQueue(t *testing.T) {
 	c := start(t)
 	var queues []string

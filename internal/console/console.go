@@ -65,7 +65,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *handler) callAPI(w http.ResponseWriter, r *http.Request) {
-	user, _, err := h.sessions.resume(r)
+	// A request reaches a follower's own handler only if that is cut off, and then it may have missed a logout.
+	if err := h.api.CheckLeading(); err != nil {
+		status, reason := api.Refusal(err)
+		refuse(w, status, reason)
+		return
+	}
+	user, err := h.sessions.resume(r)
 	if err != nil {
 		refuse(w, http.StatusUnauthorized, err.Error())
 		return

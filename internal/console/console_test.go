@@ -147,3 +147,42 @@ func TestSessionIsGoodOnEveryNodeAndUnderANewLeader(t *testing.T) {
 	session.base = brokertest.New(t).HTTP
 	session.expect(401, "GET", "/console/api/overview", "")
 }
+
+func TestALogoutHoldsThroughElectionsAndRestarts(t *testing.T) {
+	c := brokertest.NewCluster(t, 3)
+	leader := c.Leader()
+	v := visitor{t: t, base: c.HTTP[(leader+1)%3]}.with("Host", "localhost")
+	ended, other := v.logIn("guest"), v.logIn("guest")
+	ended.expect(204, "DELETE", "/console/session", "")
+	check := func(node int) {
+		t.Helper()
+		ended.base, other.base = c.HTTP[node], c.HTTP[node]
+		ended.expect(401, "GET", "/console/api/whoami", "")
+		other.expect(200, "GET", "/console/api/whoami", "")
+	}
+	c.Stop(leader)
+	check(c.Leader())
+	for node := range 3 {
+		c.Stop(node)
+	}
+	for node := range 3 {
+		c.Restart(node)
+	}
+	c.WaitReady()
+	for node := range 3 {
+		check(node)
+	}
+}
+
+func TestALogoutHoldsWhenTheUserComesBack(t *testing.T) {
+	v := newVisitor(t)
+	ann := `{"password_hash":"` + auth.Hash(auth.RabbitSHA256, "guest") + `","tags":"management"}`
+	v.asGuest().expect(201, "PUT", "/api/users/ann", ann)
+	session := v.logIn("ann")
+	v.asGuest().expect(204, "PATCH", "/api/users/ann", `{"tags":[]}`)
+	session.expect(204, "DELETE", "/console/session", "")
+	v.asGuest().expect(204, "DELETE", "/api/users/ann", "")
+	v.asGuest().expect(201, "PUT", "/api/users/ann", ann)
+	session.expect(401, "GET", "/console/api/whoami", "")
+	v.logIn("ann").expect(200, "GET", "/console/api/whoami", "")
+}

@@ -8,23 +8,22 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
 	"net/url"
 	"strings"
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/cloakroom-mq/cloakroom/internal/api"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
 const (
-	sessionLife       = 12 * time.Hour
-	maxLoginBytes     = 16 << 10
-	loginPatience     = 30 * time.Second
-	rememberedLogouts = 100_000
+	sessionLife   = 12 * time.Hour
+	maxLoginBytes = 16 << 10
+	loginPatience = 30 * time.Second
 	// stretchRounds keeps a cookie from being a cheap way to guess the cluster secret.
 	stretchRounds = 100_000
 )
@@ -41,6 +40,10 @@ type ticket struct {
 
 func (t ticket) terms() string { return fmt.Sprintf("%d %s", t.Expires, t.ID) }
 
+func (t ticket) logout() state.Logout {
+	return state.Logout{User: t.User, Session: t.ID, ExpiresAt: time.Unix(t.Expires, 0).UnixMilli()}
+}
+
 func (t ticket) encode() string {
 	text, _ := json.Marshal(t) // strings and numbers always encode
 	return base64.RawURLEncoding.EncodeToString(text)
@@ -54,14 +57,12 @@ func readTicket(value string, now time.Time) (t ticket, ok bool) {
 
 // sessions is safe for concurrent use.
 type sessions struct {
-	api       *api.Server
-	key       func() []byte
-	loggedOut *lru.Cache[string, struct{}]
+	api *api.Server
+	key func() []byte
 }
 
 func newSessions(server *api.Server, secret []byte) *sessions {
 	s := &sessions{api: server}
-	s.loggedOut, _ = lru.New[string, struct{}](rememberedLogouts) // fails only on a size below 1
 	s.key = sync.OnceValue(func() []byte {
 		key, err := pbkdf2.Key(sha256.New, string(secret), []byte("cloakroom console key 1"), stretchRounds, sha256.Size)
 		if len(secret) == 0 || err != nil {
@@ -105,22 +106,50 @@ func (s *sessions) logIn(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *sessions) resume(r *http.Request) (engine.Identity, ticket, error) {
-	for _, cookie := range r.CookiesNamed(cookieFor(r).Name) {
-		t, ok := readTicket(cookie.Value, time.Now())
-		if !ok || s.loggedOut.Contains(t.ID) {
-			continue
-		}
-		if user, err := s.api.Resume(s.key(), t.User, t.terms(), t.Seal); err == nil && user.Require(engine.Management) == nil {
-			return user, t, nil
+// open yields the request's sessions that are genuine and have not ended.
+func (s *sessions) open(r *http.Request) iter.Seq2[engine.Identity, ticket] {
+	return func(yield func(engine.Identity, ticket) bool) {
+		for _, cookie := range r.CookiesNamed(cookieFor(r).Name) {
+			t, ok := readTicket(cookie.Value, time.Now())
+			if !ok {
+				continue
+			}
+			user, err := s.api.Resume(s.key(), t.User, t.terms(), t.Seal)
+			if err == nil && !s.api.HasEnded(t.logout()) && !yield(user, t) {
+				return
+			}
 		}
 	}
-	return engine.Identity{}, ticket{}, errNoSession
 }
 
+func (s *sessions) resume(r *http.Request) (engine.Identity, error) {
+	for user := range s.open(r) {
+		if user.Require(engine.Management) == nil {
+			return user, nil
+		}
+	}
+	return engine.Identity{}, errNoSession
+}
+
+// end ends the session even of a user who has lost their tag, since they may get it back.
+func (s *sessions) end(r *http.Request) error {
+	if err := s.api.CheckLeading(); err != nil {
+		return err
+	}
+	for _, t := range s.open(r) {
+		if err := s.api.LogOut(t.logout()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// logOut leaves the cookie in place if it fails, so that the user can try again.
 func (s *sessions) logOut(w http.ResponseWriter, r *http.Request) {
-	if _, t, err := s.resume(r); err == nil {
-		s.loggedOut.Add(t.ID, struct{}{})
+	if err := s.end(r); err != nil {
+		status, reason := api.Refusal(err)
+		refuse(w, status, reason)
+		return
 	}
 	cookie := cookieFor(r)
 	cookie.MaxAge = -1

@@ -41,7 +41,7 @@ func checkChoice(key, text string, choices ...string) error {
 }
 
 func checkPattern(key, source string) error {
-	if _, err := routing.CompilePattern(source); err != nil {
+	if err := routing.CheckPattern(source); err != nil {
 		return fmt.Errorf("%s: %w", key, err)
 	}
 	return nil

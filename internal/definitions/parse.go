@@ -25,6 +25,8 @@ type Options struct {
 type File struct {
 	// Skipped names what is unsupported. Warnings name what is accepted and has no effect.
 	Skipped, Warnings []string
+	// Restorations are a starting node's. No text can give one.
+	Restorations []state.Restoration
 
 	define state.Define
 }

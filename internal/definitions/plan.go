@@ -82,6 +82,9 @@ func (p *planner) plan(f *File) (*state.Define, error) {
 	if p.conflict != nil || p.changes == 0 {
 		return nil, p.conflict
 	}
+	if err := define.CheckAdministrator(p.m); err != nil {
+		return nil, reply.Errorf(reply.PreconditionFailed, "nothing was imported: %s", reply.From(err).Text)
+	}
 	return define, nil
 }
 

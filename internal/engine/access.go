@@ -16,7 +16,7 @@ const (
 	Management    Rank = "management"
 	Policymaker   Rank = "policymaker"
 	Monitoring    Rank = "monitoring"
-	Administrator Rank = "administrator"
+	Administrator Rank = state.AdministratorTag
 )
 
 func (id Identity) is(r Rank) bool {
@@ -45,18 +45,56 @@ const (
 
 func (a access) String() string { return [...]string{"configure", "write", "read", "configure"}[a] }
 
-// allows is the one access check. Every use of a queue, a journal or an exchange goes through it.
-func (e *Engine) allows(p *state.Permission, a access, noun, name string) bool {
+// grants is the one access check. Every use of a queue, a journal or an exchange goes through it.
+// It fails if no pattern allows the use, and one cannot be decided for the name.
+func (e *Engine) grants(p *state.Permission, a access, noun, name string) (granted bool, undecided error) {
 	if p == nil {
-		return false
+		return false, nil
 	}
-	for kind, pattern := range [...]string{p.Configure, p.Write, p.Read} {
-		// An empty pattern would match every name, and RabbitMQ reads it as matching none.
-		if (a == access(kind) || a == permitAny) && pattern != "" && e.matches(pattern, permissionName(noun, name)) {
-			return true
+	for kind, source := range [...]string{p.Configure, p.Write, p.Read} {
+		if a != access(kind) && a != permitAny {
+			continue
 		}
+		granted, err := e.patternGrants(source, noun, permissionName(noun, name))
+		if granted {
+			return true, nil
+		}
+		undecided = cmp.Or(undecided, err)
 	}
-	return false
+	return false, undecided
+}
+
+func (e *Engine) patternGrants(source, noun, name string) (bool, error) {
+	switch {
+	case source == ".*":
+		return true, nil
+	case source == "": // it would match every name, and RabbitMQ reads it as matching none
+		return false, nil
+	case len(name) > maxName+len(JournalSuffix): // nothing has so long a name, but a URL can
+		return false, nil
+	}
+	p := e.pattern(source)
+	matched, err := e.matched.ask(selects, p, name)
+	queue, isJournal := journalOf(name)
+	if !matched || !isJournal || noun != "queue" {
+		return matched, err
+	}
+	// A journal has its queue's bodies, so a pattern must not reach it by an accident of the longer name.
+	matched, err = e.matched.ask(selects, p, queue)
+	if matched {
+		return true, nil
+	}
+	spelt, spellingErr := e.matched.ask(spellsJournal, p, queue)
+	if spelt {
+		return true, nil
+	}
+	return false, cmp.Or(err, spellingErr)
+}
+
+// allows is grants for a list, which leaves out what it may not show and gives no reason.
+func (e *Engine) allows(p *state.Permission, a access, noun, name string) bool {
+	granted, _ := e.grants(p, a, noun, name)
+	return granted
 }
 
 func permissionName(noun, name string) string {
@@ -71,8 +109,13 @@ func (s *Session) allows(a access, noun, name string) bool {
 }
 
 func (s *Session) permit(a access, noun, name string) error {
-	if s.allows(a, noun, name) {
+	granted, undecided := s.e.grants(s.vhost.Permissions[s.user], a, noun, name)
+	if granted {
 		return nil
+	}
+	if undecided != nil { // the name comes last, because AMQP cuts a reason off at 255 bytes
+		return reply.Errorf(reply.AccessRefused, "the %s pattern of user '%s' in vhost '%s' cannot be decided, as %v: simplify it, or use another name than %s '%s'",
+			a, s.user, s.vhost.Name, undecided, noun, permissionName(noun, name))
 	}
 	return reply.Errorf(reply.AccessRefused, "%s access to %s '%s' in vhost '%s' refused for user '%s'", a, noun, permissionName(noun, name), s.vhost.Name, s.user)
 }

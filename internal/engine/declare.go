@@ -124,8 +124,7 @@ func (s *Session) createQueue(def state.QueueDef) error {
 			return err
 		}
 	}
-	_, err := s.change(&state.Define{Queues: []state.QueueDef{def}}, "queue declared", "queue", def.Name)
-	return err
+	return s.declare(&state.Define{Queues: []state.QueueDef{def}}, "queue declared", "queue", def.Name)
 }
 
 func (q *liveQueue) same(def *state.QueueDef) error {

@@ -2,81 +2,97 @@ package engine
 
 import (
 	"strings"
-	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/time/rate"
 
 	"github.com/cloakroom-mq/cloakroom/exchange"
 )
 
-// Patterns are matched with the lock held, so each has a budget of time for its slow matches.
 const (
-	// A plain list of some dozen names is costly, and must keep working however many queues there are.
-	// So its results are remembered, and only a slow match is charged.
-	costlyMatch, slowMatch = 100 * time.Microsecond, 5 * time.Millisecond
-	rememberedMatches      = 100_000
-	// The budget is in microseconds, and comes back at a hundredth of the time that passes.
-	matchBudget, matchRefill = 250_000, 10_000
+	// rememberedMatches spares the lock the costly matches that have been made before, or without it.
+	// What is remembered changes no answer.
+	rememberedMatches = 100_000
+	// storedNameSteps is for a name that exists, and so cannot be refused. One from the first release
+	// was never held to exchange.MaxSteps, and this is about what fitted in that release's 100 ms.
+	storedNameSteps = 40 * exchange.MaxSteps
 )
 
-// A pattern is a compiled one. compiled is nil once it has spent its budget.
+// A pattern is a compiled one. It is safe for concurrent use.
 type pattern struct {
-	compiled *exchange.Pattern
-	budget   *rate.Limiter
+	*exchange.Pattern
+	// err is why there is no Pattern. It is the answer to every question.
+	err error
 }
 
-type matchKey struct{ source, name string }
+func compilePattern(source string) *pattern {
+	compiled, err := exchange.CompilePattern(source)
+	return &pattern{compiled, err}
+}
+
+func (p *pattern) costly() bool { return p.err != nil || p.Costly() }
+
+// pattern returns one that the state holds.
+func (e *Engine) pattern(source string) *pattern {
+	if e.patterns[source] == nil {
+		e.patterns[source] = compilePattern(source)
+	}
+	return e.patterns[source]
+}
+
+// A question is something that is asked of a pattern and a name.
+type question int
+
+const (
+	selects question = iota
+	// selectsStored is selects with storedNameSteps.
+	selectsStored
+	// spellsJournal asks whether the pattern spells out JournalSuffix after the name.
+	spellsJournal
+)
+
+type matchKey struct {
+	question     question
+	source, name string
+}
+
+type matchResult struct {
+	yes bool
+	err error
+}
 
 // A matchMemory holds the results of costly matches. It is safe for concurrent use, and needs no lock of the engine's.
-type matchMemory struct{ results *lru.Cache[matchKey, bool] }
+type matchMemory struct {
+	results *lru.Cache[matchKey, matchResult]
+}
 
 func newMatchMemory() matchMemory {
-	results, _ := lru.New[matchKey, bool](rememberedMatches) // fails only on a size below 1
+	results, _ := lru.New[matchKey, matchResult](rememberedMatches) // fails only on a size below 1
 	return matchMemory{results}
 }
 
-func (m matchMemory) try(p *exchange.Pattern, name string) (matched bool, took time.Duration, err error) {
-	start := time.Now()
-	matched, err = p.Match(name)
-	if took = time.Since(start); took > costlyMatch && err == nil {
-		m.results.Add(matchKey{p.String(), strings.Clone(name)}, matched) // the name may be part of a long URL
+// ask fails if the question cannot be decided, which depends on nothing but the pattern and the name.
+func (m matchMemory) ask(q question, p *pattern, name string) (bool, error) {
+	if p.err != nil {
+		return false, p.err
 	}
-	return matched, took, err
+	if !p.Costly() {
+		return p.answer(q, name)
+	}
+	r, known := m.results.Get(matchKey{q, p.String(), name})
+	if !known {
+		r.yes, r.err = p.answer(q, name)
+		m.results.Add(matchKey{q, p.String(), strings.Clone(name)}, r) // the name may be part of a long URL
+	}
+	return r.yes, r.err
 }
 
-// matches treats a pattern that has held up the broker too much as matching nothing.
-func (e *Engine) matches(source, name string) bool {
-	if source == ".*" {
-		return true
+func (p *pattern) answer(q question, name string) (bool, error) {
+	switch q {
+	case selectsStored:
+		return p.MatchWithin(name, storedNameSteps)
+	case spellsJournal:
+		return p.SpellsOut(name, JournalSuffix)
+	default:
+		return p.Match(name)
 	}
-	// Nothing has so long a name, but a URL can. It must not spend a budget that other users share.
-	if len(name) > maxName+len(JournalSuffix) {
-		return false
-	}
-	p := e.patterns[source]
-	if p == nil {
-		p = &pattern{budget: rate.NewLimiter(matchRefill, matchBudget)}
-		p.compiled, _ = exchange.CompilePattern(source) // it was checked when it was defined
-		e.patterns[source] = p
-	}
-	if p.compiled == nil {
-		return false
-	}
-	if matched, ok := e.matched.results.Get(matchKey{source, name}); ok {
-		return matched
-	}
-	matched, took, err := e.matched.try(p.compiled, name)
-	if took > slowMatch { // the process may only have been kept waiting, which is not the pattern's fault
-		var again time.Duration
-		matched, again, err = e.matched.try(p.compiled, name)
-		took = min(took, again)
-	}
-	if took > slowMatch && !p.budget.AllowN(time.Now(), 2*int(took.Microseconds())) {
-		p.compiled = nil
-	}
-	if err != nil || p.compiled == nil {
-		e.config.Logger.Warn("a pattern took too long, and counts as not matching: simplify it", "pattern", source, "name", name, "disabled", p.compiled == nil)
-	}
-	return matched
 }

@@ -3,20 +3,13 @@ package engine
 import (
 	"cmp"
 	"slices"
-	"time"
 
-	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
-const (
-	maxPreviewMatches = 200
-	// previewPatience is how long a pattern may take over all the names of a virtual host.
-	previewPatience = 10 * time.Second
-)
+const maxPreviewMatches = 200
 
 func showPolicy(p *state.Policy) view.Policy {
 	return view.Policy{VHost: p.VHost, Name: p.Name, Pattern: p.Pattern, ApplyTo: p.ApplyTo, Definition: p.Definition, Priority: p.Priority}
@@ -45,20 +38,22 @@ func NoPolicy(vhost, name string) error { return state.NotFound("policy", name, 
 
 // PutPolicy creates or replaces a policy that package definitions has checked. It has acted when this returns.
 func (o Operator) PutPolicy(p state.Policy) (created bool, err error) {
-	// A pattern that is too slow for the names that exist is found out here, where it holds up no one.
-	// The costly matches are remembered, so they are not made again with the lock held.
-	if _, _, _, err := o.match(&p); err != nil {
-		return false, err
-	}
-	return withLock(o, Policymaker, func() (bool, error) {
-		v, err := o.vhost(p.VHost, Administrator)
-		if err != nil {
+	define := &state.Define{Policies: []state.Policy{p}}
+	return withLock(o, Policymaker, func() (created bool, err error) {
+		if _, err := o.vhost(p.VHost, Administrator); err != nil {
 			return false, err
 		}
-		created := v.Policies[p.Name] == nil
-		definition, _ := p.Definition.MarshalJSON() // it cannot fail
-		return created, o.change(&state.Define{Policies: []state.Policy{p}}, p.VHost, "policy set",
-			"policy", p.Name, "pattern", p.Pattern, "apply_to", p.ApplyTo, "definition", string(definition))
+		err = o.e.ifDecidable(define, func() error {
+			v, err := o.vhost(p.VHost, Administrator) // the lock may have been let go
+			if err != nil {
+				return err
+			}
+			created = v.Policies[p.Name] == nil
+			definition, _ := p.Definition.MarshalJSON() // it cannot fail
+			return o.change(define, p.VHost, "policy set",
+				"policy", p.Name, "pattern", p.Pattern, "apply_to", p.ApplyTo, "definition", string(definition))
+		})
+		return created, err
 	})
 }
 
@@ -106,15 +101,16 @@ func (o Operator) match(p *state.Policy) (v *vhost, matches []subject, queues in
 	if err != nil {
 		return nil, nil, 0, err
 	}
-	pattern, err := exchange.CompilePattern(p.Pattern)
-	deadline := time.Now().Add(previewPatience)
+	compiled := compilePattern(p.Pattern)
 	matches = slices.DeleteFunc(matches, func(s subject) bool {
 		if err != nil || s.name == "" || !covers(p, s.kinds()) {
 			return true
 		}
-		var matched bool
-		if matched, _, err = o.e.matched.try(pattern, s.name); time.Now().After(deadline) {
-			err = reply.Errorf(reply.PreconditionFailed, "the pattern %q is too slow for the names in this vhost: simplify it", p.Pattern)
+		matched, undecided := o.e.matched.ask(selects, compiled, s.name)
+		if undecided != nil {
+			err = undecidable(p, view.KindOf(s.queueType == ""), s.name, undecided)
+		} else if o.e.ctx.Err() != nil {
+			err = ErrStopped
 		}
 		if matched && s.queueType != "" {
 			queues++
@@ -122,7 +118,7 @@ func (o Operator) match(p *state.Policy) (v *vhost, matches []subject, queues in
 		return !matched
 	})
 	if err != nil {
-		return nil, nil, 0, reply.Errorf(reply.PreconditionFailed, "%s", reply.From(err).Text)
+		return nil, nil, 0, err
 	}
 	slices.SortFunc(matches, func(a, b subject) int {
 		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.queueType, b.queueType))

@@ -4,6 +4,8 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"fmt"
+
+	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
 // Seal returns a proof that this login happened, for a front end to hand to its client. The proof is
@@ -23,4 +25,19 @@ func (l *Logins) Unseal(key []byte, name, terms string, seal []byte) (Identity, 
 		return Identity{}, ErrBadLogin
 	}
 	return id, nil
+}
+
+// LogOut ends a sealed login for good, on every node.
+func (e *Engine) LogOut(session state.Logout) error {
+	e.m.Lock()
+	defer e.leave()
+	_, err := e.execute(&state.Define{Logouts: []state.Logout{session}})
+	return err
+}
+
+// HasEnded reports whether LogOut has ended a sealed login.
+func (l *Logins) HasEnded(session state.Logout) bool {
+	l.m.Lock()
+	defer l.m.Unlock()
+	return l.m.HasEnded(session)
 }

@@ -93,7 +93,7 @@ func (s *Session) DeclareExchange(x state.Exchange) (created bool, err error) {
 				return false, err
 			}
 		}
-		if _, err := s.change(&state.Define{Exchanges: []state.Exchange{x}}, "exchange declared", "exchange", x.Name, "type", x.Type); err != nil {
+		if err := s.declare(&state.Define{Exchanges: []state.Exchange{x}}, "exchange declared", "exchange", x.Name, "type", x.Type); err != nil {
 			return false, err
 		}
 		created = true
@@ -191,6 +191,14 @@ func (s *Session) change(c state.Command, what string, details ...string) (int64
 		s.e.audit(s.user, s.vhost.Name, what, details...)
 	}
 	return count, err
+}
+
+// declare is change for a new queue or exchange, for which every policy must be decidable.
+func (s *Session) declare(d *state.Define, what string, details ...string) error {
+	return s.e.ifDecidable(d, func() error {
+		_, err := s.change(d, what, details...)
+		return err
+	})
 }
 
 func serverNamedQueue() string { return reservedPrefix + "gen-" + rand.Text() }

@@ -9,8 +9,9 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
-// Import is Engine.Define on an administrator's authority.
-func (o Operator) Import(plan func(*state.Machine) (*state.Define, error)) error {
+// Import is Engine.Import on an administrator's authority. A dry run is refused as an import would be,
+// and changes nothing.
+func (o Operator) Import(plan func(*state.Machine) (*state.Define, error), dryRun bool) error {
 	if err := o.enter(Administrator); err != nil {
 		return err
 	}
@@ -19,9 +20,30 @@ func (o Operator) Import(plan func(*state.Machine) (*state.Define, error)) error
 	if err != nil || d == nil {
 		return err
 	}
-	return o.change(d, "", "definitions imported", "changes", fmt.Sprintf(
-		"%d users, %d vhosts, %d permissions, %d policies, %d exchanges, %d queues, %d bindings",
-		len(d.Users), len(d.VHosts), len(d.Permissions), len(d.Policies), len(d.Exchanges), len(d.Queues), len(d.Bindings)))
+	return o.e.ifDecidable(d, func() error {
+		if dryRun {
+			return nil
+		}
+		return o.change(d, "", "definitions imported", "changes", fmt.Sprintf(
+			"%d users, %d vhosts, %d permissions, %d policies, %d exchanges, %d queues, %d bindings",
+			len(d.Users), len(d.VHosts), len(d.Permissions), len(d.Policies), len(d.Exchanges), len(d.Queues), len(d.Bindings)))
+	})
+}
+
+// Import is Define for what users have written, in which a policy may be undecidable for a name.
+func (e *Engine) Import(plan func(*state.Machine) (*state.Define, error)) error {
+	e.m.Lock()
+	defer e.leave()
+	d, err := plan(e.m)
+	if err != nil || d == nil {
+		return err
+	}
+	return e.ifDecidable(d, func() error {
+		if _, err := e.execute(d); err != nil {
+			return err
+		}
+		return e.awaitProposals() // those that the new definitions have led to
+	})
 }
 
 // Export returns the definitions of one virtual host, or Everywhere, in no order. Each virtual host

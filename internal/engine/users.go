@@ -78,6 +78,20 @@ func (o Operator) DeleteUsers(names ...string) (int, error) {
 	})
 }
 
+// RestoreAdministrator carries out a request that was left in a node's data directory, unless that has been done.
+func (e *Engine) RestoreAdministrator(r state.Restoration) error {
+	e.m.Lock()
+	defer e.leave()
+	if r.HasActed(e.m) {
+		return nil
+	}
+	if _, err := e.execute(&state.Define{Restorations: []state.Restoration{r}}); err != nil {
+		return err
+	}
+	e.config.Logger.Warn("administrator restored, at a request left in a node's data directory", "name", r.User)
+	return nil
+}
+
 // VHosts lists one virtual host, or all that the user may see.
 func (o Operator) VHosts(name string) ([]view.VHost, error) {
 	return listing[*vhost, view.VHost]{

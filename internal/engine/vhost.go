@@ -19,6 +19,8 @@ type vhost struct {
 	*state.VHost
 	e        *Engine
 	policies []*state.Policy // in the order in which they are tried
+	// announced are costly policies on their way into the state, against which declarations are checked too.
+	announced []candidate
 	// exchangePolicies caches policyFor. It may hold exchanges that are gone.
 	exchangePolicies map[string]*state.Policy
 	// traffic counts, for each exchange that has had any, messages as Published and their copies as Delivered.
@@ -47,6 +49,11 @@ func (v *vhost) queue(name string) *liveQueue {
 }
 
 func (v *vhost) reloadPolicies() {
+	for _, old := range v.policies {
+		if v.Policies[old.Name] != old {
+			delete(v.e.patterns, old.Pattern) // whatever else has the same pattern compiles it again
+		}
+	}
 	v.policies = slices.SortedFunc(maps.Values(v.Policies), byPrecedence)
 	v.exchangePolicies = map[string]*state.Policy{}
 	for name := range v.Queues {
@@ -76,7 +83,7 @@ func covers(p *state.Policy, kinds []string) bool {
 
 func (e *Engine) firstMatch(policies []*state.Policy, name string, kinds []string) *state.Policy {
 	for _, p := range policies {
-		if covers(p, kinds) && e.matches(p.Pattern, name) {
+		if covers(p, kinds) && e.selectsExisting(p, name) {
 			return p
 		}
 	}

@@ -105,6 +105,9 @@ type Upload struct {
 func (*Upload) kind() kind { return kindUpload }
 
 func (c *Upload) apply(m *Machine) error {
+	if m.Level() >= Level2 && !m.hasVHost(c.Blob.VHost) {
+		return nil // its virtual host was deleted while it arrived, and it goes as the others there did
+	}
 	until := m.now + c.TTLMillis
 	m.createBlob(&c.Blob, blob{keepUntil: until, provisional: c.Provisional, extraMillis: c.ExtraMillis})
 	m.setTimer(until, blobKey(c.Blob.ID))

@@ -21,6 +21,10 @@ type Define struct {
 	Exchanges   []Exchange   `cbor:"6,keyasint,omitempty"`
 	Queues      []QueueDef   `cbor:"7,keyasint,omitempty"`
 	Bindings    []Binding    `cbor:"8,keyasint,omitempty"`
+
+	// From level 2 on.
+	Logouts      []Logout      `cbor:"9,keyasint,omitempty"`
+	Restorations []Restoration `cbor:"10,keyasint,omitempty"`
 }
 
 func (*Define) kind() kind { return kindDefine }
@@ -85,14 +89,19 @@ func (c *Define) Check(m *Machine) error {
 }
 
 func (c *Define) apply(m *Machine) error {
-	if err := c.Check(m); err != nil {
+	if err := cmp.Or(c.Check(m), c.CheckAdministrator(m)); err != nil {
 		return err
 	}
 	for _, s := range c.Settings {
-		m.Settings[s.Name] = s.Value
-		store(m, nameKey(tableSetting, s.Name), s)
+		m.set(s)
 	}
 	c.defineAccess(m)
+	for _, r := range c.Restorations {
+		r.apply(m)
+	}
+	for _, l := range c.Logouts {
+		l.apply(m)
+	}
 	changed := map[*VHost]bool{}
 	for _, p := range c.Policies {
 		v := m.VHosts[p.VHost]
@@ -106,10 +115,19 @@ func (c *Define) apply(m *Machine) error {
 	return nil
 }
 
+func (m *Machine) set(s Setting) {
+	m.Settings[s.Name] = s.Value
+	store(m, nameKey(tableSetting, s.Name), s)
+}
+
+func (m *Machine) setUser(u User) {
+	m.Users[u.Name] = &u
+	store(m, nameKey(tableUser, u.Name), u)
+}
+
 func (c *Define) defineAccess(m *Machine) {
 	for _, u := range c.Users {
-		m.Users[u.Name] = &u
-		store(m, nameKey(tableUser, u.Name), u)
+		m.setUser(u)
 	}
 	for _, def := range c.VHosts {
 		if m.VHosts[def.Name] == nil {

@@ -114,6 +114,15 @@ func Builtin(name string) *Exchange {
 	return nil
 }
 
+// BuiltinNames returns the names of the exchanges that every virtual host has.
+func BuiltinNames() []string {
+	names := make([]string, len(builtins))
+	for i, x := range builtins {
+		names[i] = x.Name
+	}
+	return names
+}
+
 // A QueueDef is a queue as it was declared.
 type QueueDef struct {
 	VHost      string      `cbor:"1,keyasint"`

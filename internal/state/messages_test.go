@@ -119,7 +119,7 @@ func TestRemovingAVirtualHostLeavesNoRecord(t *testing.T) {
 	s.tidy(0)
 	s.reopen()
 	for table := byte(tableMeta + 1); table != 0; table++ {
-		if table != tableDiscardTotals {
+		if table != tableDiscardTotals && table != tableSetting {
 			s.expect("records in table "+string(table), s.records(table), 0)
 		}
 	}

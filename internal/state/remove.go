@@ -53,7 +53,7 @@ func (c *Remove) check(m *Machine) error {
 			return InUse("exchange", x.Name, x.VHost)
 		}
 	}
-	return nil
+	return m.keepAdministrator(nil, c.Users)
 }
 
 func (c *Remove) apply(m *Machine) error {
@@ -103,6 +103,7 @@ func (c *Remove) removeAccess(m *Machine) {
 		}
 		delete(m.Users, name)
 		m.db.Delete(nameKey(tableUser, name))
+		m.retireLogouts(name)
 	}
 	if len(c.Permissions)+len(c.VHosts)+len(c.Users) > 0 {
 		m.observer.AccessChanged()
@@ -173,4 +174,7 @@ func (m *Machine) removeVHost(v *VHost) {
 	}
 	delete(m.VHosts, v.Name)
 	m.db.Delete(nameKey(tableVHost, v.Name))
+	if m.Level() >= Level2 {
+		m.seekOrphans()
+	}
 }

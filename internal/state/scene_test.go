@@ -105,7 +105,7 @@ func publishing(queues ...uint64) *Change {
 
 func blobNumbered(n int) NewBlob {
 	id, pack := claim.ID{1, byte(n), byte(n >> 8)}, claim.PackID{Term: 1, Seq: uint64(n)}
-	return NewBlob{Blob: claim.Blob{ID: id, Place: claim.Place{Pack: pack, Size: 10}}, PackSize: 10}
+	return NewBlob{Blob: claim.Blob{ID: id, Place: claim.Place{Pack: pack, Size: 10}}, PackSize: 10, VHost: 1}
 }
 
 // checkingIn publishes a message whose body is a new blob.

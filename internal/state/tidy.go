@@ -31,10 +31,15 @@ func (m *Machine) setTimer(at int64, subject []byte) {
 }
 
 // NextTidy returns the time from which a Tidy may have work to do, if it ever will.
-func (m *Machine) NextTidy() (at int64, ok bool) { return m.meta.NextTidy, m.meta.NextTidy != 0 }
+func (m *Machine) NextTidy() (at int64, ok bool) {
+	if m.owesFirstPass() {
+		return 1, true
+	}
+	return m.meta.NextTidy, m.meta.NextTidy != 0
+}
 
-// A Tidy does a slice of the cleaning up: of purged and deleted queues, and of expired uploads,
-// message ids and producers.
+// A Tidy does a slice of the cleaning up: of purged and deleted queues, of the blobs of deleted
+// virtual hosts, and of expired uploads, message ids, producers and logouts.
 type Tidy struct{}
 
 func (*Tidy) kind() kind { return kindTidy }
@@ -42,6 +47,7 @@ func (*Tidy) kind() kind { return kindTidy }
 func (*Tidy) apply(m *Machine) error {
 	m.fireTimers()
 	m.reclaim()
+	m.dropOrphans()
 	return nil
 }
 
@@ -63,6 +69,8 @@ func (m *Machine) fireTimers() {
 			m.expireBlob(claim.ID(subject[1:]))
 		case tableDuplicate:
 			m.expireDuplicate(subject)
+		case tableLogout:
+			m.expireLogouts(subject)
 		case tableProducer:
 			m.expireProducer(subject)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
 const (
@@ -24,11 +25,35 @@ type importAnswer struct {
 	Refusal string `json:"refusal,omitempty"`
 }
 
-func (n *Node) parseDefinitions() error {
-	if len(n.config.Definitions) == 0 {
-		return nil
+// An importRequest is what a follower has to define at its start.
+type importRequest struct {
+	Definitions  []byte              `json:"definitions,omitempty"`
+	Restorations []state.Restoration `json:"restorations,omitempty"`
+}
+
+func (r importRequest) parse() (file *definitions.File, err error) {
+	file = &definitions.File{}
+	if len(r.Definitions) > 0 {
+		file, err = definitions.Parse(r.Definitions, definitions.Options{})
 	}
-	file, err := definitions.Parse(n.config.Definitions, definitions.Options{})
+	if err != nil {
+		return nil, err
+	}
+	file.Restorations = r.Restorations
+	return file, nil
+}
+
+// parseDefinitions reads what the node has to define at its start: its definitions, and the
+// administrators that `cloakroom restore-admin` has asked for.
+func (n *Node) parseDefinitions() (err error) {
+	request := importRequest{Definitions: n.config.Definitions}
+	if !n.config.InMemory {
+		request.Restorations, err = definitions.Restorations(n.config.DataDir)
+	}
+	if err != nil || len(request.Definitions)+len(request.Restorations) == 0 {
+		return err
+	}
+	file, err := request.parse()
 	if err != nil {
 		return fmt.Errorf("the definitions: %w", err)
 	}
@@ -37,33 +62,52 @@ func (n *Node) parseDefinitions() error {
 	return nil
 }
 
+func define(e *engine.Engine, file *definitions.File) error {
+	for _, r := range file.Restorations {
+		if err := e.RestoreAdministrator(r); err != nil {
+			return err
+		}
+	}
+	return e.Import(file.Missing)
+}
+
 // importDefinitions creates what is missing, if that has not been done since the node started. Doing
 // it at a later election would bring back what users have deleted.
 func (n *Node) importDefinitions(e *engine.Engine) error {
 	if file := n.unimported.Load(); file != nil {
-		if err := e.Define(file.Missing); err != nil {
+		if err := define(e, file); err != nil {
 			return fmt.Errorf("the definitions: %w", err)
 		}
-		n.unimported.Store(nil)
+		n.imported(file)
 	}
 	return nil
 }
 
+func (n *Node) imported(file *definitions.File) {
+	for _, r := range file.Restorations {
+		if err := definitions.ForgetRestoration(n.config.DataDir, r); err != nil {
+			n.config.Logger.Warn("a request to restore an administrator has been carried out and will not act again, but cannot be deleted", "error", err)
+		}
+	}
+	n.unimported.Store(nil)
+}
+
 // offerDefinitions has the leader import them, for a node that starts as a follower.
 func (n *Node) offerDefinitions() {
+	file := n.unimported.Load()
 	for n.unimported.Load() != nil && n.pause(5*poll) {
 		if leader, _ := n.member.Leader(); leader != "" && leader != n.member.ID() {
-			if answer := n.sendDefinitions(leader); answer.Refusal != "" {
+			if answer := n.sendDefinitions(leader, importRequest{n.config.Definitions, file.Restorations}); answer.Refusal != "" {
 				n.stop(fmt.Errorf("the definitions: %s", answer.Refusal))
 			} else if answer.Done {
-				n.unimported.Store(nil)
+				n.imported(file)
 			}
 		}
 	}
 }
 
 // sendDefinitions returns an empty answer if the leader gave none.
-func (n *Node) sendDefinitions(leader string) (answer importAnswer) {
+func (n *Node) sendDefinitions(leader string, request importRequest) (answer importAnswer) {
 	ctx, cancel := context.WithTimeout(n.ctx, importPatience)
 	defer cancel()
 	conn, err := n.member.Dial(ctx, leader, definitionsService)
@@ -71,7 +115,7 @@ func (n *Node) sendDefinitions(leader string) (answer importAnswer) {
 		return answer
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	if json.NewEncoder(conn).Encode(n.config.Definitions) == nil {
+	if json.NewEncoder(conn).Encode(request) == nil {
 		_ = json.NewDecoder(conn).Decode(&answer)
 	}
 	return answer
@@ -81,14 +125,14 @@ func (n *Node) receiveDefinitions(conn net.Conn) {
 	ctx, cancel := context.WithTimeout(n.ctx, importPatience)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	var text []byte
+	var request importRequest
 	e := n.Engine()
-	if e == nil || json.NewDecoder(conn).Decode(&text) != nil {
+	if e == nil || json.NewDecoder(conn).Decode(&request) != nil {
 		return
 	}
-	file, err := definitions.Parse(text, definitions.Options{})
+	file, err := request.parse()
 	if err == nil {
-		err = e.Define(file.Missing)
+		err = define(e, file)
 	}
 	answer := importAnswer{Done: err == nil}
 	if err != nil && !errors.Is(err, engine.ErrStopped) {

@@ -87,10 +87,10 @@ func (c *userPermissions) Run(ctx context.Context, env *cli.Env, b *remote.Broke
 	return l.print(ctx, env, b, string(c.User), nil, c.formatter)
 }
 
-type authenticate struct{ login }
+type authenticate struct{ Login }
 
 func (c *authenticate) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	password, err := c.password(env)
+	password, err := c.ReadPassword(env)
 	if err != nil {
 		return err
 	}

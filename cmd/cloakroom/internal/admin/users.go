@@ -24,15 +24,16 @@ func (listUsers) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error 
 	return list(ctx, env, b, remote.Path("users"), "NAME TAGS", func(u view.User) []any { return []any{u.Name, strings.Join(u.Tags, ",")} })
 }
 
-// A login is a user's name and password.
-type login struct {
+// A Login is a user's name and password.
+type Login struct {
 	User     name    `arg:""`
 	Password *string `arg:"" optional:"" help:"Without it, the password is asked for, or read from standard input."`
 }
 
 const maxPassword = 4 << 10
 
-func (l *login) password(env *cli.Env) (*string, error) {
+// ReadPassword returns the password that was given, or else asks for one.
+func (l *Login) ReadPassword(env *cli.Env) (*string, error) {
 	if l.Password == nil {
 		text, err := env.ReadSecret("Password: ", maxPassword)
 		if err != nil {
@@ -47,7 +48,7 @@ func (l *login) password(env *cli.Env) (*string, error) {
 }
 
 type addUser struct {
-	login
+	Login
 	Tags []string `placeholder:"TAG" help:"Any of administrator, monitoring, policymaker, management and impersonator."`
 }
 
@@ -59,7 +60,7 @@ func (c *addUser) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error
 	} else if cli.CodeOf(err) != cli.NotFound {
 		return err
 	}
-	password, err := c.password(env)
+	password, err := c.ReadPassword(env)
 	if err != nil {
 		return err
 	}
@@ -70,10 +71,10 @@ func changeUser(ctx context.Context, env *cli.Env, b *remote.Broker, user name, 
 	return done(env, b.Call(ctx, http.MethodPatch, remote.Path("users", string(user)), change, nil), "Changed user %q.", user)
 }
 
-type setPassword struct{ login }
+type setPassword struct{ Login }
 
 func (c *setPassword) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	password, err := c.password(env)
+	password, err := c.ReadPassword(env)
 	if err != nil {
 		return err
 	}

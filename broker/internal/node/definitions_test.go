@@ -1,0 +1,42 @@
+package node
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
+)
+
+func TestAStoredNameKeepsThePolicyThatANewOneWouldBeRefusedFor(t *testing.T) {
+	t.Parallel()
+	n, err := Open(Config{InMemory: true, Listen: "127.0.0.1:0"}, Hooks{})
+	must(t, err)
+	t.Cleanup(func() { must(t, n.Close()) })
+	name := strings.Repeat("a", 24) + "b"
+	plan := func(*state.Machine) (*state.Define, error) {
+		return &state.Define{
+			Policies: []state.Policy{{VHost: "/", Name: "p", ApplyTo: "all", Pattern: `^(?:(a|aa)+\1$|a+b)`}},
+			Queues:   []state.QueueDef{{VHost: "/", Name: name}},
+		}, nil
+	}
+	if err := n.Engine().Import(plan); err == nil || !strings.Contains(err.Error(), "cannot be decided") {
+		t.Fatalf("as a new name: got %v", err)
+	}
+	must(t, n.Engine().Define(plan)) // which checks as little as the first release did
+	q, err := n.Engine().Operator(engine.Identity{Tags: []string{state.AdministratorTag}}, "").Queue("/", name)
+	if err != nil || q.Policy != "p" {
+		t.Fatalf("got the policy %q, %v", q.Policy, err)
+	}
+}
+
+func TestDefinitionsThatLeaveNoAdministratorStopTheStart(t *testing.T) {
+	t.Parallel()
+	n, err := Open(Config{InMemory: true, Listen: "127.0.0.1:0", Definitions: []byte(`{"users":[{"name":"guest","tags":[]}]}`)}, Hooks{})
+	if err == nil {
+		must(t, n.Close())
+	}
+	if err == nil || !strings.Contains(err.Error(), "last administrator") {
+		t.Fatalf("got %v", err)
+	}
+}
