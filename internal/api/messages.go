@@ -32,24 +32,39 @@ func (c *Call) filter() engine.Filter {
 		MessageID: q.Get("message_id"), CorrelationID: q.Get("correlation_id"), Type: q.Get("type"),
 		Headers: map[string]*string{}, Abandon: c.Request.Context().Done(),
 	}
-	for text := range strings.FieldsFuncSeq(strings.Join(q["app_specific"], ","), func(r rune) bool { return r == ',' || r == ' ' }) {
-		tag, err := strconv.ParseUint(text, 10, 32)
-		if err != nil || len(f.Tags) == settings.MaxTags {
-			c.invalid("app_specific", text, "up to 256 whole numbers from 0 to 4294967295")
-			break
+	for text := range strings.SplitSeq(strings.Join(q["app_specific"], ","), ",") {
+		words := strings.Fields(text)
+		if len(words) == 0 && c.changes() && q.Has("app_specific") {
+			c.invalid("app_specific", strings.Join(q["app_specific"], ","), "a tag on each side of every comma")
 		}
-		f.Tags = append(f.Tags, uint32(tag))
+		for _, word := range words {
+			f.Tags = c.appendTag(f.Tags, word)
+		}
 	}
 	slices.Sort(f.Tags)
 	f.Tags = slices.Compact(f.Tags)
 	for _, text := range q["header"] {
-		if name, value, valued := strings.Cut(text, "="); valued {
+		name, value, valued := strings.Cut(text, "=")
+		_, twice := f.Headers[name]
+		switch {
+		case c.changes() && (name == "" || twice):
+			c.invalid("header", text, "NAME or NAME=VALUE, with each name once")
+		case valued:
 			f.Headers[name] = &value
-		} else if name != "" {
+		case name != "":
 			f.Headers[name] = nil
 		}
 	}
 	return f
+}
+
+func (c *Call) appendTag(tags []uint32, text string) []uint32 {
+	tag, err := strconv.ParseUint(text, 10, 32)
+	if err != nil || len(tags) == settings.MaxTags {
+		c.invalid("app_specific", text, "up to 256 whole numbers from 0 to 4294967295")
+		return tags
+	}
+	return append(tags, uint32(tag))
 }
 
 // limit reads the size of a page. The engine ends a larger one at its own limit.

@@ -30,6 +30,7 @@ type route struct {
 	Route
 	method   string
 	segments []string
+	inputs   inputs
 }
 
 func isWildcard(segment string) bool { return strings.HasPrefix(segment, "{") }
@@ -46,7 +47,7 @@ func compile(lists ...[]Route) []route {
 	var routes []route
 	for _, r := range slices.Concat(lists...) {
 		method, path, _ := strings.Cut(r.Pattern, " /")
-		routes = append(routes, route{r, method, strings.Split(path, "/")})
+		routes = append(routes, route{r, method, strings.Split(path, "/"), inputsOf(r.Pattern)})
 	}
 	slices.SortStableFunc(routes, func(a, b route) int {
 		return slices.CompareFunc(a.segments, b.segments, func(x, y string) int {

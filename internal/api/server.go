@@ -80,5 +80,10 @@ func (s *Server) serve(c *Call) error {
 			return err
 		}
 	}
+	if c.changes() {
+		if err := route.inputs.check(c); err != nil {
+			return err
+		}
+	}
 	return route.Handle(c)
 }
