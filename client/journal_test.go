@@ -210,3 +210,22 @@ func TestADroppedBodyDoesNotPassForAnEmptyOne(t *testing.T) {
 	wantError(t, forward(all(t, c.Journal("scans").Peek(ctx, 0, client.Filter{}))[0]), client.ErrNoValue)
 	wantError(t, c.Journal("scans").Receive(ctx, forward), client.ErrNoValue)
 }
+
+func TestCursorsAreListedAndDeleted(t *testing.T) {
+	ctx, b, c := start(t)
+	journalize(t, b, c, 0, 3)
+	follow(t, c, client.Spy{Cursor: "a/b"}, 1)
+	b.Advance(0)
+	j := c.Journal("jobs")
+	for _, want := range []string{"[{a/b 1 2 0 0}]", "[]"} {
+		cursors, err := j.Cursors(ctx)
+		check(t, err)
+		if got := fmt.Sprint(cursors); got != want {
+			t.Fatalf("the cursors are %s, want %s", got, want)
+		}
+		check(t, j.DeleteCursor(ctx, "a/b"))
+	}
+	if err := j.DeleteCursor(ctx, ""); !errors.Is(err, client.ErrInvalid) {
+		t.Fatalf("an empty name gave %v", err)
+	}
+}

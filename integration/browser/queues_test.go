@@ -95,6 +95,14 @@ func TestParkedMessagesAreInspectedRedrivenAndDeleted(t *testing.T) {
 	s.broker.ExpectNone("work.error")
 }
 
+func TestARedriveSaysWhatDidNotFit(t *testing.T) {
+	s := newScene(t, client.Queue{Name: "work", Arguments: arguments{"x-max-length": 2}}, client.Queue{Name: "work.error"})
+	s.flood("work.error", 5)
+	s.visit("queue", "name", "work.error")
+	s.click("Choose this page", "Redrive", "Redrive")
+	s.sees("Redrove 2 messages. 3 did not fit in work.")
+}
+
 func TestPublishing(t *testing.T) {
 	s := newScene(t, client.Queue{Name: "work"})
 	s.visit("queue", "name", "work")

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp/kb"
 
@@ -66,4 +67,23 @@ func TestASpyOnNoQueueDoesNotLookLive(t *testing.T) {
 	s.visit("spy", "name", "absent")
 	s.sees("This does not exist")
 	s.misses("Live")
+}
+
+func TestAnOvertakenCursorNeedsAttentionAndIsDeleted(t *testing.T) {
+	s := newScene(t, client.Queue{Name: "orders", Journal: true, Arguments: arguments{"x-journal-max-age": 60_000}})
+	s.send("orders", "")
+	s.broker.Receive("orders")
+	for _, err := range s.client.Journal("orders").Follow(t.Context(), client.Spy{Cursor: markup}) {
+		s.check(err)
+		break
+	}
+	s.broker.Advance(time.Hour)
+
+	s.visit("")
+	s.sees("Entries missed")
+	s.click("Cursors")
+	s.sees(markup, "1 entry")
+	s.click("Delete the cursor "+markup, "Delete")
+	s.sees("Deleted.")
+	equal(t, "the cursors", s.api("GET", "journals/%2F/orders/cursors", ""), "[]")
 }

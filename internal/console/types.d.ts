@@ -29,6 +29,7 @@ declare namespace View {
   interface Paged<T> { items: T[]; page: number; page_count: number; page_size: number; filtered_count: number; total_count: number }
   interface Named { name: string }
   interface Count { count: number }
+  interface Resent extends Count { left: number; full?: string[] }
   interface Rate { rate: number }
 
   interface Whoami { name: string; tags: string[] }
@@ -61,7 +62,8 @@ declare namespace View {
     type: string; exclusive: boolean; parking: boolean; message_bytes: number; oldest_message_at: number;
     consumers: number; consumer_details?: Consumer[]; message_stats: Stats; journal?: Journal;
   }
-  interface Journal { queue: string; enabled: boolean; entries: number; bytes: number; blob_bytes: number; spies: number }
+  interface Journal { queue: string; enabled: boolean; entries: number; bytes: number; blob_bytes: number; spies: number; cursor_details?: Cursor[] }
+  interface Cursor { name: string; lookup_id: number; lag: number; spies: number; missed: number; missed_bodies: number; missed_at?: number }
   interface Exchange extends Governed {
     type: string; internal: boolean; alternate_exchange: string | null; unroutable: number;
     message_stats: { publish_in_details: Rate; publish_out_details: Rate };

@@ -158,3 +158,16 @@ func (c *Client) Get(ctx context.Context, target string, answer any) error {
 		return decode(response, answer)
 	})
 }
+
+// Delete deletes what target names.
+func (c *Client) Delete(ctx context.Context, target string) error {
+	ctx, cancel := link.Join(ctx, c.life)
+	defer cancel()
+	return link.Retry(ctx, func() error {
+		response, err := c.do(ctx, http.MethodDelete, target, nil, nil)
+		if err == nil {
+			_ = response.Body.Close() // it is empty
+		}
+		return err
+	})
+}

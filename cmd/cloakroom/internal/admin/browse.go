@@ -134,15 +134,27 @@ func (c *browse) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error 
 }
 
 // choose asks the broker to act on the messages that are listed, or else on all that the filter selects.
-// The filter's query is appended to path.
-func (f *filter) choose(ctx context.Context, b *remote.Broker, path string, choice view.Choice) (int64, error) {
+// The filter's query is appended to path. A route that only deletes answers with just the count.
+func (f *filter) choose(ctx context.Context, b *remote.Broker, path string, choice view.Choice) (answer view.Resent, err error) {
 	choice.All = len(choice.Refs)+len(choice.LookupIDs) == 0
 	if !choice.All && f.given() {
-		return 0, cli.Exitf(cli.Usage, "name the messages or give a filter, not both")
+		return answer, cli.Exitf(cli.Usage, "name the messages or give a filter, not both")
 	}
-	var answer view.Count
-	err := b.Post(ctx, path+f.query().Encode(), choice, &answer)
-	return answer.Count, err
+	err = b.Post(ctx, path+f.query().Encode(), choice, &answer)
+	return answer, err
+}
+
+// reportResent is report for a redrive or a replay. It fails if some were left, with the advice.
+func reportResent(env *cli.Env, answer view.Resent, noun, summary, advice string) error {
+	if !env.JSON {
+		env.Done("%s", summary)
+	} else if err := env.PrintJSON(answer); err != nil {
+		return err
+	}
+	if answer.Left > 0 {
+		return cli.Exitf(cli.Rejected, "%s did not fit in %q: %s", counted(answer.Left, noun), strings.Join(answer.Full, ", "), advice)
+	}
+	return nil
 }
 
 type redrive struct {
@@ -153,14 +165,15 @@ type redrive struct {
 }
 
 func (c *redrive) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	n, err := c.choose(ctx, b, route(b, "queues", c.Queue, "redrive")+"?", view.Choice{Refs: texts(c.Ref), To: string(c.To)})
+	answer, err := c.choose(ctx, b, route(b, "queues", c.Queue, "redrive")+"?", view.Choice{Refs: texts(c.Ref), To: string(c.To)})
 	if err != nil {
 		return err
 	}
-	if n == 0 && (c.given() || len(c.Ref) > 0) {
+	if answer.Count+answer.Left == 0 && (c.given() || len(c.Ref) > 0) {
 		return cli.Exitf(cli.NotFound, "no ready message in queue %q matches", c.Queue)
 	}
-	return report(env, n, "Redrove %s.", counted(n, "message"))
+	return reportResent(env, answer, "message", fmt.Sprintf("Redrove %s.", counted(answer.Count, "message")),
+		fmt.Sprintf("what is left stays in queue %q, so make room and redrive again", c.Queue))
 }
 
 type cancel struct {
@@ -173,15 +186,19 @@ type cancel struct {
 }
 
 func (c *cancel) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	if c.ID = cmp.Or(c.MessageID, c.ID); c.All == (c.given() || len(c.Ref) > 0) {
+	if c.MessageID != "" && c.ID != "" {
+		return cli.Exitf(cli.Usage, "give the message id once: as an argument, or with --id")
+	}
+	c.ID = cmp.Or(c.MessageID, c.ID)
+	if c.All == (c.given() || len(c.Ref) > 0) {
 		return cli.Exitf(cli.Usage, "say which messages: give a message id, a filter or --ref, or else --all")
 	}
-	n, err := c.choose(ctx, b, route(b, "queues", c.Queue, "messages", "delete")+"?state="+c.State+"&", view.Choice{Refs: texts(c.Ref)})
+	answer, err := c.choose(ctx, b, route(b, "queues", c.Queue, "messages", "delete")+"?state="+c.State+"&", view.Choice{Refs: texts(c.Ref)})
 	if err != nil {
 		return err
 	}
-	if n == 0 && !c.All {
+	if answer.Count == 0 && !c.All {
 		return cli.Exitf(cli.NotFound, "no %s message in queue %q matches", c.State, c.Queue)
 	}
-	return report(env, n, "Cancelled %s.", counted(n, "message"))
+	return report(env, answer.Count, "Cancelled %s.", counted(answer.Count, "message"))
 }

@@ -39,13 +39,17 @@ func (c *consume) Validate() error {
 	return nil
 }
 
-func (c *consume) sink(env *cli.Env) (*output, error) {
-	out := newOutput(env)
+func (c *consume) sink(ctx context.Context, env *cli.Env) (*output, error) {
+	out := newOutput(ctx, env)
 	if c.Output != "" {
 		c.Count = 1
 	}
+	toFile := c.Output != "" && c.Output != "-"
+	if toFile || c.Dir != "" {
+		out.awaitReader = nil // the file makes the message safe
+	}
 	switch {
-	case c.Output != "" && c.Output != "-":
+	case toFile:
 		out.write = func(d *drain.Delivery) error { return out.file(d, c.Output) }
 	case c.Dir != "":
 		// The names sort in the order of arrival, owe nothing to the message, and cannot meet another run's.
@@ -66,7 +70,7 @@ func (c *consume) sink(env *cli.Env) (*output, error) {
 }
 
 func (c *consume) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	out, err := c.sink(env)
+	out, err := c.sink(ctx, env)
 	if err != nil {
 		return err
 	}

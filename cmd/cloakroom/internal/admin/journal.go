@@ -19,6 +19,9 @@ type journals struct {
 	Peek   peek         `cmd:"" help:"Show entries, oldest first."`
 	Replay replay       `cmd:"" help:"Put copies of entries into a queue."`
 	Purge  purgeJournal `cmd:"" help:"Delete all entries."`
+
+	Cursors      listCursors  `cmd:"" help:"List a journal's cursors, with the lag and the losses of each."`
+	DeleteCursor deleteCursor `cmd:"" help:"Forget a cursor, so that the journal keeps nothing for it."`
 }
 
 // A journalName is a queue's name. The journal's own, with its suffix, is taken too.
@@ -31,8 +34,12 @@ func (j *journalName) UnmarshalText(text []byte) error {
 type listJournals struct{ scope }
 
 func (c *listJournals) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	return list(ctx, env, b, c.route(b, "journals"), c.heading("QUEUE ENABLED ENTRIES SIZE BLOBS NEWEST SPIES"), func(j view.Journal) []any {
-		return c.cells(j.VHost, j.Queue, j.Enabled, j.Entries, cli.Size(j.Bytes), cli.Size(j.BlobBytes), j.Newest, j.Spies)
+	return list(ctx, env, b, c.route(b, "journals"), c.heading("QUEUE ENABLED ENTRIES SIZE BLOBS NEWEST SPIES CURSORS LAG"), func(j view.Journal) []any {
+		var lag int64
+		for _, cursor := range j.CursorDetails {
+			lag = max(lag, cursor.Lag)
+		}
+		return c.cells(j.VHost, j.Queue, j.Enabled, j.Entries, cli.Size(j.Bytes), cli.Size(j.BlobBytes), j.Newest, j.Spies, len(j.Cursors), lag)
 	})
 }
 
@@ -63,6 +70,7 @@ type replay struct {
 	Queue     journalName `arg:""`
 	LookupIDs []uint64    `arg:"" optional:"" name:"lookup-id"`
 	All       bool        `help:"Every entry."`
+	From      uint64      `placeholder:"LOOKUP-ID" help:"With --all or a filter, start at this entry."`
 	To        name        `placeholder:"QUEUE" help:"Put them here, and not into the journal's own queue."`
 	filter
 }
@@ -71,14 +79,48 @@ func (c *replay) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error 
 	if c.All == (c.given() || len(c.LookupIDs) > 0) {
 		return cli.Exitf(cli.Usage, "say which entries: give lookup ids or a filter, or else --all")
 	}
-	n, err := c.choose(ctx, b, route(b, "journals", c.Queue.queue, "replay")+"?", view.Choice{LookupIDs: c.LookupIDs, To: string(c.To)})
+	path := route(b, "journals", c.Queue.queue, "replay") + "?"
+	if c.From > 0 {
+		if len(c.LookupIDs) > 0 {
+			return cli.Exitf(cli.Usage, "give lookup ids or --from, not both")
+		}
+		path += fmt.Sprintf("from=%d&", c.From)
+	}
+	answer, err := c.choose(ctx, b, path, view.Choice{LookupIDs: c.LookupIDs, To: string(c.To)})
 	if err != nil {
 		return err
 	}
-	if n == 0 && !c.All {
+	if answer.BodyDropped > 0 {
+		env.Warn("passed over %s, as retention has dropped the blobs", counted(answer.BodyDropped, "entry"))
+	}
+	if answer.Count+answer.Left == 0 && !c.All {
 		return cli.Exitf(cli.NotFound, "no entry in the journal of queue %q matches", c.Queue.queue)
 	}
-	return report(env, n, "Replayed %s into queue %q.", counted(n, "entry"), cmp.Or(c.To, c.Queue.queue))
+	advice := fmt.Sprintf("make room, and go on with --from %d", answer.ResumeFrom)
+	if len(c.LookupIDs) > 0 {
+		advice = fmt.Sprintf("make room, and give the lookup ids from %d on again", answer.ResumeFrom)
+	}
+	summary := fmt.Sprintf("Replayed %s into queue %q.", counted(answer.Count, "entry"), cmp.Or(c.To, c.Queue.queue))
+	return reportResent(env, answer, "entry", summary, advice)
+}
+
+type listCursors struct {
+	Queue journalName `arg:""`
+}
+
+func (c *listCursors) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
+	return list(ctx, env, b, route(b, "journals", c.Queue.queue, "cursors"), "NAME LOOKUP-ID LAG SPIES MISSED MISSED-BODIES LAST-MISSED", func(x view.Cursor) []any {
+		return []any{x.Name, x.LookupID, x.Lag, x.Spies, x.Missed, x.MissedBodies, moment(x.MissedAt)}
+	})
+}
+
+type deleteCursor struct {
+	Queue  journalName `arg:""`
+	Cursor name        `arg:""`
+}
+
+func (c *deleteCursor) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
+	return done(env, b.Delete(ctx, route(b, "journals", c.Queue.queue, "cursors", c.Cursor)), "Deleted cursor %q.", c.Cursor)
 }
 
 type purgeJournal struct {

@@ -3,6 +3,7 @@ package admin
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/base64"
 	"io"
 	"os"
@@ -20,24 +21,38 @@ import (
 // because it cannot be seen to be UTF-8 before it is written.
 const maxTextPayload = 1 << 20
 
-// An output is a [drain.Sink] on standard output. A message is safe once the system has its bytes, and
-// if that is a file, once the disk has.
+// An output is a [drain.Sink] on standard output. A message is safe once the system has its bytes:
+// in a file, once the disk has, and in a pipe, once the reader has.
 type output struct {
 	env      *cli.Env
 	terminal bool
 	buffer   *bufio.Writer
 	write    func(*drain.Delivery) error
 	taken    []uint64
+	// awaitReader is nil unless standard output is a pipe.
+	awaitReader func() error
 }
 
-func newOutput(env *cli.Env) *output {
+func newOutput(ctx context.Context, env *cli.Env) *output {
 	// Dying of a closed pipe would count as a failed attempt for each message that is held.
 	signal.Ignore(syscall.SIGPIPE)
-	return &output{env: env, terminal: cli.IsTerminal(env.Stdout), buffer: bufio.NewWriterSize(env.Stdout, 64<<10)}
+	o := &output{env: env, terminal: cli.IsTerminal(env.Stdout), buffer: bufio.NewWriterSize(env.Stdout, 64<<10)}
+	if file, ok := env.Stdout.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+			o.awaitReader = func() error { return awaitReader(ctx, file) }
+		}
+	}
+	return o
 }
 
 func (o *output) Take(d *drain.Delivery) error {
 	err := o.write(d)
+	// A pipe gets one message at a time, or a reader such as `head -1` would swallow many and use one.
+	if err == nil && o.awaitReader != nil {
+		if err = o.buffer.Flush(); err == nil {
+			err = o.awaitReader()
+		}
+	}
 	if err == nil {
 		o.taken = append(o.taken, d.Tag)
 	}
@@ -47,6 +62,9 @@ func (o *output) Take(d *drain.Delivery) error {
 func (o *output) Settle() ([]uint64, error) {
 	taken := o.taken
 	o.taken = nil
+	if o.awaitReader != nil { // each was made safe as it came, whatever has become of the pipe since
+		return taken, nil
+	}
 	err := o.buffer.Flush()
 	if file, ok := o.env.Stdout.(*os.File); ok && err == nil && len(taken) > 0 {
 		err = cli.Sync(file)

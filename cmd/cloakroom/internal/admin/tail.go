@@ -41,7 +41,7 @@ func (c *tail) Run(ctx context.Context, env *cli.Env, b *remote.Broker) (err err
 		}
 		c.After = page.Newest
 	}
-	out := newOutput(env)
+	out := newOutput(ctx, env)
 	out.write = func(d *drain.Delivery) error { return c.show(out, d) }
 	c.source = drain.Source{Queue: string(c.Queue.queue) + journalSuffix, Sink: out, Limit: math.MaxInt64}
 	if c.source.Conn, err = drain.Dial(ctx, b); err != nil {

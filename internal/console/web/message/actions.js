@@ -1,7 +1,7 @@
 // What an operator can do to chosen messages.
 import { queryText, route, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, plural } from "../lib/format.js";
+import { count, plural, visible } from "../lib/format.js";
 import { ask } from "../ui/dialog.js";
 import { field, nameInput } from "../ui/form.js";
 import { named } from "../ui/parts.js";
@@ -10,6 +10,12 @@ import { named } from "../ui/parts.js";
 function outcome(done, answer, asked = 0) {
   const missed = asked - answer.count;
   return `${done} ${plural(answer.count, "message")}.` + (missed > 0 ? ` ${count(missed)} had moved on, or went out to a consumer.` : "");
+}
+
+/** Fails if some did not fit, so that the dialog stays open to say so. @param {string} done @param {View.Resent} answer @param {string} rest @param {number} [asked] */
+function resent(done, answer, rest, asked) {
+  if (!answer.left) return outcome(done, answer, asked);
+  throw new Error(`${outcome(done, answer)} ${count(answer.left)} did not fit in ${visible(answer.full?.join(", ") ?? "")}. ${rest}`);
 }
 
 /** @param {string} vhost @param {string} queue @param {string[]} refs @param {() => unknown} after */
@@ -23,11 +29,21 @@ export const deleteMessages = (vhost, queue, refs, after) => ask({
 export function redrive(vhost, queue, chosen, after) {
   const refs = Array.isArray(chosen) ? chosen : undefined;
   const url = route`queues/${vhost}/${queue}/redrive` + (Array.isArray(chosen) ? "" : queryText(chosen));
+  const filters = Object.entries(refs ? {} : chosen).flatMap(([name, value]) => (name === "state" ? [] : [`${name} ${value}`]));
+  let asked = refs?.length;
   const to = nameInput(vhost, () => ["queue"], { name: "to", placeholder: "Where each came from" });
   ask({
-    title: `Redrive ${refs ? plural(refs.length, "message") : "all these messages"}?`, verb: "Redrive", after,
+    title: refs ? `Redrive ${plural(refs.length, "message")}?` : filters.length ? ["Redrive all with ", named(filters.join(", ")), "?"] : "Redrive every ready message?",
+    verb: "Redrive",
     body: [h("p", {}, "Each leaves ", named(queue), " and starts again, with a fresh count of attempts."), field("To the queue", to.node)],
-    act: async () => outcome("Redrove", await send("POST", url, { refs, all: !refs, to: to.input.value }), refs?.length),
+    async act() {
+      /** @type {View.Resent} */
+      const answer = await send("POST", url, { refs, all: !refs, to: to.input.value || undefined });
+      const expected = asked;
+      asked &&= answer.left; // for another try
+      if (answer.count || !answer.left) after();
+      return resent("Redrove", answer, "What is left stays where it is: make room, and redrive again.", expected);
+    },
   });
 }
 
@@ -37,6 +53,7 @@ export function replay(vhost, queue, lookupID) {
   ask({
     title: `Replay entry ${lookupID}?`, verb: "Replay",
     body: [h("p", {}, "A copy goes into the queue, and its consumer handles it again. The entry stays in the journal."), field("To the queue", to.node)],
-    act: async () => outcome("Replayed", await send("POST", route`journals/${vhost}/${queue}/replay`, { lookup_ids: [lookupID], to: to.input.value })),
+    act: async () => resent("Replayed",
+      await send("POST", route`journals/${vhost}/${queue}/replay`, { lookup_ids: [lookupID], to: to.input.value || undefined }), "Make room, and replay again."),
   });
 }

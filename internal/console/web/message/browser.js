@@ -1,5 +1,5 @@
 // The messages of a queue in one state, a page at a time. Looking changes nothing in the queue.
-import { get, route } from "../lib/api.js";
+import { Refusal, get, route } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { live } from "../lib/live.js";
@@ -91,6 +91,18 @@ export function browser({ vhost, signal }, queue, state, changed) {
   const query = () => ({ state, after: trail.at(-1), limit: PAGE_SIZE, truncate: GLIMPSE_BYTES, ...filter });
   // Rows must not move while they are being chosen, and a filter may have to read the whole queue.
   const paused = () => chosen.size > 0 || !!filter;
-  const region = live(signal, (signal) => get(route`queues/${vhost}/${queue}/messages`, query(), signal), view, { paused });
+
+  /** @param {AbortSignal} signal @returns {Promise<View.QueuePage>} */
+  async function load(signal) {
+    try {
+      return await get(route`queues/${vhost}/${queue}/messages`, query(), signal);
+    } catch (error) {
+      if (!trail.length || !(error instanceof Refusal) || error.status !== 404) throw error;
+      trail = []; // they were the pages of a queue that has been deleted
+      return load(signal);
+    }
+  }
+
+  const region = live(signal, load, view, { paused });
   return { node: h("div", {}, h("div", { class: "toolbar" }, form(applyFilter, { class: "joined" }, by, box.node), actions), region.node), reload: region.reload };
 }

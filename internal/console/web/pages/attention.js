@@ -17,6 +17,7 @@ const kinds = {
   "node-down": ["Node down", "bad"],
   "unroutable": ["Unroutable", "bad"],
   "parked": ["Error queue", "bad"],
+  "cursor-overtaken": ["Entries missed", "bad"],
   "held": ["Held too long", "warn"],
   "redelivered": ["Redelivered", "warn"],
   "loop": ["Loop", "warn"],
@@ -36,6 +37,7 @@ function lead({ problem, kind, name, vhost }, fallback) {
   if (problem === "alarm") return ["Connections", linkTo("connections", vhost)];
   if (kind === "node") return undefined;
   if (problem === "unroutable") return ["See them", linkTo("discards", vhost, { exchange: name })];
+  if (problem === "cursor-overtaken") return ["Cursors", linkTo("spy", vhost, { name })];
   if (["parked", "held", "redelivered"].includes(problem)) return ["Browse", linkTo("queue", vhost, { name, tab: problem === "held" ? "unacked" : undefined })];
   return ["On the map", linkTo("map", vhost, { [kind]: name })];
 }

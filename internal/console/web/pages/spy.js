@@ -12,6 +12,7 @@ import { form, nameInput, searchBox } from "../ui/form.js";
 import { pagedList } from "../ui/list.js";
 import { badge, button, code, empty, iconButton, linkButton, muted, named, pageHead } from "../ui/parts.js";
 import { table } from "../ui/table.js";
+import { cursors } from "./cursors.js";
 
 const FOLLOW_MS = 500;
 /** The rows hold still for this long after the pointer has moved over them, or they could not be clicked. */
@@ -30,6 +31,7 @@ function journals(page) {
     { title: "Size", sort: "bytes", kind: "number wide", cell: (j) => bytes(j.bytes) },
     { title: "Blobs", sort: "blob_bytes", kind: "number wide", cell: (j) => bytes(j.blob_bytes) },
     { title: "Spies", sort: "spies", kind: "number", cell: (j) => count(j.spies) },
+    { title: "Largest lag", kind: "number", cell: (j) => (j.cursor_details ? count(Math.max(...j.cursor_details.map((c) => c.lag))) : muted("–")) },
   ];
   return [
     pageHead("Spy", "Watch what a queue's consumers have consumed, without disturbing them.",
@@ -81,6 +83,7 @@ function feed(page, queue) {
   start();
   return [
     pageHead(["Spy on ", named(queue)], "What its consumers have consumed, newest first.", linkButton("Open the queue", linkTo("queue", vhost, { name: queue }), "queue")),
+    cursors(page, queue),
     h("section", { class: "card feed" }, h("div", { class: "toolbar" }, tags.node, controls), list),
   ];
 }
