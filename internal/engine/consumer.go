@@ -268,7 +268,12 @@ func (ch *Channel) get(name string, noAck bool, wishes settings.Consumer) (bool,
 	if err != nil {
 		return false, err
 	}
-	q.lastUsed = ch.e.now()
+	q.getters++
+	defer func() {
+		q.getters--
+		q.lastUsed = ch.e.now()
+		ch.e.touch(q)
+	}()
 	got := false
 	err = ch.e.await(func() (answered bool) {
 		if answered = got || q.gone || ch.err != nil; !answered && q.paused == 0 {

@@ -188,8 +188,11 @@ func (e *Engine) Close() {
 		for _, q := range e.queues {
 			q.withdrawOffer()
 		}
-		e.commitDiscards()
-		_ = e.awaitProposals() // what does not commit was never confirmed
+		// What does not commit was never confirmed. What does may lead to more, such as a discard to count.
+		_ = e.await(func() bool {
+			e.commitDiscards()
+			return e.proposals.completed == e.proposals.proposed
+		})
 	}
 	e.stop()
 	e.m.Unlock()

@@ -113,7 +113,7 @@ func (q *liveQueue) drop(m queue.Message, reason message.Reason) verdict {
 // idle does what is due for a queue with no consumer: it withdraws the offer, and heeds x-expires.
 func (q *liveQueue) idle(now int64) int64 {
 	next := int64(never)
-	if len(q.consumers) > 0 || q.doomed() {
+	if len(q.consumers)+q.getters > 0 || q.doomed() {
 		return next
 	}
 	if at := q.lastUsed + idleOfferMillis; at <= now {

@@ -35,6 +35,7 @@ type liveQueue struct {
 	hungry    consumerHeap
 	active    *consumer // the single active one
 	lastTurn  uint64
+	getters   int // calls of basic.get that are under way, and so keep the queue in use
 
 	// Sequence numbers: see offer.
 	suspect, delivered, offered, offering uint64
