@@ -188,4 +188,11 @@ func (r *run) restart() {
 }
 
 func (r *run) compareReplicas() {
+	index, want, err := r.leader.Digest()
+	r.check(err)
+	_, got, err := r.follower.Digest()
+	r.check(err)
+	if got != want {
+		r.fail("the replicas differ after entry %d", index)
+	}
 }

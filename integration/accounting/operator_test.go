@@ -114,6 +114,13 @@ func deleteQueue(r *run, c *connection) {
 		_, _, err := c.session.DeleteQueue(name, ifUnused, ifEmpty)
 		return err
 	})
+	// Chance alone would seldom send a dead letter after the deletion.
+	for _, other := range r.clients {
+		r.observe()
+		if conn := other.connection; other.role == worker && conn != nil && !conn.busy() {
+			settle(r, conn)
+		}
+	}
 }
 
 func purge(r *run, c *connection) {
@@ -163,7 +170,7 @@ func redrive(r *run, c *connection) {
 	name, to := r.anyQueue(), pick(r, "", r.anyQueue())
 	r.do(c, "redrive from "+name+" to "+to, func() error {
 		return withFirstRefs(c, name, engine.Ready, func(refs []engine.Ref) error {
-			_, err := c.session.Redrive(name, refs, to)
+			_, err := c.session.Redrive(name, engine.Choice{Refs: refs}, to)
 			return err
 		})
 	})

@@ -27,7 +27,7 @@ var (
 	publisher = &role{"publisher", selectConfirms, often(1, publish)}
 	producer  = &role{"producer", resend, slices.Concat(often(5, produce), often(2, (*run).readAnswers), often(1, cut))}
 	worker    = &role{"worker", selectConfirms, slices.Concat(
-		often(3, consume), often(2, get), often(16, settle), often(3, finish), often(1, publish), often(1, cancel),
+		often(5, consume), often(5, get), often(16, settle), often(3, finish), often(1, publish), often(1, cancel),
 	)}
 	transactor = &role{"transactor", selectTransactions, slices.Concat(often(1, get), often(2, transact))}
 	operator   = &role{"operator", func(*run, *connection) {}, slices.Concat(

@@ -24,6 +24,17 @@ type Edit struct{ File, Old, New string }
 // Patch is Plant for any number of passages.
 func Patch(t testing.TB, edits ...Edit) Binary {
 	t.Helper()
+	return Binary(buildPatched(t, edits, "./cmd/cloakroom", "build", "-buildvcs=false", "-ldflags=-s -w"))
+}
+
+// PatchTests is Patch for the tests of a package, given by its path from the module's root. It returns their program.
+func PatchTests(t testing.TB, pkg string, edits ...Edit) string {
+	t.Helper()
+	return buildPatched(t, edits, pkg, "test", "-c", "-vet=off")
+}
+
+func buildPatched(t testing.TB, edits []Edit, pkg string, command ...string) string {
+	t.Helper()
 	check := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -48,10 +59,10 @@ func Patch(t testing.TB, edits ...Edit) Binary {
 	replacements, err := json.Marshal(map[string]map[string]string{"Replace": patched})
 	check(err)
 	check(os.WriteFile(overlay, replacements, 0o600))
-	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-overlay", overlay, "-o", built, "./cmd/cloakroom")
+	build := exec.Command("go", append(command, "-overlay", overlay, "-o", built, pkg)...)
 	build.Dir = root
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	return Binary(built)
+	return built
 }
