@@ -24,6 +24,20 @@ groups:
         annotations:
           summary: The leader keeps changing. Look at the disks and the network.
 
+      - alert: CloakroomMemberOutOfStep
+        expr: max by (address) (cloakroom_member_warnings) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The state, clock or flags of {{ $labels.address }} differ from the others'. `cloakroom cluster status` says how."
+
+      - alert: CloakroomUpgradeUnfinished
+        expr: max(cloakroom_member_build_level) > max(cloakroom_format_level)
+        for: 24h
+        labels: { severity: warning }
+        annotations:
+          summary: A member has an older build or is absent, so the cluster keeps its old format level.
+
       - alert: CloakroomPublishersBlocked
         expr: cloakroom_alarm == 1
         labels: { severity: critical }

@@ -34,7 +34,7 @@ func (c *Call) Engine() (*engine.Engine, error) {
 	if e := c.server.config.Engine(); e != nil {
 		return e, nil
 	}
-	return nil, errNoLeader
+	return nil, c.server.noLeader()
 }
 
 // inVHost makes a handler that works with the user's permissions in the path's virtual host.

@@ -96,3 +96,11 @@ func (c *Call) refuse(err error) {
 	}
 	_ = Send(c, status, view.Error{Error: name, Reason: reason}) // it always encodes
 }
+
+// noLeader returns the refusal of a request that needs the leader.
+func (s *Server) noLeader() error {
+	if s.config.Node.Obstacle() == "" {
+		return errNoLeader
+	}
+	return statusf(http.StatusServiceUnavailable, "%s", s.whyNoLeader())
+}

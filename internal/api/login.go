@@ -29,6 +29,9 @@ func sessionOf(r *http.Request) (engine.Identity, bool) {
 
 // Login checks a password that came in r. It fails with engine.ErrThrottled after too many failures.
 func (s *Server) Login(r *http.Request, name, password string) (engine.Identity, error) {
+	if s.isNew() && s.config.Node.Obstacle() != "" {
+		return engine.Identity{}, s.noLeader()
+	}
 	if s.isNew() {
 		return engine.Identity{}, statusf(http.StatusServiceUnavailable, "this node has not yet joined its cluster, so it has no users")
 	}

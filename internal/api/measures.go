@@ -24,6 +24,7 @@ func (s *Server) measureNode(ctx context.Context, p *scrape) error {
 		up(float64(oneIf(m.Running)), m.Address)
 		lag(float64(m.Lag), m.Address)
 	}
+	p.measureReplicas(status)
 	p.one("alarm", "Whether publishers are blocked. Only the leader knows.", oneIf(resources.DiskFreeAlarm))
 	if resources.DiskTotal > 0 {
 		p.one("disk_free_bytes", "Free space in the data directory's file system.", int64(resources.DiskFree))
@@ -148,4 +149,19 @@ func (p *scrape) measureProblems(o engine.Operator) error {
 	}
 	p.one("topology_holes", "Places in the topology where a message can be lost.", holes)
 	return err
+}
+
+// measureReplicas adds the series on format levels and on the comparison of states.
+func (p *scrape) measureReplicas(status view.Cluster) {
+	p.one("format_level", "The format level that the cluster uses.", int64(status.Level))
+	level := p.series("member_build_level", "The highest format level that a member's build knows.", "address")
+	compared := p.series("member_compared_entry", "The last log entry after which a member found its state to be the cluster's.", "address")
+	warnings := p.series("member_warnings", "How many warnings `cloakroom cluster status` has about a member.", "address")
+	for _, m := range status.Members {
+		if m.Running {
+			level(float64(m.BuildLevel), m.Address)
+			compared(float64(m.Compared), m.Address)
+			warnings(float64(len(m.Warnings)), m.Address)
+		}
+	}
 }

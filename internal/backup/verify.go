@@ -17,6 +17,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/blobhome"
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/packs"
+	"github.com/cloakroom-mq/cloakroom/internal/remedy"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/state/kv"
 )
@@ -74,7 +75,7 @@ func VerifyDir(ctx context.Context, home blobhome.Config, progress func(size int
 func (f *Findings) note(err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		err = fmt.Errorf("%w: restore a backup or, in a cluster, set this node's data directory aside and let it join again; messages that only this node has are lost", err)
+		err = fmt.Errorf("%w: %s", err, remedy.Damage)
 	case !errors.Is(err, cluster.ErrDamaged) && !errors.Is(err, kv.ErrDamaged) && !errors.Is(err, blobstore.ErrDamaged):
 		return err
 	}

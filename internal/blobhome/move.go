@@ -14,6 +14,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/internal/packs"
+	"github.com/cloakroom-mq/cloakroom/internal/remedy"
 )
 
 const parallelCopies = 4
@@ -197,8 +198,7 @@ func (m *mover) nextRecord(ctx context.Context) (record, error) {
 	}
 	switch {
 	case target.Generation > next.Generation:
-		return record{}, errors.New("this node has missed more than one move: if the rest of its cluster runs, set its data directory aside and let it join again. " +
-			"Any message that only this node has stays in that directory")
+		return record{}, errors.New("this node has missed more than one move: " + remedy.Replace)
 	case source.Generation == next.Generation && (source.Move != next.Move || source.shared() != (m.To != nil)):
 		return record{}, fmt.Errorf("another node has moved the blobs to %s: give that store as --to", source.Location)
 	case follows && len(target.Keys) == 0 && len(next.Keys) > 0:

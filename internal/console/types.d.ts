@@ -53,6 +53,7 @@ declare namespace View {
   interface BlobUsage { blobs: number; bytes: number; packs: number; stored_bytes: number }
   interface Node {
     id: string; address: string; voter: boolean; leader: boolean; running: boolean; error?: string; lag: number; missing_packs: number;
+    build_level: number; cluster_level: number; warnings?: string[];
     uptime?: number; mem_used?: number; disk_free?: number; disk_total?: number; disk_free_alarm?: boolean;
     build_level: number; cluster_level: number; warnings?: string[];
   }

@@ -31,6 +31,9 @@ func (c *status) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error 
 	}
 	var t cli.Table
 	err := cli.Exitf(cli.Unreachable, "the cluster has no leader")
+	if all.Cluster.Obstacle != "" {
+		err = cli.Exitf(cli.Unreachable, "the cluster has no leader: %s", all.Cluster.Obstacle)
+	}
 	if all.Cluster.Leader != "" {
 		if err = b.Get(ctx, remote.Path("overview"), &all.Overview); err == nil {
 			addOverview(&t, all.Overview)
