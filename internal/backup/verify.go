@@ -58,7 +58,8 @@ func VerifyDir(ctx context.Context, home blobhome.Config, progress func(size int
 	}
 	h, clusterID, err := blobhome.Inspect(ctx, home)
 	if err != nil {
-		return f, f.note(err)
+		err = f.note(err)
+		return f, err
 	}
 	defer h.Close()
 	sizes, err := listPacks(ctx, h.Store(), clusterID, machine)
@@ -68,7 +69,8 @@ func VerifyDir(ctx context.Context, home blobhome.Config, progress func(size int
 	if f.Packs = len(sizes); clusterID == "" && f.Packs > 0 {
 		return f, errors.New("the data directory has lost the record of its blob store: start the node once, with its store and keys")
 	}
-	return f, f.verifyPacks(ctx, h.Store(), clusterID, machine, sizes, progress)
+	err = f.verifyPacks(ctx, h.Store(), clusterID, machine, sizes, progress)
+	return f, err
 }
 
 // note keeps err if it is a finding, and else returns it.

@@ -52,7 +52,10 @@ func (t ticket) encode() string {
 // readTicket checks all but the seal.
 func readTicket(value string, now time.Time) (t ticket, ok bool) {
 	text, err := base64.RawURLEncoding.DecodeString(value)
-	return t, err == nil && json.Unmarshal(text, &t) == nil && now.Unix() < t.Expires
+	if err != nil || json.Unmarshal(text, &t) != nil {
+		return t, false
+	}
+	return t, now.Unix() < t.Expires
 }
 
 // sessions is safe for concurrent use.

@@ -82,7 +82,8 @@ func readRecord(from raft.StableStore) (record, error) {
 	if value[0] > formatVersion {
 		return r, ErrNewerFormat
 	}
-	return r, json.Unmarshal(value[1:end], &r)
+	err = json.Unmarshal(value[1:end], &r)
+	return r, err
 }
 
 func (s *Store) current() record {

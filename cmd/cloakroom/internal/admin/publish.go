@@ -102,7 +102,8 @@ func (p *publish) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error
 	switch {
 	case p.Lines:
 		lines := lineSender{ctx: ctx, client: c, to: to, options: p.options(), input: input}
-		err, count = lines.send(), lines.confirmed
+		err = lines.send()
+		count = lines.confirmed
 	case p.Claim != "":
 		err = c.Send(ctx, to, c.Blob(p.Claim), p.options()...)
 	default:

@@ -70,7 +70,8 @@ func (c *Command) config(logger *slog.Logger) (broker.Config, error) {
 			return config, err
 		}
 	}
-	return config, c.readFiles(&config)
+	err = c.readFiles(&config)
+	return config, err
 }
 
 func (c *Command) readFiles(config *broker.Config) error {
