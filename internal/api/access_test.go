@@ -59,14 +59,21 @@ func TestPermissionsHoldOverHTTP(t *testing.T) {
 		c.send("amq.default", name, "waiting", `"message_id":"id"`)
 	}
 	ann := c.addUser("ann", "policymaker", "^mine")
-	for _, request := range []string{
-		"GET queues/%2F/theirs/messages", "GET journals/%2F/theirs", "DELETE journals/%2F/theirs", "POST queues/%2F/theirs/get", "DELETE queues/%2F/theirs",
-		"DELETE queues/%2F/theirs/contents", "POST queues/%2F/theirs/redrive", "POST queues/%2F/theirs/messages/delete", "POST queues/%2F/mine/redrive",
-		"POST journals/%2F/mine/replay", "POST exchanges/%2F/amq.default/publish", "PUT queues/%2F/new",
-		"GET queues/other", "GET queues/other/hidden", "GET routing/other", "GET holes/other", "GET discards/other", "POST blobs/other", "PUT policies/other/p",
+	for body, requests := range map[string][]string{
+		"": {
+			"GET queues/%2F/theirs/messages", "GET journals/%2F/theirs", "DELETE journals/%2F/theirs", "DELETE queues/%2F/theirs",
+			"DELETE queues/%2F/theirs/contents", "PUT queues/%2F/new",
+			"GET queues/other", "GET queues/other/hidden", "GET routing/other", "GET holes/other", "GET discards/other", "POST blobs/other",
+		},
+		`{"all":true,"to":"theirs"}`:                   {"POST queues/%2F/theirs/redrive", "POST queues/%2F/mine/redrive", "POST journals/%2F/mine/replay"},
+		`{"all":true}`:                                 {"POST queues/%2F/theirs/messages/delete"},
+		`{"ackmode":"ack_requeue_false"}`:              {"POST queues/%2F/theirs/get"},
+		`{"payload_encoding":"string"}`:                {"POST exchanges/%2F/amq.default/publish"},
+		`{"pattern":"","definition":{"max-length":1}}`: {"PUT policies/other/p"},
 	} {
-		ann.want(http.StatusUnauthorized, request,
-			`{"all":true,"to":"theirs","ackmode":"ack_requeue_false","payload_encoding":"string","pattern":"","definition":{"max-length":1}}`, "not_authorised")
+		for _, request := range requests {
+			ann.want(http.StatusUnauthorized, request, body, "not_authorised")
+		}
 	}
 	equal(t, len(get[[]view.Queue](ann, "queues")), 2)
 	equal(t, get[view.Overview](ann, "overview").ObjectTotals.Queues, 2)

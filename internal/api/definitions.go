@@ -4,7 +4,6 @@ import (
 	"io"
 	"mime"
 	"net/http"
-	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
@@ -27,12 +26,6 @@ func exportDefinitions(c *Call, o engine.Operator) error {
 }
 
 func importDefinitions(c *Call, o engine.Operator) error {
-	// A misspelt dry_run must not import.
-	for name := range c.query() {
-		if !slices.Contains([]string{"dry_run", "skip_unsupported", "report"}, name) {
-			return badRequest("%.60q is unknown in the query: want dry_run, skip_unsupported or report", name)
-		}
-	}
 	options := definitions.Options{VHost: c.path("vhost"), SkipUnsupported: c.flag("skip_unsupported")}
 	dryRun, wantsReport := c.flag("dry_run"), c.flag("report")
 	if c.malformed != nil {

@@ -40,10 +40,14 @@ func (s *Session) Upload(ctx context.Context, body io.Reader, size int64, ttl ti
 	}
 	e.m.Lock()
 	defer e.leave()
-	if _, err = e.execute(&command); err == nil { // otherwise the command may yet commit, and the pack must stay
-		e.writer.Release(blob.Place.Pack)
+	if _, err = e.execute(&command); err != nil { // the command may yet commit, so the pack must stay
+		return claim.ID{}, 0, err
 	}
-	return blob.ID, blob.Place.Size, err
+	e.writer.Release(blob.Place.Pack)
+	if e.m.VHosts[s.vhost.Name] != s.vhost.VHost {
+		return claim.ID{}, 0, state.NoVHost(s.vhost.Name)
+	}
+	return blob.ID, blob.Place.Size, nil
 }
 
 func (e *Engine) store(ctx context.Context, body io.Reader, size int64) (blob state.NewBlob, err error) {

@@ -18,6 +18,8 @@ const (
 	tickMillis = 200
 	// horizonInterval spaces the commands that retire packs.
 	horizonInterval = time.Second
+	// producerGraceMillis is how long a new leader forgets no producer.
+	producerGraceMillis = 10 * 60 * 1000
 )
 
 // A tended thing is a queue or a journal: it has work to do when it changes, and at times of its choosing.
@@ -41,6 +43,7 @@ type alarm struct {
 }
 
 type timers struct {
+	began      int64 // the leadership
 	alarms     *btree.BTreeG[alarm]
 	lastOrder  uint64
 	sleepUntil int64
@@ -58,6 +61,7 @@ type timers struct {
 
 func (e *Engine) initTimers() {
 	e.timers = timers{
+		began: e.now(),
 		alarms: btree.NewBTreeGOptions(func(a, b alarm) bool {
 			return a.at < b.at || a.at == b.at && a.order < b.order
 		}, btree.Options{NoLocks: true}),
@@ -157,7 +161,7 @@ func (e *Engine) afterEntry() {
 func (e *Engine) tidy(dueBy int64) {
 	if at, ok := e.m.NextTidy(); ok && at <= dueBy && !e.timers.tidying {
 		e.timers.tidying = true
-		e.propose(&state.Tidy{}, op{done: func(*state.Result) { e.timers.tidying = false }})
+		e.propose(&state.Tidy{KeepProducersUntil: e.timers.began + producerGraceMillis}, op{done: func(*state.Result) { e.timers.tidying = false }})
 	}
 }
 

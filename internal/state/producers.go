@@ -186,10 +186,10 @@ func (m *Machine) storeProducers() {
 	clear(m.producers)
 }
 
-func (m *Machine) expireProducer(key []byte) {
+func (m *Machine) expireProducer(key []byte, keepUntil int64) {
 	p := m.producer(key[1:])
-	if p != nil && p.UsedAt+producerMillis > m.now {
-		m.setTimer(p.UsedAt+producerMillis, key)
+	if p != nil && max(p.UsedAt+producerMillis, keepUntil) > m.now {
+		m.setTimer(max(p.UsedAt+producerMillis, keepUntil), key)
 		return
 	}
 	if p != nil && p.Partials != 0 {

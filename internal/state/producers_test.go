@@ -58,3 +58,14 @@ func TestAResendGoesOnlyToTheQueuesThatLackIt(t *testing.T) {
 	s.tidy(producerMillis)
 	s.expect("records", s.records(tableProducer, tablePartial, tableTimer), 0)
 }
+
+func TestAProducerOutlastsAnOutageOfAnyLength(t *testing.T) {
+	s := newScene(t)
+	s.must(numbered(1, s.a))
+	s.clock += 100 * producerMillis
+	s.must(&Tidy{KeepProducersUntil: s.clock + 1})
+	s.must(numbered(1, s.a))
+	s.expect("messages", s.lengths()[0], int64(1))
+	s.tidy(1)
+	s.expect("records", s.records(tableProducer, tableTimer), 0)
+}

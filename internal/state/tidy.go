@@ -40,18 +40,21 @@ func (m *Machine) NextTidy() (at int64, ok bool) {
 
 // A Tidy does a slice of the cleaning up: of purged and deleted queues, of the blobs of deleted
 // virtual hosts, and of expired uploads, message ids, producers and logouts.
-type Tidy struct{}
+type Tidy struct {
+	// KeepProducersUntil gives producers the time to come back to a new leader, however long there was none.
+	KeepProducersUntil int64 `cbor:"1,keyasint,omitempty"`
+}
 
 func (*Tidy) kind() kind { return kindTidy }
 
-func (*Tidy) apply(m *Machine) error {
-	m.fireTimers()
+func (c *Tidy) apply(m *Machine) error {
+	c.fireTimers(m)
 	m.reclaim()
 	m.dropOrphans()
 	return nil
 }
 
-func (m *Machine) fireTimers() {
+func (c *Tidy) fireTimers(m *Machine) {
 	var due [][]byte
 	m.meta.NextTidy = 0
 	m.db.Scan([]byte{tableTimer}, 1, func(key, _ []byte) bool {
@@ -72,7 +75,7 @@ func (m *Machine) fireTimers() {
 		case tableLogout:
 			m.expireLogouts(subject)
 		case tableProducer:
-			m.expireProducer(subject)
+			m.expireProducer(subject, c.KeepProducersUntil)
 		}
 	}
 }
