@@ -76,6 +76,11 @@ func (ch *channel) use(method wire.Method) (wire.Method, error) {
 
 	case *wire.Producer:
 		return nil, e.Produce(m.ID, m.Next)
+	case *wire.Sequence:
+		return nil, e.Sequence(m.ID, m.Next)
+	case *wire.Seal:
+		at, err := e.SealSequence(m.ID)
+		return &wire.Sealed{At: at}, err
 	case *wire.Fail:
 		return nil, e.Fail(m.DeliveryTag, m.Text, m.Permanent)
 	case *wire.Release:

@@ -24,6 +24,26 @@ func (ch *Channel) Confirm() error {
 
 // Produce gives the channel's later publishes the producer's numbers from next on, by which repeats are known.
 func (ch *Channel) Produce(producerID string, next uint64) error {
+	return ch.numberFrom(next, func() []byte { return state.ProducerID(ch.session.user, producerID) })
+}
+
+// Sequence is Produce for a producer that stores a number only after all before it.
+func (ch *Channel) Sequence(name string, next uint64) error {
+	return ch.numberFrom(next, func() []byte { return state.SequenceID(ch.session.vhost.Name, name) })
+}
+
+// SealSequence returns the last number that a sequence will ever store. All before it are stored.
+func (ch *Channel) SealSequence(name string) (uint64, error) {
+	if err := ch.enter(); err != nil {
+		return 0, err
+	}
+	defer ch.e.leave()
+	at, err := ch.e.execute(&state.Seal{Sequence: state.SequenceID(ch.session.vhost.Name, name)})
+	return uint64(at), err
+}
+
+// numberFrom calls producerID with the lock held.
+func (ch *Channel) numberFrom(next uint64, producerID func() []byte) error {
 	if err := ch.enterQuickly(); err != nil {
 		return err
 	}
@@ -31,8 +51,18 @@ func (ch *Channel) Produce(producerID string, next uint64) error {
 	if !ch.confirms || next == 0 {
 		return reply.Errorf(reply.PreconditionFailed, "a producer needs a channel in confirm mode, and numbers from 1")
 	}
-	ch.producer, ch.nextSeq = state.ProducerID(ch.session.user, producerID), next
+	ch.producer, ch.nextSeq = producerID(), next
 	return nil
+}
+
+// passOver answers a publish that was accepted and goes into no queue. A sequence has to record its
+// number, since the next one waits for that.
+func (ch *Channel) passOver(p *publication) {
+	if !state.IsSequence(p.producer) {
+		ch.answerInTurn(p.number, p.producer, p.seq, nil)
+		return
+	}
+	ch.e.propose(&state.Change{Producer: p.producer, Number: p.seq}, op{session: ch.session, channel: ch, number: p.number})
 }
 
 // published answers a publish whose command has applied. p is nil unless its body is in a pack.

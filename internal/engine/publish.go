@@ -253,12 +253,15 @@ func (ch *Channel) publish(p *publication) {
 	if err == nil && fate == returned && p.producer != nil {
 		err = noRoute(p)
 	}
-	if err != nil || fate != stored {
-		if err == nil {
-			ch.conclude(p, fate)
-		}
+	if err != nil {
 		e.abandon(p)
 		ch.answerInTurn(p.number, p.producer, p.seq, err)
+		return
+	}
+	if fate != stored {
+		ch.conclude(p, fate)
+		e.abandon(p)
+		ch.passOver(p)
 		return
 	}
 	e.change.Producer, e.change.Number = p.producer, p.seq

@@ -14,7 +14,8 @@ type Change struct {
 	// Whole makes the change fail if any message to take is gone, or any queue is full.
 	Whole bool
 	// Producer, if not empty, identifies a publisher, and the change is its one Put with this Number.
-	// The queues that have already stored that number are passed over.
+	// The queues that have already stored that number are passed over. In a sequence, a change with
+	// no Put uses up the number of a message that goes into no queue.
 	Producer []byte
 	Number   uint64
 	// Blobs are bodies that the Puts are the first to name.

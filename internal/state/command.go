@@ -33,6 +33,7 @@ const (
 	kindRaiseLevel
 	kindNoteDiscards
 	kindCompare
+	kindSeal
 )
 
 func (m *Machine) blank(k kind) Command {
@@ -65,6 +66,8 @@ func (m *Machine) blank(k kind) Command {
 		return &NoteDiscards{}
 	case kindCompare:
 		return &Compare{}
+	case kindSeal:
+		return &Seal{}
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ func (c *Change) apply(m *Machine) error {
 	}
 	switch full := m.result.Full; {
 	case len(c.Producer) == 0:
-	case len(full) == 0 && stored:
+	case len(full) == 0 && (stored || IsSequence(c.Producer)):
 		m.markSeen(c.Producer, c.Number)
 	case len(full) > 0 && m.Level() >= Level2:
 		m.markPartial(c, earlier, full)

@@ -23,6 +23,8 @@ type producer struct {
 	UsedAt int64  `cbor:"3,keyasint"`
 	// Partials is the prefix of the keys of its partial publishes, or 0 if it has had none.
 	Partials uint64 `cbor:"4,keyasint,omitempty"`
+	// SealedAt is the last number that a sequence may store, or 0 if it has no seal.
+	SealedAt uint64 `cbor:"5,keyasint,omitempty"`
 }
 
 // A partial is a publish that some queue was too full for. Its publisher may never learn of that,
@@ -121,6 +123,9 @@ func (m *Machine) producer(id []byte) *producer {
 // Seen reports whether the producer's publish with this number has been stored.
 func (m *Machine) Seen(producerID []byte, n uint64) (bool, error) {
 	p := m.producer(producerID)
+	if IsSequence(producerID) {
+		return p.seenInSequence(n)
+	}
 	if p == nil || n > p.Last {
 		return false, nil
 	}
@@ -188,9 +193,11 @@ func (m *Machine) storeProducers() {
 
 func (m *Machine) expireProducer(key []byte, keepUntil int64) {
 	p := m.producer(key[1:])
-	if p != nil && max(p.UsedAt+producerMillis, keepUntil) > m.now {
-		m.setTimer(max(p.UsedAt+producerMillis, keepUntil), key)
-		return
+	if p != nil {
+		if until := max(p.UsedAt+p.lifeMillis(key[1:]), keepUntil); until > m.now {
+			m.setTimer(until, key)
+			return
+		}
 	}
 	if p != nil && p.Partials != 0 {
 		m.bury(p.Partials, grave{Table: tablePartial})

@@ -25,6 +25,41 @@ func (m *Producer) walk(c *codec) ID {
 	return IDProducer
 }
 
+// Sequence is Producer for a publisher that must keep its order through refusals, and may pause for
+// days. A number is refused unless all before it are stored. The ID is shared by the users of a virtual
+// host, so it must be hard to guess. The broker remembers it for a year after the last use.
+type Sequence struct {
+	ID   string
+	Next uint64
+}
+
+func (m *Sequence) walk(c *codec) ID {
+	c.shortstr(&m.ID)
+	c.longlong(&m.Next)
+	return IDSequence
+}
+
+// Seal makes the first number that a sequence lacks the last that it will ever store. A second Seal
+// changes nothing.
+type Seal struct {
+	ID string
+}
+
+func (m *Seal) walk(c *codec) ID {
+	c.shortstr(&m.ID)
+	return IDSeal
+}
+
+// Sealed answers Seal. The numbers below At are stored, At itself may be or may yet be, and no other will.
+type Sealed struct {
+	At uint64
+}
+
+func (m *Sealed) walk(c *codec) ID {
+	c.longlong(&m.At)
+	return IDSealed
+}
+
 // Fail settles a delivery as a failed attempt, and records the text. A permanent failure parks the
 // message at once.
 type Fail struct {

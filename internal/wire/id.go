@@ -92,6 +92,9 @@ const (
 	IDFinished                 ID = 900<<16 | 41
 	IDRefused                  ID = 900<<16 | 50
 	IDGetClaim                 ID = 900<<16 | 60
+	IDSequence                 ID = 900<<16 | 11
+	IDSeal                     ID = 900<<16 | 12
+	IDSealed                   ID = 900<<16 | 13
 )
 
 type description struct {
@@ -178,4 +181,7 @@ var methods = map[ID]description{
 	IDFinished:                 describe[Finished]("cloakroom.finished"),
 	IDRefused:                  describe[Refused]("cloakroom.refused"),
 	IDGetClaim:                 describe[GetClaim]("cloakroom.get-claim"),
+	IDSequence:                 describe[Sequence]("cloakroom.sequence"),
+	IDSeal:                     describe[Seal]("cloakroom.seal"),
+	IDSealed:                   describe[Sealed]("cloakroom.sealed"),
 }
