@@ -63,6 +63,7 @@ type Config struct {
 	// A node that has one, and no data yet, needs Peers or Join.
 	ClusterSecret []byte
 
-	// Logger defaults to discarding.
+	// Logger defaults to discarding. Its handler is called from a goroutine of the broker's, a moment
+	// after the event. If it falls 8 MiB behind, lines are dropped and counted. Close waits up to 3 s for it.
 	Logger *slog.Logger
 }

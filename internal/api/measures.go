@@ -26,6 +26,7 @@ func (s *Server) measureNode(ctx context.Context, p *scrape) error {
 	}
 	p.measureReplicas(status)
 	p.one("alarm", "Whether publishers are blocked. Only the leader knows.", oneIf(resources.DiskFreeAlarm))
+	p.one("log_lines_dropped_total", "Log lines that were dropped because the log was not read fast enough.", s.config.DroppedLogLines())
 	if resources.DiskTotal > 0 {
 		p.one("disk_free_bytes", "Free space in the data directory's file system.", int64(resources.DiskFree))
 		p.one("disk_size_bytes", "Size of the data directory's file system.", int64(resources.DiskTotal))

@@ -28,6 +28,8 @@ type Config struct {
 	Commits *CommitTimer
 	Logger  *slog.Logger
 	Version string
+	// DroppedLogLines counts those that the log had no room for.
+	DroppedLogLines func() int64
 	// TLS is the port's, or nil.
 	TLS  *tls.Config
 	Disk *diskwatch.Watcher

@@ -21,6 +21,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/diskwatch"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/forward"
+	"github.com/cloakroom-mq/cloakroom/internal/logqueue"
 	"github.com/cloakroom-mq/cloakroom/internal/packs"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
@@ -38,6 +39,9 @@ type Node struct {
 	config  Config
 	clock   clock.Clock
 	commits *api.CommitTimer
+	logs    *logqueue.Queue
+	// closeLogs does nothing if the queue is the caller's.
+	closeLogs func()
 
 	// Open sets these, and they never change.
 	member *cluster.Node
@@ -68,10 +72,12 @@ func Open(config Config, hooks Hooks) (*Node, error) {
 	if n.clock == nil {
 		n.clock = clock.System{}
 	}
+	n.queueLogs()
 	if err := cmp.Or(config.check(), n.parseDefinitions(), n.config.checkFormat()); err != nil {
 		if config.Listener != nil {
 			_ = config.Listener.Close() // err is the one to report
 		}
+		n.closeLogs()
 		return nil, err
 	}
 	n.ctx, n.stop = context.WithCancelCause(context.Background())
@@ -88,6 +94,15 @@ func Open(config Config, hooks Hooks) (*Node, error) {
 		return n, nil
 	case <-n.done:
 		return nil, n.Err()
+	}
+}
+
+// queueLogs sees to it that no part of the node ever waits for the log's handler.
+func (n *Node) queueLogs() {
+	n.logs, n.closeLogs = logqueue.Of(n.config.Logger), func() {}
+	if n.logs == nil {
+		n.logs = logqueue.New(n.config.Logger.Handler())
+		n.config.Logger, n.closeLogs = n.logs.Logger(), n.logs.Close
 	}
 }
 
@@ -151,6 +166,7 @@ func (n *Node) run() {
 
 // takeApart closes those parts that were opened. No engine runs any more.
 func (n *Node) takeApart() error {
+	defer n.closeLogs()
 	if n.member == nil {
 		return nil
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/broker"
 	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
+	"github.com/cloakroom-mq/cloakroom/internal/logqueue"
 )
 
 // A StoreOpener opens the shared store that a URL names, or returns nil for the local one. Package
@@ -26,7 +27,10 @@ const ballastBytes = 20 << 20
 // Run serves until ctx ends, which is no error, or until the node stops by itself.
 func (c *Command) Run(ctx context.Context, env *cli.Env, openStore StoreOpener) error {
 	signal.Ignore(syscall.SIGPIPE) // The death of whatever reads the log must not be the broker's.
-	logger := c.logger(env.Stderr)
+	logs := logqueue.New(c.logger(env.Stderr).Handler())
+	defer logs.Close()
+	env.Stderr = lastWords{env.Stderr}
+	logger := logs.Logger()
 	config, err := c.config(logger)
 	if err != nil {
 		return cli.Exit(cli.Usage, err)
