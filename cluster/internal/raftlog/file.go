@@ -15,6 +15,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
+	"github.com/cloakroom-mq/cloakroom/internal/addrspace"
 	"github.com/cloakroom-mq/cloakroom/internal/durable"
 )
 
@@ -89,7 +90,7 @@ func boltOptions(readOnly bool) *bbolt.Options {
 	}
 	// Remapping waits for readers and holds up the writer. Windows would grow the file to match.
 	if runtime.GOOS != "windows" && strconv.IntSize == 64 {
-		options.InitialMmapSize = 1 << 30
+		options.InitialMmapSize = int(addrspace.Share(1<<30, 64))
 	}
 	return options
 }

@@ -14,6 +14,7 @@ import (
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
+	"github.com/cloakroom-mq/cloakroom/internal/addrspace"
 	"github.com/cloakroom-mq/cloakroom/internal/remedy"
 )
 
@@ -48,8 +49,9 @@ func options(size int64) *bbolt.Options {
 	o := &bbolt.Options{Timeout: 100 * time.Millisecond, FreelistType: bbolt.FreelistMapType, PageSize: pageSize}
 	// Growing the map waits for every reader, and a snapshot reads for a long time. Address space
 	// is free, except on Windows, where the file would grow with it, and on 32-bit machines.
+	// Under a limit the map starts smaller, and bbolt grows it with the file.
 	if runtime.GOOS != "windows" && math.MaxInt > math.MaxInt32 {
-		o.InitialMmapSize = int(max(64<<30, 4*size))
+		o.InitialMmapSize = int(addrspace.Share(max(64<<30, 4*size), 8))
 	}
 	return o
 }
