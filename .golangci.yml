@@ -213,6 +213,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/exchange
             - github.com/cloakroom-mq/cloakroom/journal
             - github.com/cloakroom-mq/cloakroom/queue
+            - github.com/cloakroom-mq/cloakroom/internal/addrspace
             - github.com/cloakroom-mq/cloakroom/internal/boltfile
             - github.com/cloakroom-mq/cloakroom/internal/claim
             - github.com/cloakroom-mq/cloakroom/internal/durable
@@ -246,6 +247,7 @@ linters:
             - "${base-path}/cluster/**"
           allow:
             - github.com/cloakroom-mq/cloakroom/cluster/internal/
+            - github.com/cloakroom-mq/cloakroom/internal/addrspace
             - github.com/cloakroom-mq/cloakroom/internal/boltfile
             - github.com/cloakroom-mq/cloakroom/internal/durable
             - github.com/cloakroom-mq/cloakroom/internal/netqueue

@@ -1,8 +1,6 @@
 package amqp
 
 import (
-	"context"
-
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
@@ -93,44 +91,6 @@ func (ch *channel) beginPublish(header []byte) error {
 	}
 	ch.expecting, ch.missing = wire.FrameBody, size
 	return ch.engine.BeginPublish(ch.publish.Exchange, ch.publish.RoutingKey, ch.publish.Mandatory, size, properties)
-}
-
-// heedAlarm tells a publisher of an alarm and, unless its acks are needed, reads no more until that is over.
-func (c *conn) heedAlarm() error {
-	for {
-		alarm, wait := c.session.Alarm()
-		if alarm == nil {
-			return nil
-		}
-		if alarm != c.alarm && c.wantsBlocks {
-			c.announce(alarm)
-		}
-		if !wait {
-			return nil
-		}
-		select {
-		case <-alarm.Lasting.Done():
-		case <-c.ctx.Done():
-			return context.Cause(c.ctx)
-		}
-	}
-}
-
-func (c *conn) announce(alarm *engine.Alarm) {
-	if c.stopUnblock != nil {
-		c.stopUnblock()
-	}
-	c.out.send(0, &wire.ConnectionBlocked{Reason: alarm.Reason})
-	sent := make(chan struct{})
-	stop := context.AfterFunc(alarm.Lasting, func() {
-		defer close(sent)
-		c.out.send(0, &wire.ConnectionUnblocked{})
-	})
-	c.alarm, c.stopUnblock = alarm, func() {
-		if !stop() {
-			<-sent
-		}
-	}
 }
 
 // release closes the engine's side of the channel.

@@ -19,10 +19,17 @@ const closeOkTimeout = time.Second
 // errClientClosed ends a connection whose client has said goodbye.
 var errClientClosed = errors.New("the client closed the connection")
 
+// A forwardedConn is the connection of a follower's client.
+type forwardedConn interface {
+	// ForwarderLost reports whether it was the follower that went away, and not the client.
+	ForwarderLost() bool
+}
+
 // A conn is one client's connection. The reader owns its fields; other goroutines use only its
 // methods of engine.Link, and out.
 type conn struct {
 	config *Config
+	crowd  *crowd
 	socket net.Conn
 	log    *slog.Logger
 	in     *wire.Reader
@@ -45,8 +52,8 @@ type conn struct {
 	stopUnblock func()
 }
 
-func newConn(config *Config, socket net.Conn) *conn {
-	c := &conn{config: config, socket: socket, log: config.Logger, channels: map[uint16]*channel{}}
+func newConn(config *Config, crowd *crowd, socket net.Conn) *conn {
+	c := &conn{config: config, crowd: crowd, socket: socket, log: config.Logger, channels: map[uint16]*channel{}}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.pulse.socket = socket
 	c.in = wire.NewReader(&c.pulse)
@@ -151,6 +158,9 @@ func (c *conn) openChannel(frame wire.Frame) error {
 	case frame.Channel > c.channelMax:
 		return reply.Errorf(reply.NotAllowed, "channel %d is over the negotiated channel_max of %d", frame.Channel, c.channelMax)
 	}
+	if err := c.session.AdmitChannel(); err != nil {
+		return err
+	}
 	ch := &channel{outlet: outlet{conn: c, number: frame.Channel}}
 	ch.engine = c.session.OpenChannel(int(frame.Channel), &ch.outlet)
 	c.channels[frame.Channel] = ch
@@ -169,8 +179,7 @@ func (c *conn) end(cause error) {
 	var refusal *reply.Error
 	refused, goodbye := errors.As(cause, &refusal), errors.Is(cause, errClientClosed)
 	if c.session != nil {
-		forwarded, ok := c.socket.(interface{ ForwarderLost() bool })
-		c.session.Close(!refused && !goodbye && (!ok || !forwarded.ForwarderLost()))
+		c.session.Close(!refused && !goodbye && c.lostByItself())
 	}
 	switch {
 	case goodbye:
@@ -193,6 +202,13 @@ func (c *conn) end(cause error) {
 		_ = c.socket.Close()
 		c.out.finish(nil)
 	}
+}
+
+// lostByItself reports whether the loss of the connection is the client's doing. It is not if its
+// follower went away, or if the broker had stopped reading, which makes some clients give up.
+func (c *conn) lostByItself() bool {
+	forwarded, ok := c.socket.(forwardedConn)
+	return (!ok || !forwarded.ForwarderLost()) && !c.pulse.leftUnread()
 }
 
 // awaitCloseOk reads on for a while, since closing a socket with unread input resets it, and the

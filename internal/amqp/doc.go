@@ -8,5 +8,6 @@
 //   - The engine never waits for a client, and what is queued for a client is bounded.
 //   - Frames are sent in the order in which they were queued.
 //   - No part of a message is sent until the first block of its body has been verified.
-//   - Time in which the broker is not reading never counts as the client's silence.
+//   - Time in which the broker is not reading never counts as the client's silence, or as its failure.
+//   - A blocked publisher that hangs up is noticed, and blocked ones never keep a consumer from connecting.
 package amqp

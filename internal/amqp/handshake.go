@@ -149,6 +149,9 @@ func (c *conn) logIn(e *engine.Engine, peer *engine.Peer) (engine.Identity, erro
 	peer.Mechanism, peer.Properties = start.Mechanism, start.ClientProperties
 	c.wantsCancels = hasCapability(start.ClientProperties, "consumer_cancel_notify")
 	c.wantsBlocks = hasCapability(start.ClientProperties, "connection.blocked")
+	product, _ := start.ClientProperties.Get("product")
+	name, _ := product.Text()
+	peer.Patient = name == wire.OwnClient
 	user, password, err := credentials(start.Mechanism, start.Response)
 	if err != nil {
 		return engine.Identity{}, err

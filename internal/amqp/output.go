@@ -152,6 +152,15 @@ func (o *output) uncork() {
 
 func (o *output) heartbeat() error { return o.writer.heartbeat() }
 
+// probe queues a heartbeat, unless there is other output to find out whether the client is still there.
+func (o *output) probe() {
+	if o.Backlog() == 0 {
+		b := o.begin()
+		defer o.end()
+		b.frames = wire.AppendHeartbeat(b.frames)
+	}
+}
+
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:

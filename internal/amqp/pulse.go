@@ -19,7 +19,11 @@ type pulse struct {
 	timer       *time.Timer // nil unless running
 	lastReads   uint64
 	silentTicks int
+	// unreadTicks counts down from the last tick before which the broker did not read at all.
+	unreadTicks int
 }
+
+const ticksPerInterval, patienceTicks = 2, 4
 
 func (p *pulse) Read(buf []byte) (int, error) {
 	p.reads.Add(1)
@@ -30,7 +34,6 @@ func (p *pulse) Read(buf []byte) (int, error) {
 // start calls beat twice in each interval, and expire after two intervals of silence. An interval of 0 means neither.
 // A failed beat expires too: while the broker is not reading, it is the only sign that the client has gone.
 func (p *pulse) start(interval time.Duration, beat func() error, expire func(error)) {
-	const ticksPerInterval, patienceTicks = 2, 4
 	if interval == 0 {
 		return
 	}
@@ -54,12 +57,23 @@ func (p *pulse) tick(next time.Duration) (silentTicks int, running bool) {
 		return 0, false
 	}
 	p.timer.Reset(next)
-	if reads := p.reads.Load(); reads == p.lastReads && reads%2 == 1 {
-		p.silentTicks++
-	} else {
+	p.unreadTicks = max(p.unreadTicks-1, 0)
+	switch reads := p.reads.Load(); {
+	case reads != p.lastReads:
 		p.lastReads, p.silentTicks = reads, 0
+	case reads%2 == 1:
+		p.silentTicks++
+	default:
+		p.unreadTicks = ticksPerInterval
 	}
 	return p.silentTicks, true
+}
+
+// leftUnread reports whether the broker has lately gone for half an interval without reading.
+func (p *pulse) leftUnread() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.unreadTicks > 0
 }
 
 func (p *pulse) stop() {

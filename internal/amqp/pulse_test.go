@@ -12,7 +12,7 @@ import (
 func TestAClientThatLeavesWhileItIsNotReadIsNoticed(t *testing.T) {
 	client, server := net.Pipe()
 	_ = client.Close()
-	c := newConn(&Config{}, server)
+	c := newConn(&Config{}, &crowd{}, server)
 	defer c.out.finish(nil)
 	c.pulse.start(time.Millisecond, c.out.heartbeat, c.Disconnect)
 	defer c.pulse.stop()

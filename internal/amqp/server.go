@@ -31,12 +31,14 @@ type Server struct {
 	stop        context.CancelFunc
 	running     sync.WaitGroup
 	connections atomic.Int64
+	crowd       crowd
 }
 
 // Serve starts answering. The listener's first error ends it. The caller must Close the server.
 func Serve(listener net.Listener, config Config) *Server {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Server{config: config, listener: listener, stop: stop}
+	s.crowd.room = roomForClients(descriptorLimit())
 	s.running.Go(func() {
 		for {
 			socket, err := listener.Accept()
@@ -50,7 +52,8 @@ func Serve(listener net.Listener, config Config) *Server {
 }
 
 func (s *Server) serve(ctx context.Context, socket net.Conn) {
-	c := newConn(&s.config, socket)
+	c := newConn(&s.config, &s.crowd, socket)
+	defer s.crowd.join(c)()
 	defer context.AfterFunc(ctx, func() { c.Disconnect(engine.ErrStopped) })()
 	defer s.connections.Add(-1)
 	c.serve(s.connections.Add(1) > maxConnections)

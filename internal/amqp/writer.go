@@ -41,7 +41,6 @@ type writer struct {
 	buffers net.Buffers
 
 	mu       sync.Mutex // held during each write
-	wrote    bool       // since the last call of heartbeat
 	midFrame bool       // an offer was taken in part, and the next write must be the rest
 	finished bool       // by the last frame or a failed write, which may have cut a frame short
 }
@@ -65,7 +64,7 @@ func (w *writer) send(buffers net.Buffers) (err error) {
 	default:
 		_, err = w.vector.WriteBuffers(&buffers)
 	}
-	w.wrote, w.midFrame, w.finished = true, false, err != nil
+	w.midFrame, w.finished = false, err != nil
 	return err
 }
 
@@ -87,22 +86,22 @@ func (w *writer) offer(frames []byte) (written int) {
 	defer w.mu.Unlock()
 	if !w.finished {
 		written = socket.Offer(frames)
-		w.wrote, w.midFrame = true, written < len(frames)
+		w.midFrame = written < len(frames)
 	}
 	return written
 }
 
-// heartbeat sends one if the socket has been idle. It does not queue, as the queue may be waiting for the blob store.
+// heartbeat sends one unless a write is under way. It does not queue, as the queue may be waiting for the blob store.
+// It skips none after other output, so that a client has most of its timeout left whenever the broker stops reading.
 func (w *writer) heartbeat() (err error) {
 	if !w.mu.TryLock() {
 		return nil
 	}
 	defer w.mu.Unlock()
-	if !w.wrote && !w.midFrame && !w.finished {
+	if !w.midFrame && !w.finished {
 		_, err = w.socket.Write(wire.AppendHeartbeat(nil))
 		w.finished = err != nil
 	}
-	w.wrote = false
 	return err
 }
 

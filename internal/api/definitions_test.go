@@ -70,7 +70,7 @@ func TestUnsupportedDefinitionsCanBeSkipped(t *testing.T) {
 	report := decode[view.ImportReport](c.with("Content-Type", w.FormDataContentType()), "POST definitions?skip_unsupported=true", form.String())
 	equal(t, len(report.Skipped), 10)
 	equal(t, get[view.Queue](c.as("old", "correct horse"), "queues/%2F/work").Type, "quorum")
-	contains(t, c.log.String(), "shovel 'to-dc2'", `msg="definitions imported" user=guest`)
+	c.awaitLog("shovel 'to-dc2'", `msg="definitions imported" user=guest`)
 }
 
 func TestAnExportIsRefusedIfJSONWouldAlterAName(t *testing.T) {

@@ -200,3 +200,15 @@ func contains(t *testing.T, text string, parts ...string) {
 		}
 	}
 }
+
+// awaitLog waits for each text, since the broker logs a moment after it answers.
+func (c caller) awaitLog(texts ...string) {
+	c.t.Helper()
+	deadline := time.Now().Add(time.Minute)
+	for _, text := range texts {
+		for !strings.Contains(c.log.String(), text) && time.Now().Before(deadline) {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	contains(c.t, c.log.String(), texts...)
+}

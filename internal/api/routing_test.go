@@ -32,7 +32,7 @@ func TestPoliciesActAtOnceByPriority(t *testing.T) {
 	c.want(http.StatusNoContent, "DELETE policies/%2F/a", "")
 	equal(t, get[view.Queue](c, "queues/%2F/old").Policy, "b")
 	c.want(http.StatusBadRequest, "PUT policies/%2F/a", `{"pattern":"","definition":{"max-lenght":1}}`, "max-lenght", "max-length")
-	contains(t, c.log.String(), `msg="policy set" user=guest vhost=/ policy=a`, `msg="policy deleted" user=guest`, `msg="queue declared" user=guest`)
+	c.awaitLog(`msg="policy set" user=guest vhost=/ policy=a`, `msg="policy deleted" user=guest`, `msg="queue declared" user=guest`)
 }
 
 func TestAPolicyThatListsManyNamesReachesEveryQueue(t *testing.T) {

@@ -55,6 +55,7 @@ type Channel struct {
 
 	// The consuming side. See consumer.go and acks.go.
 	consumers                     map[string]*consumer
+	mostConsumers                 int // that the map has held
 	replier                       *consumer
 	unacked                       unacked
 	lastTag                       uint64
@@ -73,6 +74,7 @@ func (s *Session) OpenChannel(number int, outlet Outlet) *Channel {
 	s.e.m.Lock()
 	defer s.e.m.Unlock()
 	s.channels[ch] = struct{}{}
+	s.addHolding(channelWeight)
 	return ch
 }
 
@@ -117,6 +119,8 @@ func (ch *Channel) Close() error {
 	err := ch.session.settle() // so that the last confirms are sent
 	ch.shut(false)
 	delete(ch.session.channels, ch)
+	ch.session.addHolding(-channelWeight)
+	ch.session.sweepLingering()
 	return cmp.Or(err, ch.session.settle())
 }
 
@@ -137,7 +141,15 @@ func (ch *Channel) abandonInput() {
 	ch.tx, ch.finishing = nil, nil
 }
 
+// markConsumersCancelled comes before cancelling many, so that each queue drops all of its own in one pass.
+func (ch *Channel) markConsumersCancelled() {
+	for _, c := range ch.consumers {
+		c.cancelled = true
+	}
+}
+
 func (ch *Channel) cancelConsumers() {
+	ch.markConsumersCancelled()
 	for _, c := range ch.consumers {
 		c.cancel()
 	}

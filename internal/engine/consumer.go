@@ -39,7 +39,9 @@ type consumer struct {
 	isGet     bool
 	arguments field.Table
 	settings  settings.Consumer
+	weight    int // in its session's holdings
 	cancelled bool
+	delisted  bool // its queue or journal has dropped it
 
 	queue *liveQueue
 	spy   *spy
@@ -73,6 +75,9 @@ func (ch *Channel) Prefetch(count int, shared bool) error {
 
 // Consume starts a consumer on a queue, a journal or the pseudo-queue of direct replies.
 func (ch *Channel) Consume(r ConsumeRequest) error {
+	if err := r.checkSize(); err != nil {
+		return err
+	}
 	wishes, err := settings.ForConsumer(r.Arguments)
 	if err != nil {
 		return err
@@ -92,9 +97,12 @@ func (ch *Channel) Consume(r ConsumeRequest) error {
 	case r.NoAck && wishes.ClaimAbove != settings.None:
 		return reply.Errorf(reply.PreconditionFailed, "invalid consumer arg 'x-claim-above': it needs manual acks, as a claim lives only until its message is acknowledged")
 	}
+	if err := ch.session.checkHoldings(r.weigh(), reply.PreconditionFailed); err != nil {
+		return err
+	}
 	c := &consumer{
 		ch: ch, tag: r.Tag, source: r.Queue, noAck: r.NoAck, exclusive: r.Exclusive,
-		arguments: r.Arguments, settings: wishes, prefetch: ch.prefetch, hungryAt: -1,
+		arguments: r.Arguments, settings: wishes, prefetch: ch.prefetch, hungryAt: -1, weight: r.weigh(),
 	}
 	if name, isJournal := journalOf(r.Queue); isJournal {
 		err = c.follow(name)
@@ -112,26 +120,25 @@ func (ch *Channel) Consume(r ConsumeRequest) error {
 			other.wake()
 		}
 	}
-	if ch.prefetchIsFresh = false; ch.consumers == nil {
-		ch.consumers = map[string]*consumer{}
-	}
-	ch.consumers[c.tag] = c
+	ch.prefetchIsFresh = false
+	ch.addConsumer(c)
 	ch.outlet.Consuming(c.tag)
 	c.wake()
 	return nil
 }
 
 func (c *consumer) subscribe() error {
-	q, err := c.ch.session.findQueue(c.source, permitRead)
+	q, err := c.ch.session.findQueueToConsume(c.source)
 	if err != nil {
 		return err
 	}
-	if c.ch.err != nil { // findQueue may have waited
+	if c.ch.err != nil { // finding the queue may have waited
 		return c.ch.err
 	}
 	if len(q.consumers) > 0 && (c.exclusive || q.consumers[0].exclusive) {
 		return reply.Errorf(reply.AccessRefused, "queue '%s' in vhost '%s' in exclusive use", q.Name, q.VHost)
 	}
+	q.returnBy = 0
 	q.lastTurn++
 	c.queue, c.turn, q.consumers = q, q.lastTurn, append(q.consumers, c)
 	q.offer(q.delivered + 1)
@@ -152,7 +159,7 @@ func (ch *Channel) Cancel(tag string) error {
 
 func (c *consumer) cancel() {
 	c.cancelled = true
-	delete(c.ch.consumers, c.tag)
+	c.ch.removeConsumer(c)
 	switch {
 	case c.spy != nil:
 		c.spy.journal.dismiss(c.spy)
@@ -171,13 +178,19 @@ func (c *consumer) revoke() {
 }
 
 func (q *liveQueue) unsubscribe(c *consumer) {
-	q.consumers = slices.DeleteFunc(q.consumers, func(other *consumer) bool { return other == c })
 	if c.hungryAt >= 0 {
 		heap.Remove(&q.hungry, c.hungryAt)
 	}
 	if q.active == c {
 		q.active = nil
 	}
+	if c.delisted {
+		return
+	}
+	q.consumers = slices.DeleteFunc(q.consumers, func(other *consumer) bool {
+		other.delisted = other.cancelled || q.gone
+		return other.delisted
+	})
 	q.lastUsed = q.e.now()
 	q.e.touch(q)
 	// A broker that is shutting down keeps the queue for the consumer's return.
@@ -274,6 +287,9 @@ func (ch *Channel) get(name string, noAck bool, wishes settings.Consumer) (bool,
 		q.lastUsed = ch.e.now()
 		ch.e.touch(q)
 	}()
+	if q.returnBy != 0 { // a client that polls has come back too, for as long as it does
+		q.expectConsumers()
+	}
 	got := false
 	err = ch.e.await(func() (answered bool) {
 		if answered = got || q.gone || ch.err != nil; !answered && q.paused == 0 {

@@ -20,7 +20,7 @@ func (q *liveQueue) tend() {
 		wake = min(wake, q.expire(now))
 		q.dropOverflow()
 	}
-	q.e.wakeAt(q, min(wake, q.idle(now)))
+	q.e.wakeAt(q, min(wake, q.idle(now), q.deleteIfForsaken(now)))
 }
 
 // dispatch reports false if a consumer is waiting for an offer to commit.

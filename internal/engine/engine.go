@@ -65,14 +65,15 @@ type Engine struct {
 	patterns  map[string]*pattern
 	matched   matchMemory
 
-	vhosts      map[*state.VHost]*vhost
-	queues      map[uint64]*liveQueue
-	journals    map[state.Name]*liveJournal
-	sessions    map[uint64]*Session
-	repliers    map[string]*consumer // by the routing key that reaches them
-	lastSession uint64
-	unacked     int // of all sessions
-	totals      Counters
+	vhosts       map[*state.VHost]*vhost
+	queues       map[uint64]*liveQueue
+	journals     map[state.Name]*liveJournal
+	sessions     map[uint64]*Session
+	repliers     map[string]*consumer // by the routing key that reaches them
+	lastSession  uint64
+	unacked      int // of all sessions
+	holdingBytes int // of all sessions
+	totals       Counters
 
 	postponed []postponed
 
@@ -131,7 +132,8 @@ func (e *Engine) takeOver() error {
 	}
 	var orphans state.Remove
 	for _, q := range e.m.Queues {
-		if e.adopt(q); q.Owner != 0 {
+		e.adopt(q).expectConsumers()
+		if q.Owner != 0 {
 			orphans.Queues = append(orphans.Queues, q.ID)
 		}
 	}

@@ -110,7 +110,7 @@ func (ch *Channel) beginUpload(p *publication) {
 	if p.err == nil {
 		var err error
 		p.blob.ID = claim.New(ch.e.config.Clock.Now())
-		p.upload, err = ch.e.writer.Begin(ch.e.ctx, p.blob.ID, p.size)
+		p.upload, err = ch.e.writer.Begin(ch.session.uploadContext(), p.blob.ID, p.size)
 		p.err = storeFailure(err)
 	}
 }
@@ -131,6 +131,7 @@ func storeFailure(err error) error {
 // WriteBody takes the next part of the body. It may wait for the blob store.
 func (ch *Channel) WriteBody(part []byte) {
 	p := ch.input
+	ch.session.storeWaits.readSince += len(part)
 	if p.err != nil {
 		return
 	}
@@ -139,8 +140,7 @@ func (ch *Channel) WriteBody(part []byte) {
 		return
 	}
 	if p.err == nil {
-		_, err := p.upload.Write(part)
-		p.err = storeFailure(err)
+		p.err = storeFailure(ch.session.writeUpload(p.upload, part))
 	}
 	if p.err != nil {
 		p.upload.Abort()
@@ -193,7 +193,7 @@ func (ch *Channel) EndPublish() error {
 	if offloaded || len(ch.waiting) > 0 || ch.mustWait(p) {
 		ch.input = nil
 		ch.inTurn([]*publication{p}, func() { ch.publish(p) })
-	} else if ch.publish(p); cap(p.raw)+cap(p.body) > 16<<10 {
+	} else if ch.publish(p); cap(p.raw)+cap(p.body) > s.spareLimit() {
 		ch.input = nil // too large to keep for the next one
 	}
 	return s.awaitRoom()
@@ -203,6 +203,7 @@ func (s *Session) awaitRoom() error {
 	if s.hasRoom() {
 		return nil
 	}
+	defer s.limitWaitBehindUploads()()
 	return s.e.await(s.hasRoom)
 }
 

@@ -44,6 +44,8 @@ type liveQueue struct {
 	// expiryFrom is a time before which no ready message has an expiry of its own.
 	expiryFrom int64
 	lastUsed   int64
+	// returnBy is when an auto-delete queue stops waiting for the consumers of an earlier leader, or 0.
+	returnBy int64
 
 	paused    int // commands under way that dispatch must not overtake
 	dropping  int // dead-letterings under way

@@ -29,6 +29,8 @@ type Peer struct {
 	Properties            field.Table
 	FrameMax, ChannelMax  int
 	Heartbeat             time.Duration
+	// Patient means that the client is known to keep a connection that is not read.
+	Patient bool
 }
 
 // A Session is one user's connection to one virtual host. One goroutine makes all the calls on it
@@ -47,6 +49,7 @@ type Session struct {
 
 	channels  map[*Channel]struct{}
 	exclusive map[*liveQueue]struct{}
+	holdings  holdings
 	unacked   int
 	saturated bool       // a consumer is waiting for unacked to fall
 	stalled   []*Channel // for lack of room in the link
@@ -61,6 +64,7 @@ type Session struct {
 	// These belong to the calling goroutine, and need no lock.
 	unflushed       bool
 	unfinishedBytes int
+	storeWaits      storeWaits
 }
 
 // Connect opens a session, which the caller must Close. A session with no link cannot consume.
@@ -150,12 +154,17 @@ func (s *Session) Close(lost bool) {
 	for ch := range s.channels { // only this goroutine changes the map
 		ch.abandonInput()
 	}
+	s.storeWaits.close()
 	e.m.Lock()
 	defer e.leave()
 	defer delete(e.sessions, s.id)
 	for ch := range s.channels {
+		ch.markConsumersCancelled()
+	}
+	for ch := range s.channels {
 		ch.shut(lost && s.err == nil)
 	}
+	s.addHolding(-s.holdings.bytes)
 	if s.settle() != nil || len(s.exclusive) == 0 {
 		return
 	}

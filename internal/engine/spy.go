@@ -61,7 +61,13 @@ func (c *consumer) follow(queue string) error {
 }
 
 func (j *liveJournal) dismiss(s *spy) {
-	j.spies = slices.DeleteFunc(j.spies, func(other *spy) bool { return other == s })
+	if s.consumer.delisted {
+		return
+	}
+	j.spies = slices.DeleteFunc(j.spies, func(other *spy) bool {
+		other.consumer.delisted = other.consumer.cancelled
+		return other.consumer.delisted
+	})
 }
 
 // catchUp sends the spy as many entries as it can take.

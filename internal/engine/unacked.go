@@ -24,11 +24,18 @@ type delivery struct {
 type unacked struct {
 	deliveries []delivery
 	gaps       int
+	most       int // that the array has held
 }
+
+// smallUnacked is how many deliveries a channel keeps room for, however few it has.
+const smallUnacked = 32
 
 func (u *unacked) len() int { return len(u.deliveries) - u.gaps }
 
-func (u *unacked) add(d delivery) { u.deliveries = append(u.deliveries, d) }
+func (u *unacked) add(d delivery) {
+	u.deliveries = append(u.deliveries, d)
+	u.most = max(u.most, len(u.deliveries))
+}
 
 func byTag(a, b delivery) int { return cmp.Compare(a.tag, b.tag) }
 
@@ -59,7 +66,7 @@ func (u *unacked) take(tag uint64, multiple bool, into []delivery) []delivery {
 }
 
 func (u *unacked) compact() {
-	if u.gaps == len(u.deliveries) && cap(u.deliveries) <= 1024 {
+	if u.gaps == len(u.deliveries) {
 		u.deliveries, u.gaps = u.deliveries[:0], 0
 	}
 	for len(u.deliveries) > 0 && u.deliveries[0].consumer == nil {
@@ -67,6 +74,9 @@ func (u *unacked) compact() {
 	}
 	if u.gaps > len(u.deliveries)/2 {
 		u.closeGaps()
+	}
+	if u.most > smallUnacked && len(u.deliveries) < u.most/8 {
+		u.deliveries, u.most = append([]delivery(nil), u.deliveries...), len(u.deliveries)
 	}
 }
 
@@ -79,6 +89,7 @@ func (u *unacked) restore(taken []delivery) {
 	if len(taken) > 0 {
 		u.closeGaps()
 		u.deliveries = append(u.deliveries, taken...)
+		u.most = max(u.most, len(u.deliveries))
 		slices.SortFunc(u.deliveries, byTag)
 	}
 }

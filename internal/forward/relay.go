@@ -95,7 +95,7 @@ func carryUp(client, stream net.Conn) {
 
 // carryDown passes on the leader's output in whole frames. It reports whether there is nothing more
 // to say to the client: the leader has closed the connection properly, or the client is gone.
-func carryDown(client net.Conn, stream io.Reader) (closed bool) {
+func carryDown(client, stream net.Conn) (closed bool) {
 	pending := make([]byte, 0, idleBytes)
 	for {
 		if len(pending) == cap(pending) {
@@ -108,8 +108,10 @@ func carryDown(client net.Conn, stream io.Reader) (closed bool) {
 		if whole > 0 {
 			_ = client.SetWriteDeadline(time.Now().Add(deafAfter))
 			if _, err := client.Write(pending[:whole]); err != nil {
-				// The leader must hear of it from carryUp, not from a broken stream.
+				// The leader should hear of it from carryUp, not from a broken stream. But one that has
+				// blocked the client reads nothing, and would keep the stream for as long as its alarm lasts.
 				_ = client.Close()
+				_ = stream.SetReadDeadline(time.Now().Add(keepAlive))
 				_, _ = io.Copy(io.Discard, stream)
 				return true
 			}

@@ -146,6 +146,8 @@ type Queue struct {
 	Offered uint64 `cbor:"4,keyasint"`
 	// Deduplicates means that it has remembered a message id. Other queues are spared the lookups.
 	Deduplicates bool `cbor:"5,keyasint,omitempty"`
+	// HadConsumer is kept only for auto-delete queues, which stay until they have had one.
+	HadConsumer bool `cbor:"6,keyasint,omitempty"`
 
 	changed bool // since the last checkpoint
 }

@@ -40,6 +40,7 @@ func (c *RaiseLevel) apply(m *Machine) error {
 	}
 	if m.Level() < Level2 && c.To >= Level2 {
 		m.markDeduplicating()
+		m.markConsumed()
 	}
 	m.meta.Format = max(m.meta.Format, c.To)
 	m.publishLevel()

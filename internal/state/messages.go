@@ -242,6 +242,8 @@ func (c *Promote) apply(m *Machine) error {
 type Offer struct {
 	Queue uint64 `cbor:"1,keyasint"`
 	Seq   uint64 `cbor:"2,keyasint"`
+	// Consumer sets its HadConsumer too. It is from level 2 on.
+	Consumer bool `cbor:"3,keyasint,omitempty"`
 }
 
 func (*Offer) kind() kind { return kindOffer }
@@ -249,6 +251,7 @@ func (*Offer) kind() kind { return kindOffer }
 func (c *Offer) apply(m *Machine) error {
 	if q := m.Queues[c.Queue]; q != nil {
 		q.Offered = c.Seq
+		q.HadConsumer = q.HadConsumer || c.Consumer
 		m.queueChanged(q, 0)
 	}
 	return nil

@@ -142,3 +142,6 @@ func (m *GetClaim) walk(c *codec) ID {
 	c.long(&m.Above)
 	return IDGetClaim
 }
+
+// OwnClient is the product that the Go client names in its properties.
+const OwnClient = "Cloakroom Go client"

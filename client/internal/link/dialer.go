@@ -111,7 +111,7 @@ func (d *Dialer) properties() field.Table {
 		capabilities = capabilities.Append(name, field.Bool(true))
 	}
 	properties := field.Table{}.
-		Append("product", field.String("Cloakroom Go client")).
+		Append("product", field.String(wire.OwnClient)).
 		Append("capabilities", field.Nested(capabilities))
 	if d.Name != "" {
 		properties = properties.Append("connection_name", field.String(d.Name))
