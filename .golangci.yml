@@ -79,9 +79,10 @@ linters:
           files:
             - "${base-path}/client/**"
           allow:
-            - github.com/cloakroom-mq/cloakroom/client/
+            - github.com/cloakroom-mq/cloakroom/client
             - github.com/cloakroom-mq/cloakroom/internal/claim
             - github.com/cloakroom-mq/cloakroom/internal/message
+            - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/wire
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         broker:

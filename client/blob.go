@@ -34,6 +34,13 @@ type DataOptions struct {
 	ExtraTTL time.Duration
 }
 
+func (o DataOptions) check() error {
+	if o.Threshold < 0 || o.TTL < 0 || o.ExtraTTL < 0 {
+		return invalid("the data options hold a negative value")
+	}
+	return nil
+}
+
 // lease returns the least time for which the draft's uploads are kept. Zero leaves that to the broker.
 func (o DataOptions) lease(d *draft) time.Duration {
 	if o.TTL == 0 && o.ExtraTTL == 0 {
@@ -63,6 +70,9 @@ func (c *Client) Put(ctx context.Context, r io.Reader, ttl time.Duration) (Data,
 func (c *Client) Blob(claim string) Data { return Data{claim: claim, client: c} }
 
 func (c *Client) upload(ctx context.Context, r io.Reader, lease time.Duration) (Data, error) {
+	if k := keeperOf(ctx, c); k != nil {
+		return k.upload(ctx, r, lease)
+	}
 	if !c.publisher.Extended {
 		return Data{}, needsCloakroom("storing a blob")
 	}

@@ -23,6 +23,9 @@ type Dialer struct {
 	Name string
 	// TLS configures amqps:// URLs. If nil, the system's roots are trusted.
 	TLS *tls.Config
+	// NetDial opens every connection, also those for uploads and downloads. TLS is laid over what it
+	// returns. The default is TCP. The method DialContext of an embedded broker fits here.
+	NetDial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Heartbeat is how often each side shows that it is alive; the default is 10 s. A connection that
 	// has been silent for twice as long is replaced.
 	Heartbeat time.Duration
@@ -46,19 +49,11 @@ func Dial(ctx context.Context, urls ...string) (*Client, error) { return Dialer{
 // guest, guest, 127.0.0.1, 5672 and the virtual host "/". Several URLs name the nodes of one cluster,
 // and may differ only in host and port.
 func (d Dialer) Dial(ctx context.Context, urls ...string) (*Client, error) {
-	if d.Now == nil {
-		d.Now = time.Now
-	}
 	broker, err := d.broker(urls)
 	if err != nil {
 		return nil, failed("dial", err)
 	}
-	c := &Client{options: d, broker: broker}
-	c.options.Data.Threshold = cmp.Or(d.Data.Threshold, defaultThreshold)
-	if d.Propagator == nil {
-		c.options.Propagator = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
-	}
-	c.traceHeaders = c.options.Propagator.Fields()
+	c := d.client(broker)
 	c.consuming, c.stopConsuming = context.WithCancelCause(context.Background())
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.http = rest.New(c.life, broker)
@@ -68,6 +63,21 @@ func (d Dialer) Dial(ctx context.Context, urls ...string) (*Client, error) {
 	return c, nil
 }
 
+// client returns a client that has all it needs to compose a message, and no connection.
+func (d Dialer) client(broker *link.Dialer) *Client {
+	if d.Now == nil {
+		d.Now = time.Now
+	}
+	broker.Now = d.Now
+	c := &Client{options: d, broker: broker}
+	c.options.Data.Threshold = cmp.Or(d.Data.Threshold, defaultThreshold)
+	if d.Propagator == nil {
+		c.options.Propagator = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
+	}
+	c.traceHeaders = c.options.Propagator.Fields()
+	return c
+}
+
 func (d Dialer) broker(urls []string) (*link.Dialer, error) {
 	if len(urls) == 0 {
 		return nil, invalid("no URL given")
@@ -75,8 +85,8 @@ func (d Dialer) broker(urls []string) (*link.Dialer, error) {
 	if d.Heartbeat < 0 || d.Heartbeat > math.MaxUint16*time.Second {
 		return nil, invalid("a heartbeat of %v is not between 0 and 18 hours", d.Heartbeat)
 	}
-	if d.Data.Threshold < 0 || d.Data.TTL < 0 || d.Data.ExtraTTL < 0 {
-		return nil, invalid("the data options hold a negative value")
+	if err := d.Data.check(); err != nil {
+		return nil, err
 	}
 	var first login
 	addresses := make([]string, len(urls))
@@ -92,7 +102,7 @@ func (d Dialer) broker(urls []string) (*link.Dialer, error) {
 	}
 	broker := &link.Dialer{
 		Addresses: addresses, User: first.user, Password: first.password, VirtualHost: first.virtualHost,
-		Name: d.Name, Now: d.Now, Heartbeat: max(cmp.Or(d.Heartbeat, 10*time.Second), time.Second), Logger: cmp.Or(d.Logger, slog.Default()),
+		Name: d.Name, NetDial: d.NetDial, Heartbeat: max(cmp.Or(d.Heartbeat, 10*time.Second), time.Second), Logger: cmp.Or(d.Logger, slog.Default()),
 	}
 	if first.secure {
 		broker.TLS = cmp.Or(d.TLS.Clone(), new(tls.Config))

@@ -76,6 +76,9 @@ func (c *Client) send(ctx context.Context, to Address, body any, options []SendO
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
+	if divert := c.diversion(ctx, to, options); divert != nil {
+		return nil, divert(ctx, to, body, options...)
+	}
 	d := newDraft(c, to)
 	defer d.release()
 	attempt := attemptIn(ctx)

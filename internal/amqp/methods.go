@@ -79,7 +79,7 @@ func (ch *channel) use(method wire.Method) (wire.Method, error) {
 	case *wire.Sequence:
 		return nil, e.Sequence(m.ID, m.Next)
 	case *wire.Seal:
-		at, err := e.SealSequence(m.ID)
+		at, err := e.SealSequence(m.ID, m.Retire)
 		return &wire.Sealed{At: at}, err
 	case *wire.Fail:
 		return nil, e.Fail(m.DeliveryTag, m.Text, m.Permanent)

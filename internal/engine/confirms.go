@@ -33,12 +33,12 @@ func (ch *Channel) Sequence(name string, next uint64) error {
 }
 
 // SealSequence returns the last number that a sequence will ever store. All before it are stored.
-func (ch *Channel) SealSequence(name string) (uint64, error) {
+func (ch *Channel) SealSequence(name string, retire bool) (uint64, error) {
 	if err := ch.enter(); err != nil {
 		return 0, err
 	}
 	defer ch.e.leave()
-	at, err := ch.e.execute(&state.Seal{Sequence: state.SequenceID(ch.session.vhost.Name, name)})
+	at, err := ch.e.execute(&state.Seal{Sequence: state.SequenceID(ch.session.vhost.Name, name), Retire: retire})
 	return uint64(at), err
 }
 

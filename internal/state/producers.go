@@ -25,6 +25,8 @@ type producer struct {
 	Partials uint64 `cbor:"4,keyasint,omitempty"`
 	// SealedAt is the last number that a sequence may store, or 0 if it has no seal.
 	SealedAt uint64 `cbor:"5,keyasint,omitempty"`
+	// Retired is set once no stored message has a number in a sequence any more.
+	Retired bool `cbor:"6,keyasint,omitempty"`
 }
 
 // A partial is a publish that some queue was too full for. Its publisher may never learn of that,

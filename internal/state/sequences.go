@@ -38,7 +38,7 @@ func (p *producer) turn() uint64 {
 // lifeMillis returns how long a producer is remembered after its last use. A seal needs no right to
 // publish, so a sequence that has stored nothing gets no more time than any other producer.
 func (p *producer) lifeMillis(id []byte) int64 {
-	if IsSequence(id) && p.Last > 0 {
+	if IsSequence(id) && p.Last > 0 && !p.Retired {
 		return sequenceMillis
 	}
 	return producerMillis
@@ -61,6 +61,8 @@ func (p *producer) seenInSequence(n uint64) (bool, error) {
 // Count is that number. A later Seal changes nothing, and has the same result.
 type Seal struct {
 	Sequence []byte `cbor:"1,keyasint"`
+	// Retire lets the sequence be forgotten as soon as any other producer.
+	Retire bool `cbor:"2,keyasint,omitempty"`
 }
 
 func (*Seal) kind() kind { return kindSeal }
@@ -69,6 +71,10 @@ func (c *Seal) apply(m *Machine) error {
 	p := m.useProducer(c.Sequence)
 	if p.SealedAt == 0 {
 		p.SealedAt = p.turn()
+	}
+	if c.Retire && !p.Retired {
+		p.Retired = true
+		m.setTimer(m.now+producerMillis, producerKey(c.Sequence))
 	}
 	m.result.Count = int64(p.SealedAt)
 	return nil

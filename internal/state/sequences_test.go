@@ -39,6 +39,18 @@ func TestASealedSequenceTakesOnlyTheNumberThatItLacked(t *testing.T) {
 	s.expect("messages", s.lengths()[0], int64(2))
 }
 
+func TestARetiredSequenceIsForgottenAfterAnHour(t *testing.T) {
+	s := newScene(t)
+	s.must(inSequence(1, s.a))
+	s.tidy(2 * producerMillis)
+	s.must(&Seal{Sequence: testSequence, Retire: true})
+	s.tidy(producerMillis - 1)
+	s.reopen()
+	s.expect("records", s.records(tableProducer), 1)
+	s.tidy(1)
+	s.expect("records", s.records(tableProducer), 0)
+}
+
 func TestASequenceIsRememberedForAYearIfItHasStoredAnything(t *testing.T) {
 	s := newScene(t)
 	s.must(inSequence(1, s.a))

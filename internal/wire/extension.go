@@ -40,13 +40,15 @@ func (m *Sequence) walk(c *codec) ID {
 }
 
 // Seal makes the first number that a sequence lacks the last that it will ever store. A second Seal
-// changes nothing.
+// does not move that. With Retire the broker remembers the sequence for only an hour more.
 type Seal struct {
-	ID string
+	ID     string
+	Retire bool
 }
 
 func (m *Seal) walk(c *codec) ID {
 	c.shortstr(&m.ID)
+	c.bit(&m.Retire)
 	return IDSeal
 }
 

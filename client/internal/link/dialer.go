@@ -22,7 +22,8 @@ type Dialer struct {
 	Addresses      []string
 	User, Password string
 	VirtualHost    string
-	TLS            *tls.Config // nil for plain TCP
+	TLS            *tls.Config                                                          // nil for plain TCP
+	NetDial        func(ctx context.Context, network, address string) (net.Conn, error) // nil for TCP
 	Name           string
 	Heartbeat      time.Duration
 	Logger         *slog.Logger
@@ -54,17 +55,40 @@ func (d *Dialer) Dial(ctx context.Context) (*Conn, error) {
 func (d *Dialer) dial(ctx context.Context, address string) (*Conn, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, dialTimeout, fmt.Errorf("no AMQP answer within %v", dialTimeout))
 	defer cancel()
-	dial := new(net.Dialer).DialContext
-	if d.TLS != nil {
-		dial = (&tls.Dialer{Config: d.TLS}).DialContext
+	socket, err := d.Socket(ctx, address)
+	if err == nil && d.TLS != nil {
+		socket, err = d.secure(ctx, socket, address)
 	}
-	socket, err := dial(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
 	conn := newConn(socket, d.Heartbeat, d.Now)
 	if err := d.handshake(ctx, conn); err != nil {
 		conn.Drop()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Socket opens a plain connection to an address.
+func (d *Dialer) Socket(ctx context.Context, address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	if d.NetDial != nil {
+		return d.NetDial(ctx, "tcp", address)
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
+// secure closes socket if it fails.
+func (d *Dialer) secure(ctx context.Context, socket net.Conn, address string) (net.Conn, error) {
+	config := d.TLS.Clone()
+	if config.ServerName == "" {
+		config.ServerName, _, _ = net.SplitHostPort(address) // which JoinHostPort has made
+	}
+	conn := tls.Client(socket, config)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		_ = socket.Close() // err is the one to report
 		return nil, err
 	}
 	return conn, nil

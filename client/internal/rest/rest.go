@@ -39,8 +39,8 @@ type Client struct {
 // New returns a client of the broker that the dialer names. Its requests end when life does.
 func New(life context.Context, broker *link.Dialer) *Client {
 	return &Client{broker: broker, life: life, transport: &http.Transport{
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
+		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+			conn, err := broker.Socket(ctx, address)
 			if err != nil {
 				return nil, err
 			}

@@ -1,0 +1,136 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/cloakroom-mq/cloakroom/client/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/claim"
+)
+
+// A Composer puts messages together with no broker at hand, to be stored and later sent by a [Courier].
+// Package outbox is built on the two, and most programs need only that. It is safe for concurrent use.
+type Composer struct {
+	client *Client // has no connection
+}
+
+// Composer returns a composer whose messages are those that a client with these options would send.
+func (d Dialer) Composer() (*Composer, error) {
+	if err := d.Data.check(); err != nil {
+		return nil, failed("compose", err)
+	}
+	return &Composer{d.client(new(link.Dialer))}, nil
+}
+
+// A Keep stores the large value with this index among those of one message. It reads r to its end.
+type Keep func(ctx context.Context, index int, r io.Reader) error
+
+// Compose does what [Client.Send] does before it sends: it fixes the id, the times and the trace
+// context, and follows the message of the handler whose context ctx is. What Send would upload goes to
+// keep. So does the content of each claim, since a blob may expire before the message is sent.
+func (c *Composer) Compose(ctx context.Context, keep Keep, to Address, body any, options ...SendOption) (Composed, error) {
+	k := &keeper{client: c.client, keep: keep}
+	d := newDraft(c.client, to)
+	defer d.release()
+	if attempt := attemptIn(ctx); attempt != nil {
+		d.follow(c.client, &attempt.message)
+		k.source = attempt.client
+	}
+	publish, err := d.compose(context.WithValue(ctx, keeperKey{}, k), c.client, body, options)
+	if err == nil {
+		err = k.complete(ctx, d, publish.Body)
+	}
+	if err != nil {
+		return Composed{}, failed("compose a message to "+to.String(), err)
+	}
+	stored := storedMessage{Publish: publish, blobs: k.blobs}
+	return Composed{To: to, ID: d.ID, Type: d.Type, Encoded: stored.encode()}, nil
+}
+
+// A keeper takes the place of the blob store for one message.
+type keeper struct {
+	client *Client // whose uploads it takes
+	source *Client // reads the claims that come with no client; may be nil
+	keep   Keep
+	blobs  []storedBlob
+}
+
+type keeperKey struct{}
+
+func keeperOf(ctx context.Context, c *Client) *keeper {
+	if k, _ := ctx.Value(keeperKey{}).(*keeper); k != nil && k.client == c {
+		return k
+	}
+	return nil
+}
+
+// upload returns a stand-in for the claim that the content will get.
+func (k *keeper) upload(ctx context.Context, r io.Reader, lease time.Duration) (Data, error) {
+	standIn := claim.New(time.Now()).String()
+	return Data{claim: standIn}, k.put(ctx, standIn, r, lease)
+}
+
+func (k *keeper) put(ctx context.Context, standIn string, r io.Reader, lease time.Duration) error {
+	counted := &countingReader{Reader: r}
+	if err := k.keep(ctx, len(k.blobs), counted); err != nil {
+		return err
+	}
+	k.blobs = append(k.blobs, storedBlob{standIn: standIn, size: counted.n, lease: lease})
+	return nil
+}
+
+func (k *keeper) index(name string) int {
+	return slices.IndexFunc(k.blobs, func(b storedBlob) bool { return b.standIn == name })
+}
+
+// complete copies the blobs that the message names and that did not pass through upload.
+func (k *keeper) complete(ctx context.Context, d *draft, body []byte) error {
+	for _, name := range append(slices.Clone(d.attachments), d.claim) {
+		if name == "" {
+			continue
+		}
+		if d.claim == "" && !bytes.Contains(body, []byte(name)) {
+			return invalid("the encoded body hides the claim of an attachment, which a stored message must have in plain text")
+		}
+		if k.index(name) < 0 {
+			if err := k.copy(ctx, name, k.client.options.Data.lease(d)); err != nil {
+				return err
+			}
+		}
+	}
+	if d.claim != "" && len(d.attachments) > 0 {
+		body := &k.blobs[k.index(d.claim)]
+		if body.size > maxInMemory {
+			return invalid("a stored body that names attachments has at most 1 GiB")
+		}
+		body.namesOthers = true
+	}
+	return nil
+}
+
+func (k *keeper) copy(ctx context.Context, name string, lease time.Duration) error {
+	if k.source == nil || !isClaim(name) {
+		return invalid("the content of %.80q cannot be read: pass a claim through Client.Blob, and use a stream that cannot seek only once", name)
+	}
+	r, err := k.source.Blob(name).Open(ctx)
+	if err != nil {
+		return fmt.Errorf("copy an attachment: %w", err)
+	}
+	defer r.Close()
+	return k.put(ctx, name, r, lease)
+}
+
+type countingReader struct {
+	io.Reader
+	n int64
+}
+
+func (r *countingReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	r.n += int64(n)
+	return n, err
+}
