@@ -22,6 +22,9 @@ type applier struct {
 	began   atomic.Pointer[time.Time]
 	// loaded is the state's last entry when it was read or restored. Raft may not yet know that to be committed.
 	loaded atomic.Pointer[transport.Point]
+	// committed is the last entry given to Apply, in this run or, if there is a note of it, in the one before.
+	committed atomic.Pointer[transport.Point]
+	advanced  chan struct{} // signalled when that changes
 
 	// mu keeps Apply and restore apart: a snapshot streams in from Raft's main loop.
 	mu       sync.Mutex
@@ -30,9 +33,11 @@ type applier struct {
 }
 
 func newApplier(n *Node, machine StateMachine) *applier {
-	a := &applier{node: n, machine: machine, grown: make(chan struct{}, 1), applied: machine.Applied()}
+	a := &applier{node: n, machine: machine, grown: make(chan struct{}, 1), advanced: make(chan struct{}, 1), applied: machine.Applied()}
 	a.reached.Store(a.applied)
 	a.loaded.Store(&transport.Point{Index: a.applied, Term: machine.AppliedTerm()})
+	index, term := n.log.NotedCommitted()
+	a.committed.Store(&transport.Point{Index: index, Term: term})
 	return a
 }
 
@@ -51,6 +56,10 @@ func (a *applier) Apply(entry *raft.Log) any {
 	n := a.node
 	if n.ctx.Err() != nil {
 		return nil
+	}
+	if entry.Index > a.committed.Load().Index {
+		a.committed.Store(&transport.Point{Index: entry.Index, Term: entry.Term})
+		signal(a.advanced)
 	}
 	// A restart replays from the last snapshot, and the state machine may be ahead of that.
 	if entry.Index > a.applied {

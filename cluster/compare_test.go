@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -74,10 +75,23 @@ func (s *site) copyAside() (putBack func()) {
 	return func() { s.config.Dir, s.ledger = dir, &ledger{live: state, durable: state} }
 }
 
+// trimPast commits until no node's log has an entry any more.
+func (g group) trimPast(index uint64) {
+	for i := 0; slices.ContainsFunc(g, func(s *site) bool { first, _ := s.log.Bounds(); return first <= index }); i++ {
+		g.commit(fmt.Sprint("filler ", i))
+	}
+}
+
 func TestANodeWhoseHistoryWasForgottenByTheOthersStops(t *testing.T) {
 	t.Parallel()
 	// Where the forgotten entries are of a later term than the copy knows, the others use that term again.
-	for name, sameTerm := range map[string]bool{"a later term": false, "the same term": true} {
+	for name, c := range map[string]struct{ sameTerm, snapshot, noCheckpoint bool }{
+		"a later term":                {},
+		"the same term":               {sameTerm: true},
+		"a snapshot":                  {snapshot: true},
+		"a snapshot of the same term": {sameTerm: true, snapshot: true},
+		"a crash before a checkpoint": {noCheckpoint: true},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			g := newGroup(t, 3)
@@ -90,18 +104,29 @@ func TestANodeWhoseHistoryWasForgottenByTheOthersStops(t *testing.T) {
 			g.commit("also shared")
 			g.agree("also shared")
 			b.stop()
-			if sameTerm {
+			if c.sameTerm {
 				term.Resign()
 			}
 			for _, command := range []string{"one", "two", "three"} {
 				group{l, a}.commit(command)
 			}
 			group{l, a}.agree("three")
-			_, _ = l.ledger.Checkpoint()
+			if c.noCheckpoint {
+				eventually(t, "the entry is noted", func() bool { index, _ := l.log.NotedCommitted(); return index == l.ledger.Applied() })
+			} else {
+				_, _ = l.ledger.Checkpoint()
+			}
 			l.crash()
 			a.crash()
 			putBack()
+			if c.snapshot {
+				a.config.CheckpointBytes, b.config.CheckpointBytes = 8<<10, 8<<10
+			}
 			group{a.start(), b.start()}.commit("later")
+			if c.snapshot {
+				_, last := l.log.Bounds()
+				group{a, b}.trimPast(last + 1)
+			}
 			l.expectFailure(ErrDiverged)
 			l.stop()
 			l.expectFailure(ErrDiverged)

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/cloakroom-mq/cloakroom/cluster/internal/transport"
 )
 
 const (
@@ -31,19 +29,6 @@ func (l local) Settled() (index, term, commit uint64) {
 		commit = r.CommitIndex()
 	}
 	return mark.Index, mark.Term, commit
-}
-
-// Committed does not vouch for the log up to the state's last entry: a snapshot's state can be ahead of its
-// mark, over entries that never committed.
-func (l local) Committed() []transport.Point {
-	index, term, commit := l.Settled()
-	points := []transport.Point{*l.applier.Load().loaded.Load(), {Index: index, Term: term}}
-	if commit > index {
-		if entry, held := l.log.Entry(commit); held {
-			points = append(points, transport.Point{Index: commit, Term: entry.Term})
-		}
-	}
-	return points
 }
 
 func (l local) Entry(index uint64) (raft.Log, bool) { return l.log.Entry(index) }

@@ -66,6 +66,9 @@ type Node struct {
 
 	failedPromotions int // in a row; guarded by changing
 
+	// expected has the index and the terms of the snapshot that the leader last began to send.
+	expected atomic.Pointer[raftlog.Snapshot]
+
 	compared atomic.Uint64 // the last entry after which the state was found to be the cluster's
 	disputed atomic.Bool   // a later comparison found a difference, and no majority
 

@@ -149,7 +149,19 @@ func (s *sink) Close() (err error) {
 	if err != nil {
 		return err
 	}
+	s.mark.Terms = s.termStarts()
 	return s.store.log.SetSnapshot(s.mark)
+}
+
+// termStarts returns the terms up to the mark: the leader's with its snapshot, and else the log's own.
+func (s *sink) termStarts() []raftlog.TermStart {
+	if !s.mark.Installed {
+		return s.store.log.TermStarts(s.mark.Index)
+	}
+	if expected := s.store.applier.node.expected.Load(); expected != nil && expected.Index == s.mark.Index {
+		return expected.Terms
+	}
+	return nil
 }
 
 func (s *sink) Cancel() error {

@@ -110,6 +110,7 @@ func (n *Node) run(machine StateMachine) error {
 	if len(n.config.Secret) > 0 {
 		n.tasks.Go(n.keepMembership)
 		n.tasks.Go(n.keepComparing)
+		n.tasks.Go(n.keepNoting)
 		n.tasks.Go(n.watchDisk)
 		n.tasks.Go(n.watchLeader)
 	}

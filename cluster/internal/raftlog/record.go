@@ -43,6 +43,8 @@ type Snapshot struct {
 	MembersIndex uint64             `json:"members_index"`
 	// Installed means that the state came from elsewhere, so entries up to Index may be stale.
 	Installed bool `json:"installed"`
+	// Terms are the latest that began up to Index. The first release kept none.
+	Terms []TermStart `json:"terms,omitempty"`
 }
 
 // record is all that is not an entry. Being one value that must exist, no part of it can go

@@ -1,11 +1,15 @@
 package transport
 
 import (
+	"cmp"
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
-	"hash/crc32"
+	"slices"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/cloakroom-mq/cloakroom/cluster/internal/raftlog"
 )
 
 // Raft trusts that no node forgets. When a majority does, as when an old copy of a directory is put back,
@@ -21,20 +25,13 @@ func (p Point) contradicts(o Point) bool {
 	return p.Index <= o.Index && p.Term > o.Term || p.Index >= o.Index && p.Term < o.Term
 }
 
-// fingerprintBytes is enough of an entry to tell two leaders' entries apart: commands begin with the time.
-const fingerprintBytes = 256
-
-func fingerprint(entry *raft.Log) uint64 {
-	return uint64(len(entry.Data))<<32 | uint64(crc32.ChecksumIEEE(entry.Data[:min(len(entry.Data), fingerprintBytes)]))
-}
-
 // withFingerprint returns the call with the fingerprint of the entry that it follows. That travels in the
 // field Leader, which Raft reads only if the header has no address, and the header always has one.
 func (t *Transport) withFingerprint(req *raft.AppendEntriesRequest) *raft.AppendEntriesRequest {
 	marked := *req
 	marked.Leader = nil //nolint:staticcheck // see above
 	if previous, held := t.local.Entry(req.PrevLogEntry); held && previous.Term == req.PrevLogTerm {
-		marked.Leader = binary.BigEndian.AppendUint64(nil, fingerprint(&previous)) //nolint:staticcheck // see above
+		marked.Leader = binary.BigEndian.AppendUint64(nil, raftlog.Fingerprint(&previous)) //nolint:staticcheck // see above
 	}
 	return &marked
 }
@@ -53,19 +50,55 @@ func (t *Transport) checkEntries(req *raft.AppendEntriesRequest) error {
 	for i := 0; err == nil && i < len(req.Entries); i++ {
 		entry := Point{req.Entries[i].Index, req.Entries[i].Term}
 		if err = checkPoint(entry, committed); err == nil {
-			err = t.checkContent(entry, fingerprint(req.Entries[i]))
+			err = t.checkContent(entry, raftlog.Fingerprint(req.Entries[i]))
 		}
 	}
 	return err
 }
 
+// withTermStarts returns the call with the terms that lead up to its snapshot, since the snapshot's last
+// entry alone would seem to continue any older history. They travel as a fingerprint does.
+func (t *Transport) withTermStarts(req *raft.InstallSnapshotRequest) *raft.InstallSnapshotRequest {
+	marked := *req
+	starts := slices.DeleteFunc(t.local.TermStarts(), func(s raftlog.TermStart) bool { return s.Index > req.LastLogIndex })
+	marked.Leader, _ = json.Marshal(starts) // numbers cannot fail
+	return &marked
+}
+
+func termStartsOf(req *raft.InstallSnapshotRequest) []raftlog.TermStart {
+	var starts []raftlog.TermStart
+	if json.Unmarshal(req.Leader, &starts) != nil {
+		return nil
+	}
+	return starts
+}
+
 // checkSnapshot is checkEntries for a snapshot.
 func (t *Transport) checkSnapshot(req *raft.InstallSnapshotRequest) error {
-	committed := t.local.Committed()
+	committed, own := t.local.Committed(), t.local.TermStarts()
 	if req.Term < t.local.Term() {
 		return nil
 	}
-	return checkPoint(Point{req.LastLogIndex, req.LastLogTerm}, committed)
+	err := checkPoint(Point{req.LastLogIndex, req.LastLogTerm}, committed)
+	starts := termStartsOf(req)
+	for i := 0; err == nil && i < len(starts); i++ {
+		err = cmp.Or(checkPoint(Point{starts[i].Index, starts[i].Term}, committed), checkTermStart(starts[i], own))
+		if err == nil && i > 0 { // the last entry of the term before
+			err = checkPoint(Point{starts[i].Index - 1, starts[i-1].Term}, committed)
+		}
+	}
+	return err
+}
+
+// checkTermStart finds a term that has had two leaders.
+func checkTermStart(leaders raftlog.TermStart, starts []raftlog.TermStart) error {
+	for _, own := range starts {
+		otherCommand := own.Fingerprint != 0 && leaders.Fingerprint != 0 && own.Fingerprint != leaders.Fingerprint
+		if own.Term == leaders.Term && (own.Index != leaders.Index || otherCommand) {
+			return fmt.Errorf("its entries from %d on are not the leader's, though both have a term %d", own.Index, own.Term)
+		}
+	}
+	return nil
 }
 
 func checkPoint(leaders Point, committed []Point) error {
@@ -79,7 +112,7 @@ func checkPoint(leaders Point, committed []Point) error {
 }
 
 func (t *Transport) checkContent(leaders Point, theirs uint64) error {
-	if own, held := t.local.Entry(leaders.Index); held && own.Term == leaders.Term && fingerprint(&own) != theirs {
+	if own, held := t.local.Entry(leaders.Index); held && own.Term == leaders.Term && raftlog.Fingerprint(&own) != theirs {
 		return fmt.Errorf("its entry %d is not the leader's, though both are of term %d", leaders.Index, leaders.Term)
 	}
 	return nil

@@ -4,16 +4,21 @@ import (
 	"testing"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/cloakroom-mq/cloakroom/cluster/internal/raftlog"
 )
 
 // A past is a node in term 5 that has applied entry 20 of term 4, and holds a few entries.
 type past struct {
 	Local
 	entries map[uint64]raft.Log
+	starts  []raftlog.TermStart
 }
 
 func (past) Term() uint64       { return 5 }
 func (past) Committed() []Point { return []Point{{20, 4}, {}} }
+
+func (p past) TermStarts() []raftlog.TermStart { return p.starts }
 
 func (p past) Entry(index uint64) (raft.Log, bool) {
 	entry, held := p.entries[index]
@@ -49,5 +54,31 @@ func TestOnlyAHistoryThatCannotBeThisNodesIsRefused(t *testing.T) {
 	}
 	if follower.checkSnapshot(&raft.InstallSnapshotRequest{Term: 5, LastLogIndex: 18, LastLogTerm: 5}) == nil {
 		t.Error("a snapshot of another history was let through")
+	}
+}
+
+func TestASnapshotIsRefusedIfItsTermsLeaveOutAnAppliedEntry(t *testing.T) {
+	start := func(term, index, fingerprint uint64) raftlog.TermStart {
+		return raftlog.TermStart{Term: term, Index: index, Fingerprint: fingerprint}
+	}
+	type starts = []raftlog.TermStart
+	follower := &Transport{local: past{starts: starts{start(2, 2, 7), start(4, 10, 8)}}}
+	for name, c := range map[string]struct {
+		leaders starts
+		refused bool
+	}{
+		"the same history":           {starts{start(2, 2, 7), start(4, 10, 8), start(6, 21, 9)}, false},
+		"only later terms are known": {starts{start(6, 50, 9)}, false},
+		"no term is known":           {nil, false},
+		"the term was cut short":     {starts{start(4, 10, 8), start(6, 20, 9)}, true},
+		"the term was missed":        {starts{start(2, 2, 7), start(6, 30, 9)}, true},
+		"the term had two leaders":   {starts{start(4, 10, 1), start(6, 30, 9)}, true},
+		"the term began elsewhere":   {starts{start(4, 9, 0), start(6, 30, 9)}, true},
+	} {
+		leader := &Transport{local: past{starts: c.leaders}}
+		req := leader.withTermStarts(&raft.InstallSnapshotRequest{Term: 6, LastLogIndex: 100, LastLogTerm: 6})
+		if err := follower.checkSnapshot(req); (err != nil) != c.refused {
+			t.Errorf("%s: got %v", name, err)
+		}
 	}
 }

@@ -62,6 +62,7 @@ func (t *Transport) prepare(call raft.RPC) bool {
 			})
 			return false
 		}
+		t.local.ExpectSnapshot(req.LastLogIndex, termStartsOf(req))
 	}
 	return true
 }

@@ -123,7 +123,7 @@ func (t *Transport) awaitReturn(id raft.ServerID, term uint64) {
 
 // InstallSnapshot implements raft.Transport.
 func (t *Transport) InstallSnapshot(id raft.ServerID, address raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
-	err := t.network.InstallSnapshot(id, target(SnapshotService, id, address), req, resp, data)
+	err := t.network.InstallSnapshot(id, target(SnapshotService, id, address), t.withTermStarts(req), resp, data)
 	if err != nil {
 		t.awaitReturn(id, req.Term)
 	} else if resp.Success {

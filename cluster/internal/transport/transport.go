@@ -9,6 +9,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/cloakroom-mq/cloakroom/cluster/internal/raftlog"
 )
 
 const (
@@ -30,6 +32,10 @@ type Local interface {
 	Settled() (index, term, commit uint64)
 	// Committed returns entries that the node knows to be committed, its latest among them. Some may be zero.
 	Committed() []Point
+	// TermStarts returns where the latest terms begin among the committed entries.
+	TermStarts() []raftlog.TermStart
+	// ExpectSnapshot is given the leader's TermStarts up to a snapshot that is about to be installed.
+	ExpectSnapshot(index uint64, starts []raftlog.TermStart)
 	// Entry returns an entry, if the log holds it.
 	Entry(index uint64) (entry raft.Log, held bool)
 	// Diverge is told that the leader's history is not the node's, and must cut the node off.

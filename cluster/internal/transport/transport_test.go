@@ -10,6 +10,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/cloakroom-mq/cloakroom/cluster/internal/raftlog"
 	"go.uber.org/goleak"
 )
 
@@ -37,6 +39,9 @@ func (n *node) Stalled() bool                       { return n.stalled.Load() }
 func (*node) Committed() []Point            { return nil }
 func (*node) Entry(uint64) (raft.Log, bool) { return raft.Log{}, false }
 func (*node) Diverge(error)                 {}
+
+func (*node) TermStarts() []raftlog.TermStart            { return nil }
+func (*node) ExpectSnapshot(uint64, []raftlog.TermStart) {}
 
 func (n *node) Backlogged() bool {
 	select {
