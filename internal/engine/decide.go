@@ -1,11 +1,14 @@
 package engine
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/view"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
@@ -193,9 +196,9 @@ func undecidable(p *state.Policy, noun, name string, cause error) error {
 
 // selectsExisting reports whether a policy selects an object that exists. ifDecidable has seen nearly
 // all such names. The rest are those that the first release stored, and the error queues of error queues.
-func (e *Engine) selectsExisting(p *state.Policy, name string) bool {
+func (e *Engine) selectsExisting(p *state.Policy, name string) (matched, decided bool) {
 	if p.Pattern == ".*" {
-		return true
+		return true, true
 	}
 	compiled := e.pattern(p.Pattern)
 	matched, err := e.matched.ask(selects, compiled, name)
@@ -207,5 +210,33 @@ func (e *Engine) selectsExisting(p *state.Policy, name string) bool {
 		e.config.Logger.Warn("a policy's pattern cannot be decided for this one name, and does not select it: simplify the pattern",
 			"vhost", p.VHost, "policy", p.Name, "name", name, "error", err)
 	}
-	return matched
+	return matched, err == nil
+}
+
+// noteUndecided remembers the policy that cannot be decided for an object, or with nil that there is none.
+func (v *vhost) noteUndecided(o Place, p *state.Policy) {
+	if p == nil {
+		delete(v.undecided, o)
+		return
+	}
+	if len(v.undecided) > 2*(len(v.Queues)+len(v.Exchanges)) {
+		maps.DeleteFunc(v.undecided, func(o Place, _ string) bool { return !v.has(o) })
+	}
+	v.undecided[o] = p.Name
+}
+
+// undecidedHoles lists the objects that may lack a policy which was meant for them.
+func (v *vhost) undecidedHoles() (problems []view.Problem) {
+	for name := range v.Exchanges {
+		v.exchangePolicy(name) // which is only worked out on demand
+	}
+	for o, policy := range v.undecided {
+		if v.has(o) {
+			problems = append(problems, view.Problem{
+				Problem: view.ProblemUndecidedPolicy, VHost: v.Name, Kind: o.Kind, Name: o.Name,
+				Text: fmt.Sprintf("The pattern of policy '%s' cannot be decided for %s '%s', and so does not select it: simplify the pattern.", policy, o.Kind, o.Name),
+			})
+		}
+	}
+	return problems
 }

@@ -137,7 +137,7 @@ func (o Operator) PreviewPolicy(p state.Policy) (view.PolicyPreview, error) {
 		others := slices.DeleteFunc(slices.Clone(v.policies), func(other *state.Policy) bool { return other.Name == p.Name })
 		for _, s := range matches[:min(len(matches), maxPreviewMatches)] {
 			match := view.PolicyMatch{Kind: view.KindOf(s.queueType == ""), Name: s.name, Applies: true}
-			if rival := o.e.firstMatch(others, s.name, s.kinds()); rival != nil {
+			if rival, _ := o.e.firstMatch(others, s.name, s.kinds()); rival != nil {
 				match.Rival, match.Applies = rival.Name, byPrecedence(&p, rival) < 0
 			}
 			preview.Matches = append(preview.Matches, match)

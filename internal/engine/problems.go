@@ -60,7 +60,7 @@ func (v *vhost) holes() (problems []view.Problem) {
 			problems = append(problems, p)
 		}
 	}
-	return problems
+	return append(problems, v.undecidedHoles()...)
 }
 
 // isUnusedBuiltin spares operators the exchanges that they never asked for.

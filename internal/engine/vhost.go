@@ -8,6 +8,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/view"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
@@ -23,6 +24,8 @@ type vhost struct {
 	announced []candidate
 	// exchangePolicies caches policyFor. It may hold exchanges that are gone.
 	exchangePolicies map[string]*state.Policy
+	// undecided has the objects that a policy cannot be decided for, with its name. It may hold some that are gone.
+	undecided map[Place]string
 	// traffic counts, for each exchange that has had any, messages as Published and their copies as Delivered.
 	traffic map[string]*Counters
 	// removals sums those of its queues, and awaitingRemovals has the channels whose next publish waits for one.
@@ -55,7 +58,7 @@ func (v *vhost) reloadPolicies() {
 		}
 	}
 	v.policies = slices.SortedFunc(maps.Values(v.Policies), byPrecedence)
-	v.exchangePolicies = map[string]*state.Policy{}
+	v.exchangePolicies, v.undecided = map[string]*state.Policy{}, map[Place]string{}
 	for name := range v.Queues {
 		if q := v.queue(name); q != nil {
 			q.reloadSettings()
@@ -74,20 +77,30 @@ func byPrecedence(a, b *state.Policy) int {
 
 // policyFor returns the policy that applies to the named object, which is of the given kinds, or nil.
 func (v *vhost) policyFor(name string, kinds ...string) *state.Policy {
-	return v.e.firstMatch(v.policies, name, kinds)
+	match, undecided := v.e.firstMatch(v.policies, name, kinds)
+	v.noteUndecided(Place{view.KindOf(slices.Contains(kinds, "exchanges")), name}, undecided)
+	return match
 }
 
 func covers(p *state.Policy, kinds []string) bool {
 	return p.ApplyTo == "all" || slices.Contains(kinds, p.ApplyTo)
 }
 
-func (e *Engine) firstMatch(policies []*state.Policy, name string, kinds []string) *state.Policy {
+// firstMatch also returns the first policy before that one which cannot be decided for the name, if any.
+func (e *Engine) firstMatch(policies []*state.Policy, name string, kinds []string) (match, undecided *state.Policy) {
 	for _, p := range policies {
-		if covers(p, kinds) && e.selectsExisting(p, name) {
-			return p
+		if !covers(p, kinds) {
+			continue
+		}
+		matched, decided := e.selectsExisting(p, name)
+		if matched {
+			return p, undecided
+		}
+		if !decided && undecided == nil {
+			undecided = p
 		}
 	}
-	return nil
+	return nil, undecided
 }
 
 func (v *vhost) exchangePolicy(name string) *state.Policy {

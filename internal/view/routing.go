@@ -39,6 +39,7 @@ type Problem struct {
 const (
 	ProblemMissingDeadLetter = "missing-dead-letter-exchange"
 	ProblemDeadLetterNowhere = "dead-letter-dead-end"
+	ProblemUndecidedPolicy   = "undecided-policy"
 	ProblemUnroutable        = "unroutable"
 	ProblemParked            = "parked"
 	ProblemHeld              = "held"

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
 func TestAStoredNameKeepsThePolicyThatANewOneWouldBeRefusedFor(t *testing.T) {
@@ -28,6 +29,28 @@ func TestAStoredNameKeepsThePolicyThatANewOneWouldBeRefusedFor(t *testing.T) {
 	if err != nil || q.Policy != "p" {
 		t.Fatalf("got the policy %q, %v", q.Policy, err)
 	}
+}
+
+func TestAPolicyThatCannotBeDecidedForAStoredNameNeedsAttention(t *testing.T) {
+	t.Parallel()
+	n, err := Open(Config{InMemory: true, Listen: "127.0.0.1:0"}, Hooks{})
+	must(t, err)
+	t.Cleanup(func() { must(t, n.Close()) })
+	name := strings.Repeat("a", 100) + "b"
+	operator := n.Engine().Operator(engine.Identity{Tags: []string{state.AdministratorTag}}, "")
+	expect := func(pattern string, want int, queues ...state.QueueDef) {
+		t.Helper()
+		must(t, n.Engine().Define(func(*state.Machine) (*state.Define, error) {
+			return &state.Define{Policies: []state.Policy{{VHost: "/", Name: "p", ApplyTo: "all", Pattern: pattern}}, Queues: queues}, nil
+		}))
+		problems, err := operator.Problems("/")
+		must(t, err)
+		if len(problems) != want || want > 0 && (problems[0].Problem != view.ProblemUndecidedPolicy || problems[0].Name != name) {
+			t.Fatalf("under %s: got %+v", pattern, problems)
+		}
+	}
+	expect(`^(a|aa)+\1$`, 1, state.QueueDef{VHost: "/", Name: name}, state.QueueDef{VHost: "/", Name: "aaaa"})
+	expect(`^a+$`, 0)
 }
 
 func TestDefinitionsThatLeaveNoAdministratorStopTheStart(t *testing.T) {

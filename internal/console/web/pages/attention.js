@@ -26,6 +26,7 @@ const kinds = {
   "no-queue": ["Dead end", "warn"],
   "missing-dead-letter-exchange": ["Dead letters lost", "warn"],
   "dead-letter-dead-end": ["Dead letters lost", "warn"],
+  "undecided-policy": ["Policy undecided", "warn"],
 };
 
 /** @param {string} problem */
