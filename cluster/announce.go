@@ -66,6 +66,12 @@ func (n *Node) claimed(leader string) {
 	}
 }
 
+// metTwin stops the later of two nodes that run on copies of one data directory.
+func (n *Node) metTwin(address string) {
+	n.fail(fmt.Errorf("%w, at %s. Only one of them can be member %s. To add a member, start it with --join and a new data directory. "+
+		"For a second cluster, restore a backup", ErrTwin, address, n.id))
+}
+
 func (n *Node) settled() bool {
 	self, _ := find(n.recordedMembers(), n.id)
 	leader, _ := n.Leader()

@@ -69,6 +69,11 @@ func (n *Node) recordedMembers() []Member {
 	return members
 }
 
+func (n *Node) recordedAddress(id string) string {
+	member, _ := find(n.recordedMembers(), id)
+	return member.Address
+}
+
 func voters(members []Member) (ids []string) {
 	for _, member := range members {
 		if member.Voter {

@@ -38,6 +38,7 @@ var (
 	ErrLocked       = raftlog.ErrLocked
 	ErrDamaged      = raftlog.ErrDamaged
 	ErrOtherNode    = mesh.ErrOtherNode
+	ErrTwin         = mesh.ErrTwin
 )
 
 // A Node is one member of a cluster. Its methods may be called from any goroutine.
@@ -120,6 +121,7 @@ func Open(config Config) (_ *Node, err error) {
 		Build: config.Level, Level: n.stateLevel, FirstRelease: n.metFirstRelease,
 		Outdated: func(level int) { n.fail(n.belowLevel(level)) },
 		Term:     n.settledTerm, Succeeded: n.succeeded,
+		Recorded: n.recordedAddress, Twin: n.metTwin,
 	})
 	if err != nil {
 		return nil, errors.Join(err, n.Close())

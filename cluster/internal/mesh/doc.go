@@ -8,5 +8,6 @@
 //   - A stream to a node id reaches that node or fails. A wiped node at the old address has a new
 //     id, so it is never counted as the member that it replaces.
 //   - Nodes of two clusters never share a stream.
+//   - A caller gets no stream while another node with its id answers at the address known for that id.
 //   - No stream is shared with a node of the first release, or with one whose build is below the other's state.
 package mesh

@@ -55,6 +55,11 @@ type Config struct {
 	Term func() uint64
 	// Succeeded is told when this node, as a leader, finds another node of its cluster in a member's place.
 	Succeeded func(address string, term uint64)
+
+	// Recorded returns the address that the log has for a member, or "".
+	Recorded func(node string) string
+	// Twin is told the address at which a peer has found another node with this one's id.
+	Twin func(address string)
 }
 
 // A greeting is sent by the caller, then by the callee. Both judge the pair by the same rule.
@@ -69,6 +74,8 @@ type greeting struct {
 	Build   int    `json:"build"`
 	Level   int    `json:"level"`
 	Term    uint64 `json:"term"`
+	// Twin is where the callee has found another node with the caller's id.
+	Twin string `json:"twin,omitempty"`
 }
 
 func agree(caller, callee greeting) error {
@@ -81,6 +88,8 @@ func agree(caller, callee greeting) error {
 		return ErrOtherCluster
 	case caller.Wanted != "" && caller.Wanted != callee.Node:
 		return ErrOtherNode
+	case callee.Twin != "":
+		return ErrTwin
 	case caller.Build < callee.Level || callee.Build < caller.Level:
 		return fmt.Errorf("%w: the cluster has format level %d, and that build knows up to %d",
 			ErrLevels, max(caller.Level, callee.Level), min(caller.Build, callee.Build))
@@ -95,6 +104,8 @@ func (m *Mesh) heed(refusal error, peer greeting) {
 		m.config.FirstRelease(peer.Address)
 	case errors.Is(refusal, ErrLevels) && peer.Level > m.config.Build:
 		m.config.Outdated(peer.Level)
+	case errors.Is(refusal, ErrTwin) && peer.Twin != "":
+		m.config.Twin(peer.Twin)
 	}
 }
 
@@ -193,54 +204,63 @@ func (m *Mesh) greeting() greeting {
 // Dial opens a stream to a service at an address, whose name is resolved anew. If node is not empty,
 // no other node will do.
 func (m *Mesh) Dial(ctx context.Context, node, address, service string) (net.Conn, error) {
+	conn, _, err := m.dial(ctx, node, address, service)
+	return conn, err
+}
+
+func (m *Mesh) dial(ctx context.Context, node, address, service string) (_ net.Conn, callee greeting, err error) {
 	if m.tls == nil {
-		return nil, ErrNoSecret
+		return nil, callee, ErrNoSecret
 	}
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	raw, err := m.config.Dial(ctx, address)
 	if err != nil {
-		return nil, err
+		return nil, callee, err
 	}
 	// The label travels in the clear and proves nothing. It lets a packet capture, or a test's
 	// network, tell streams apart.
 	labelled := m.tls.Clone()
 	labelled.NextProtos = []string{"cloakroom:" + m.config.Node + ":" + service + ";"}
 	secure := tls.Client(raw, labelled)
-	if err := within(ctx, raw, func() error { return m.call(secure, node, service) }); err != nil {
-		return nil, fmt.Errorf("peer %s: %w", address, err)
+	err = within(ctx, raw, func() (err error) {
+		callee, err = m.call(secure, node, service)
+		return err
+	})
+	if err != nil {
+		return nil, callee, fmt.Errorf("peer %s: %w", address, err)
 	}
-	return stream{secure}, nil
+	return stream{secure}, callee, nil
 }
 
-func (m *Mesh) call(secure *tls.Conn, node, service string) error {
+func (m *Mesh) call(secure *tls.Conn, node, service string) (callee greeting, err error) {
 	if _, err := io.WriteString(secure.NetConn(), port.PeerPrefix); err != nil {
-		return err
+		return callee, err
 	}
 	if err := secure.Handshake(); err != nil {
 		if _, wrong := errors.AsType[*tls.CertificateVerificationError](err); wrong {
-			return ErrWrongSecret
+			return callee, ErrWrongSecret
 		}
-		return fmt.Errorf("no handshake (is it a Cloakroom node with a cluster secret?): %w", err)
+		return callee, fmt.Errorf("no handshake (is it a Cloakroom node with a cluster secret?): %w", err)
 	}
 	caller := m.greeting()
-	caller.Wanted, caller.Service, caller.Leading = node, service, m.config.Leading()
+	// A probe lays no claim to an address that its member may have left.
+	caller.Wanted, caller.Service, caller.Leading = node, service, service != probeService && m.config.Leading()
 	if err := Send(secure, caller); err != nil {
-		return err
+		return callee, err
 	}
-	callee, err := Receive[greeting](secure)
-	if err != nil {
-		return err
+	if callee, err = Receive[greeting](secure); err != nil {
+		return callee, err
 	}
 	if err := agree(caller, callee); err != nil {
 		m.heed(err, callee)
 		if errors.Is(err, ErrOtherNode) && caller.Leading && callee.Cluster == caller.Cluster {
 			m.config.Succeeded(callee.Address, callee.Term)
 		}
-		return err
+		return callee, err
 	}
 	m.learn(callee)
-	return nil
+	return callee, nil
 }
 
 func (m *Mesh) admit(raw net.Conn) {
@@ -260,13 +280,20 @@ func (m *Mesh) admit(raw net.Conn) {
 			return err
 		}
 		callee := m.greeting()
+		if agree(caller, callee) == nil {
+			callee.Twin = m.findTwin(ctx, caller)
+		}
 		return errors.Join(Send(secure, callee), agree(caller, callee))
 	})
 	m.heed(err, caller)
 	if errors.Is(err, ErrOtherCluster) && caller.Leading && caller.Wanted != "" {
 		m.config.Claimed(caller.Address)
 	}
-	if err == nil { // the caller is the one to report a refusal: it knows why it called
+	switch {
+	case err != nil: // the caller is the one to report a refusal: it knows why it called
+	case caller.Service == probeService: // it was not checked for a twin, so its address is not learned
+		_ = raw.Close()
+	default:
 		m.learn(caller)
 		m.Listen(caller.Service).OfferUntil(ctx.Done(), stream{secure})
 	}
