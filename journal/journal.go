@@ -53,6 +53,8 @@ type Entry struct {
 	// Stripped means that retention has let the envelope's blobs go.
 	Stripped bool
 	Envelope []byte
+	// Shared is the id of the envelope, if it is one of a [queue.Shared], and else 0.
+	Shared uint64
 }
 
 // NextTrim returns the time from which Trim has work to do, unless only a change to j can give it some.

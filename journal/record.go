@@ -51,20 +51,38 @@ func (s *Store) tagKey(j *Journal, tag uint32, block uint64) []byte {
 func keyBlock(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
 
 func appendEntry(block []byte, e Entry) []byte {
-	block = varint.AppendFlags(varint.AppendUint(block, e.LookupID), e.Stripped)
+	block = varint.AppendFlags(varint.AppendUint(block, e.LookupID), e.Stripped, e.Shared != 0)
 	block = varint.AppendInts(block, e.ConsumedAt, int64(e.Tag), e.BlobBytes)
-	return varint.AppendBytes(varint.AppendBytes(block, e.ConsumedBy), e.Envelope)
+	block = varint.AppendBytes(block, e.ConsumedBy)
+	if e.Shared != 0 {
+		return varint.AppendUint(block, e.Shared)
+	}
+	return varint.AppendBytes(block, e.Envelope)
 }
 
-// entriesOf trusts its input, which the Tx has verified.
+// whole gives an entry that was read from a block its shared envelope.
+func (s *Store) whole(e Entry) Entry {
+	if e.Shared != 0 {
+		e.Envelope = s.shared.Get(e.Shared)
+	}
+	return e
+}
+
+// entriesOf trusts its input, which the Tx has verified. It leaves shared envelopes out.
 func entriesOf(block []byte) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		for len(block) > 0 {
 			r := varint.NewReader(block)
 			e := Entry{LookupID: r.Uint()}
-			r.Flags(&e.Stripped)
+			var shared bool
+			r.Flags(&e.Stripped, &shared)
 			e.ConsumedAt, e.Tag, e.BlobBytes = r.Int(), uint32(r.Int()), r.Int()
-			e.ConsumedBy, e.Envelope = r.Bytes(), r.Bytes()
+			e.ConsumedBy = r.Bytes()
+			if shared {
+				e.Shared = r.Uint()
+			} else {
+				e.Envelope = r.Bytes()
+			}
 			if block = r.Rest(); !yield(e) {
 				return
 			}

@@ -3,30 +3,33 @@ package journal
 import (
 	"bytes"
 	"slices"
+
+	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
-// Trim enforces j's retention on up to limit entries. It reports each envelope that stops holding
+// Trim enforces j's retention on up to limit entries, by their weights. It releases each envelope that stops holding
 // its blobs, whether its entry goes or is only stripped.
-func (s *Store) Trim(j *Journal, now int64, limit int, freed func(envelope []byte)) {
+func (s *Store) Trim(j *Journal, now int64, limit int, r queue.Releaser) {
 	if at, ok := j.NextTrim(); !ok || at > now {
 		return
 	}
-	removed := s.removeOldest(j, now, limit, freed)
+	removed := s.removeOldest(j, now, limit, r)
 	var stripped []uint64
 	if j.BlobBytes > j.Retention.MaxBlobBytes {
-		stripped = s.strip(j, limit, freed)
+		stripped = s.strip(j, limit, r)
 	}
 	j.countLosses(removed, stripped, now)
 }
 
 // removeOldest returns the lookup ids of the entries that it has removed.
-func (s *Store) removeOldest(j *Journal, now int64, limit int, freed func(envelope []byte)) (removed []uint64) {
+func (s *Store) removeOldest(j *Journal, now int64, limit int, r queue.Releaser) (removed []uint64) {
 	ageMayTake := j.ageMayTake()
 	s.edit(j, 0, func(e *Entry) verdict {
 		j.OldestAt = e.ConsumedAt
 		fits := j.Bytes <= j.Retention.MaxBytes
+		limit -= 1 + r.Weigh(e.Envelope)
 		switch {
-		case len(removed) == limit, fits && e.ConsumedAt+j.Retention.MaxAgeMillis > now:
+		case limit < 0, fits && e.ConsumedAt+j.Retention.MaxAgeMillis > now:
 			return stop
 		case fits && e.LookupID > ageMayTake:
 			// Remove may have taken the entries before this one. NextTrim must know, or it would stay due.
@@ -35,7 +38,7 @@ func (s *Store) removeOldest(j *Journal, now int64, limit int, freed func(envelo
 		}
 		removed, j.LostID = append(removed, e.LookupID), e.LookupID
 		if !e.Stripped {
-			freed(e.Envelope)
+			r.Release(e.Shared, e.Envelope)
 		}
 		return drop
 	})
@@ -43,19 +46,20 @@ func (s *Store) removeOldest(j *Journal, now int64, limit int, freed func(envelo
 }
 
 // strip returns the lookup ids of the entries whose blobs it has let go.
-func (s *Store) strip(j *Journal, limit int, freed func(envelope []byte)) (stripped []uint64) {
+func (s *Store) strip(j *Journal, limit int, r queue.Releaser) (stripped []uint64) {
 	s.edit(j, j.StrippedID, func(e *Entry) verdict {
-		if limit == 0 || j.BlobBytes <= j.Retention.MaxBlobBytes {
+		limit -= 1 + r.Weigh(e.Envelope)
+		if limit < 0 || j.BlobBytes <= j.Retention.MaxBlobBytes {
 			return stop
 		}
-		limit, j.StrippedID = limit-1, e.LookupID
+		j.StrippedID = e.LookupID
 		if e.BlobBytes == 0 {
 			return keep
 		}
 		j.BlobBytes -= e.BlobBytes
-		e.BlobBytes, e.Stripped = 0, true
+		r.Release(e.Shared, e.Envelope)
+		e.BlobBytes, e.Stripped, e.Shared = 0, true, 0 // a shared envelope keeps its blobs for the others
 		stripped = append(stripped, e.LookupID)
-		freed(e.Envelope)
 		return changed
 	})
 	return stripped
@@ -85,6 +89,7 @@ func (s *Store) edit(j *Journal, after uint64, decide func(*Entry) verdict) {
 		for e = range entriesOf(block) {
 			v := keep
 			if !stopped && e.LookupID > after {
+				e = s.whole(e)
 				v = decide(&e)
 			}
 			stopped, rewrite = stopped || v == stop, rewrite || v == changed || v == drop
@@ -119,17 +124,28 @@ func (s *Store) rewrite(j *Journal, block uint64, droppedTags []uint32) {
 }
 
 // Reclaim is [queue.Store.Reclaim] for a shelf that no journal uses. It counts entries toward the
-// limit, which a block may overstep, and reports only the envelopes that still hold their blobs.
-func (s *Store) Reclaim(shelf uint64, from []byte, limit int, freed func(envelope []byte)) []byte {
+// limit, and releases only the envelopes that still hold their blobs. A block may overstep the limit
+// by its entries, but not by their weights.
+func (s *Store) Reclaim(shelf uint64, from []byte, limit int, r queue.Releaser) []byte {
 	if from == nil {
 		from = s.sectionKey(shelf, 0)
 	}
-	var keys, envelopes [][]byte
+	var keys [][]byte
+	var gone []Entry
+	var rest []byte // of the last block
+	weighed, mayWeigh := 0, limit
 	s.tx.Scan(from, shelfPrefix, func(key, value []byte) bool {
 		keys, limit = append(keys, key), limit-1
 		for e := range entriesOf(value) { // which is empty in the index
-			if limit--; !e.Stripped {
-				envelopes = append(envelopes, e.Envelope)
+			if weighed >= mayWeigh {
+				rest = appendEntry(rest, e)
+				continue
+			}
+			e = s.whole(e)
+			weight := r.Weigh(e.Envelope)
+			weighed, limit = weighed+weight, limit-1-weight
+			if !e.Stripped {
+				gone = append(gone, e)
 			}
 		}
 		return limit > 0
@@ -137,8 +153,11 @@ func (s *Store) Reclaim(shelf uint64, from []byte, limit int, freed func(envelop
 	for _, key := range keys {
 		s.tx.Delete(key)
 	}
-	for _, envelope := range envelopes {
-		freed(envelope)
+	if rest != nil {
+		s.tx.Put(keys[len(keys)-1], rest)
+	}
+	for _, e := range gone {
+		r.Release(e.Shared, e.Envelope)
 	}
 	if limit > 0 {
 		return nil

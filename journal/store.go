@@ -8,21 +8,26 @@ import (
 
 // A Store reads and changes journals in a transaction. It is not safe for concurrent use.
 type Store struct {
-	tx  queue.Tx
-	key [32]byte
+	tx     queue.Tx
+	shared *queue.Shared
+	key    [32]byte
 	// The block that is being built, and the tag of each of its entries.
 	block []byte
 	tags  []uint32
 }
 
 // NewStore returns the journals in tx.
-func NewStore(tx queue.Tx) *Store { return &Store{tx: tx} }
+func NewStore(tx queue.Tx) *Store { return &Store{tx: tx, shared: queue.NewShared(tx)} }
 
 // Append adds e under the next lookup id. A run of Appends to one journal must end with Flush,
 // before the Store is used in any other way.
 func (s *Store) Append(j *Journal, e Entry) {
 	const entryOverhead = 24
-	if len(s.tags) == maxBlockEntries || len(s.block)+len(e.ConsumedBy)+len(e.Envelope)+entryOverhead > maxBlockBytes {
+	size := len(e.ConsumedBy) + entryOverhead
+	if e.Shared == 0 {
+		size += len(e.Envelope)
+	}
+	if len(s.tags) == maxBlockEntries || len(s.block)+size > maxBlockBytes {
 		s.Flush(j)
 	}
 	if j.Count == 0 {
@@ -85,7 +90,7 @@ func (s *Store) Scan(j *Journal, after uint64, tags []uint32, visit func(Entry) 
 	}
 	read := func(_, block []byte) bool {
 		for e := range entriesOf(block) {
-			if e.LookupID > after && (len(tags) == 0 || slices.Contains(tags, e.Tag)) && !visit(e) {
+			if e.LookupID > after && (len(tags) == 0 || slices.Contains(tags, e.Tag)) && !visit(s.whole(e)) {
 				return false
 			}
 		}

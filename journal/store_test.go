@@ -47,7 +47,9 @@ func (b *bench) flushed() *journal.Journal {
 	return b.j
 }
 
-func (b *bench) free(envelope []byte) { b.freed = append(b.freed, string(envelope)) }
+func (b *bench) Weigh([]byte) int { return 0 }
+
+func (b *bench) Release(_ uint64, envelope []byte) { b.freed = append(b.freed, string(envelope)) }
 
 // names marks a stripped entry with a minus.
 func (b *bench) names(after uint64, tags ...uint32) (found []string) {
@@ -115,16 +117,16 @@ func TestRetentionByAgeIsExactAndSliced(t *testing.T) {
 	for i, name := range []string{"a", "b", "c", "d"} {
 		b.add(name, int64(10*i), 0, 0)
 	}
-	b.Trim(b.flushed(), 99, 10, b.free)
+	b.Trim(b.flushed(), 99, 10, b)
 	equal(t, "freed early", b.freed, nil)
-	b.Trim(b.flushed(), 120, 2, b.free)
+	b.Trim(b.flushed(), 120, 2, b)
 	equal(t, "freed in a slice", b.freed, []string{"a", "b"})
-	b.Trim(b.flushed(), 120, 2, b.free)
+	b.Trim(b.flushed(), 120, 2, b)
 	equal(t, "left", b.names(0), []string{"d"})
 	equal(t, "lost", b.j.LostID, 3)
 	at, _ := b.j.NextTrim()
 	equal(t, "next", at, 130)
-	b.Trim(b.flushed(), at, 2, b.free)
+	b.Trim(b.flushed(), at, 2, b)
 	_, more := b.j.NextTrim()
 	equal(t, "more to do", more, false)
 	b.requireNoRecord()
@@ -136,7 +138,7 @@ func TestRetentionByBytesTakesNoMoreThanItMust(t *testing.T) {
 	for _, name := range []string{"a", "bbb", "cc", "ddd"} {
 		b.add(name, 0, 0, 0)
 	}
-	b.Trim(b.flushed(), 0, 10, b.free)
+	b.Trim(b.flushed(), 0, 10, b)
 	equal(t, "left", b.names(0), []string{"cc", "ddd"})
 }
 
@@ -148,16 +150,16 @@ func TestBlobsGoOldestFirstAndAreFreedOnce(t *testing.T) {
 	b.add("b", 0, 1, 60)
 	b.add("c", 0, 1, 100)
 	for range 3 {
-		b.Trim(b.flushed(), 0, 1, b.free)
+		b.Trim(b.flushed(), 0, 1, b)
 	}
 	equal(t, "entries", b.names(0, 1), []string{"a-", "inline", "b-", "c"})
 	equal(t, "blob bytes", b.j.BlobBytes, 100)
 	b.j.Retention.MaxBytes = 8
-	b.Trim(b.flushed(), 0, 10, b.free)
+	b.Trim(b.flushed(), 0, 10, b)
 
 	b.flushed().Purge(2)
-	for from := b.Reclaim(1, nil, 1, b.free); from != nil; {
-		from = b.Reclaim(1, from, 1, b.free)
+	for from := b.Reclaim(1, nil, 1, b); from != nil; {
+		from = b.Reclaim(1, from, 1, b)
 	}
 	equal(t, "freed", b.freed, []string{"a", "b", "inline", "c"})
 	b.requireNoRecord()
@@ -196,12 +198,12 @@ func TestTheDefaultAgeStopsAtTheSlowestCursor(t *testing.T) {
 	late := b.aged("a", "b", "c", "d")
 	b.j.MoveCursor("slow", 1)
 	b.j.MoveCursor("quick", 3)
-	b.Trim(b.j, late, 10, b.free)
+	b.Trim(b.j, late, 10, b)
 	equal(t, "left", b.names(0), []string{"b", "c", "d"})
 	equal(t, "lags", []int64{b.j.Lag("slow"), b.j.Lag("quick")}, []int64{3, 1})
 	b.requireNothingDue()
 	b.j.DeleteCursor("slow")
-	b.Trim(b.j, late, 10, b.free)
+	b.Trim(b.j, late, 10, b)
 	equal(t, "left without the slow one", b.names(0), []string{"d"})
 	equal(t, "losses", b.j.Losses, nil)
 }
@@ -212,7 +214,7 @@ func TestACursorBehindTakenEntriesLeavesNoTrimDue(t *testing.T) {
 	b.j.MoveCursor("audit", 1)
 	b.Remove(b.j, 1)
 	b.Remove(b.j, 2)
-	b.Trim(b.j, late, 10, b.free)
+	b.Trim(b.j, late, 10, b)
 	equal(t, "left", b.names(0), []string{"c"})
 	equal(t, "lag", b.j.Lag("audit"), 1)
 	b.requireNothingDue()
@@ -233,7 +235,7 @@ func TestEveryOtherLimitPassesACursorAndIsCounted(t *testing.T) {
 		c.limit(&b.j.Retention)
 		b.j.MoveCursor("slow", 1)
 		b.j.MoveCursor("done", 4)
-		b.Trim(b.j, c.want.At, 10, b.free)
+		b.Trim(b.j, c.want.At, 10, b)
 		b.requireNothingDue()
 		b.j.Purge(2)
 		equal(t, name, b.j.Losses, map[string]journal.Loss{"slow": c.want})

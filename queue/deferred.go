@@ -33,7 +33,7 @@ func (s *Store) Deferred(q *Queue, from Position, visit func(Message) bool) {
 		}
 		rival, hasRival := open.Min()
 		s.tx.Scan(s.deferredKey(q, run, next), runPrefix, func(key, value []byte) bool {
-			m := decode(key, value)
+			m := s.decode(key, value)
 			if hasRival && rival.Compare(m.Position) < 0 || more && unopened.Compare(m.Position) < 0 {
 				open.Set(m.Position)
 				return false
@@ -85,17 +85,15 @@ func (s *Store) leaveRun(q *Queue, p Position) {
 }
 
 // Promote appends the deferred messages that are due by now to the due ones, and reports each with
-// the sequence number that it had. It stops after about maxBytes of records.
-func (s *Store) Promote(q *Queue, now int64, maxBytes int, promoted func(from uint64, m Message)) {
-	const recordOverhead = 256
+// the sequence number that it had. It stops at the first that fits refuses.
+func (s *Store) Promote(q *Queue, now int64, fits func(Message) bool, promoted func(from uint64, m Message)) {
 	var batch []Message
 	nextDue := q.NextDue
 	s.Deferred(q, Position{}, func(m Message) bool {
 		nextDue = m.Due
-		if m.Due > now || maxBytes <= 0 {
+		if m.Due > now || !fits(m) {
 			return false
 		}
-		maxBytes -= len(m.Envelope) + recordOverhead
 		batch = append(batch, m)
 		return true
 	})

@@ -4,5 +4,5 @@
 // order of time, until they are promoted. An index orders those that expire. The package reads no
 // clock, treats an envelope as bytes, and does not know which messages are out with consumers.
 //
-// It owns the keys that start with 'q'. Applications use package client, not this one.
+// It owns the keys that start with 'q', 'm' and 'n'. Applications use package client, not this one.
 package queue

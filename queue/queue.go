@@ -59,6 +59,8 @@ type Message struct {
 	Attempts  int64 // that have failed
 	Size      int64 // of the body
 	Envelope  []byte
+	// Shared is the id of the envelope, if it is stored once for several queues, and else 0.
+	Shared uint64
 }
 
 // count adds m to the summary if by is 1, and takes it out if by is -1.

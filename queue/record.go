@@ -65,18 +65,28 @@ func keyExpiry(key []byte) int64 { return int64(binary.BigEndian.Uint64(key[sect
 // keySeq returns the sequence number with which every key ends.
 func keySeq(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
 
+// encode marks a shared envelope by a negative size, and has its id in its place.
 func (s *Store) encode(m Message) []byte {
-	s.value = varint.AppendInts(append(s.value[:0], m.Priority), m.ArrivedAt, m.ExpiresAt, m.Attempts, m.Size)
-	s.value = append(s.value, m.Envelope...)
+	s.value = varint.AppendInts(append(s.value[:0], m.Priority), m.ArrivedAt, m.ExpiresAt, m.Attempts)
+	if m.Shared != 0 {
+		s.value = varint.AppendUint(varint.AppendInts(s.value, ^m.Size), m.Shared)
+	} else {
+		s.value = append(varint.AppendInts(s.value, m.Size), m.Envelope...)
+	}
 	return s.value
 }
 
 // decode trusts its input, which the Tx has verified.
-func decode(key, value []byte) Message {
+func (s *Store) decode(key, value []byte) Message {
 	r := varint.NewReader(value)
 	m := Message{Position: Position{Seq: keySeq(key), Priority: r.Byte()}}
 	m.ArrivedAt, m.ExpiresAt, m.Attempts, m.Size = r.Int(), r.Int(), r.Int(), r.Int()
-	m.Envelope = r.Rest()
+	if m.Size < 0 {
+		m.Size, m.Shared = ^m.Size, r.Uint()
+		m.Envelope = s.Shared.Get(m.Shared)
+	} else {
+		m.Envelope = r.Rest()
+	}
 	if key[shelfPrefix] == sectionDeferred {
 		m.Due = keyDue(key)
 	}

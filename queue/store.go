@@ -21,13 +21,16 @@ type Tx interface {
 
 // A Store reads and changes queues in a Tx. It is not safe for concurrent use.
 type Store struct {
+	// Shared has the envelopes of the messages that name one. The caller counts their holders.
+	Shared *Shared
+
 	tx    Tx
 	key   [48]byte
 	value []byte
 }
 
 // NewStore returns the queues in tx.
-func NewStore(tx Tx) *Store { return &Store{tx: tx} }
+func NewStore(tx Tx) *Store { return &Store{Shared: NewShared(tx), tx: tx} }
 
 // Add appends m, which is deferred if it has a Due, and gives it its sequence number.
 func (s *Store) Add(q *Queue, m Message) Position {
@@ -55,7 +58,7 @@ func (s *Store) Get(q *Queue, p Position) (Message, bool) {
 	if value == nil {
 		return Message{}, false
 	}
-	return decode(key, value), true
+	return s.decode(key, value), true
 }
 
 // Remove takes the message at p out, and returns it.
@@ -77,20 +80,22 @@ func (s *Store) remove(q *Queue, m Message) {
 	q.count(m, -1)
 }
 
-// Rewrite gives the message at p a new envelope and count of attempts. It keeps its place.
-func (s *Store) Rewrite(q *Queue, p Position, attempts int64, envelope []byte) bool {
-	m, ok := s.Get(q, p)
+// Rewrite gives the message at p an envelope of its own and a count of attempts. It keeps its place.
+// It returns the message as it was.
+func (s *Store) Rewrite(q *Queue, p Position, attempts int64, envelope []byte) (Message, bool) {
+	old, ok := s.Get(q, p)
 	if ok {
-		m.Attempts, m.Envelope = attempts, envelope
+		m := old
+		m.Attempts, m.Envelope, m.Shared = attempts, envelope, 0
 		s.tx.Put(s.messageKey(q, p), s.encode(m))
 	}
-	return ok
+	return old, ok
 }
 
 // Due visits the due messages in order of delivery, starting at from, until visit returns false.
 func (s *Store) Due(q *Queue, from Position, visit func(Message) bool) {
 	from.Due = 0
-	s.tx.Scan(s.messageKey(q, from), sectionPrefix, func(key, value []byte) bool { return visit(decode(key, value)) })
+	s.tx.Scan(s.messageKey(q, from), sectionPrefix, func(key, value []byte) bool { return visit(s.decode(key, value)) })
 }
 
 // Expiring visits the due messages that expire at or after from, soonest first, until visit returns false.
@@ -115,28 +120,30 @@ func (s *Store) Purge(q *Queue, newShelf uint64, keep []Position) {
 	}
 }
 
-// Reclaim deletes up to limit records from a shelf that no queue uses, and reports each envelope.
-// from is nil at first, and then what the last call returned. It returns nil when the shelf is empty.
-func (s *Store) Reclaim(shelf uint64, from []byte, limit int, freed func(envelope []byte)) []byte {
+// Reclaim deletes about limit records, by their weights, from a shelf that no queue uses. from is nil
+// at first, and then what the last call returned. It returns nil when the shelf is empty.
+func (s *Store) Reclaim(shelf uint64, from []byte, limit int, r Releaser) []byte {
 	if from == nil {
 		from = s.sectionKey(shelf, 0)
 	}
-	var keys, envelopes [][]byte
+	var keys [][]byte
+	var messages []Message
 	s.tx.Scan(from, shelfPrefix, func(key, value []byte) bool {
-		keys = append(keys, key)
+		keys, limit = append(keys, key), limit-1
 		if section := key[shelfPrefix]; section == sectionDue || section == sectionDeferred {
-			envelopes = append(envelopes, decode(key, value).Envelope)
+			m := s.decode(key, value)
+			messages, limit = append(messages, m), limit-r.Weigh(m.Envelope)
 		}
-		return len(keys) < limit
+		return limit > 0
 	})
 	for _, key := range keys {
 		s.tx.Delete(key)
 	}
-	for _, envelope := range envelopes {
-		freed(envelope)
+	for _, m := range messages {
+		r.Release(m.Shared, m.Envelope)
 	}
-	if len(keys) < limit {
+	if limit > 0 {
 		return nil
 	}
-	return bytes.Clone(keys[limit-1])
+	return bytes.Clone(keys[len(keys)-1])
 }

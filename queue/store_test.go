@@ -53,10 +53,12 @@ func TestARewriteKeepsThePlaceAndTheTimes(t *testing.T) {
 	q, m := &queue.Queue{}, queue.Message{ArrivedAt: 5, ExpiresAt: 9, Size: 3, Envelope: []byte("old")}
 	m.Position = s.Add(q, m)
 	m.Attempts, m.Envelope = 2, []byte("new")
-	equal(t, "rewritten", s.Rewrite(q, m.Position, m.Attempts, m.Envelope), true)
+	_, rewritten := s.Rewrite(q, m.Position, m.Attempts, m.Envelope)
+	equal(t, "rewritten", rewritten, true)
 	got, _ := s.Remove(q, m.Position)
 	equal(t, "message", got, m)
-	equal(t, "rewritten once gone", s.Rewrite(q, m.Position, 3, nil), false)
+	_, rewritten = s.Rewrite(q, m.Position, 3, nil)
+	equal(t, "rewritten once gone", rewritten, false)
 }
 
 func TestPromotionGoesByTimeAndInSlices(t *testing.T) {
@@ -66,10 +68,10 @@ func TestPromotionGoesByTimeAndInSlices(t *testing.T) {
 		s.Add(q, named(fmt.Sprint(due), 0, due))
 	}
 	s.Add(q, named("at once", 0, 0))
-	s.Promote(q, 30, 1, func(_ uint64, m queue.Message) { equal(t, "arrival", m.ArrivedAt, 30) })
+	s.Promote(q, 30, upTo(1), func(_ uint64, m queue.Message) { equal(t, "arrival", m.ArrivedAt, 30) })
 	equal(t, "after one slice", names(s.Due, q), []string{"at once", "10"})
 	equal(t, "next", q.NextDue, 20)
-	s.Promote(q, 30, 1<<20, func(uint64, queue.Message) {})
+	s.Promote(q, 30, upTo(100), func(uint64, queue.Message) {})
 	equal(t, "due", names(s.Due, q), []string{"at once", "10", "20", "30"})
 	equal(t, "deferred", names(s.Deferred, q), []string{"99"})
 	equal(t, "next", q.NextDue, 99)
@@ -87,7 +89,7 @@ func TestDeferredMessagesStandByTimeFromAnyStart(t *testing.T) {
 			s.Remove(q, want[i])
 			want = slices.Delete(want, i, i+1)
 		}
-		s.Promote(q, now, 1+random.IntN(600), func(_ uint64, m queue.Message) {
+		s.Promote(q, now, upTo(1+random.IntN(3)), func(_ uint64, m queue.Message) {
 			equal(t, "promoted in time", want[0].Due <= now, true)
 			s.Remove(q, m.Position)
 			want = want[1:]
@@ -116,14 +118,13 @@ func TestAPurgedShelfIsReclaimedInSlicesAndLeavesNoRecord(t *testing.T) {
 	equal(t, "left", names(s.Due, q), []string{"kept"})
 	equal(t, "the next position is new", s.Add(q, named("new", 0, 0)).Seq, last.Seq+1)
 
-	var freed []string
-	free := func(envelope []byte) { freed = append(freed, string(envelope)) }
+	var freed released
 	for _, shelf := range []uint64{1, 2} {
-		for from := s.Reclaim(shelf, nil, 1, free); from != nil; {
-			from = s.Reclaim(shelf, from, 1, free)
+		for from := s.Reclaim(shelf, nil, 1, &freed); from != nil; {
+			from = s.Reclaim(shelf, from, 1, &freed)
 		}
 	}
-	equal(t, "freed", freed, []string{"deferred", "expiring", "kept", "new"})
+	equal(t, "freed", freed, released{"deferred", "expiring", "kept", "new"})
 	db.Scan(nil, 0, func(key, _ []byte) bool { t.Errorf("%q is left", key); return true })
 }
 
@@ -141,7 +142,7 @@ func TestTheSummaryAndTheExpiryIndexStayTrue(t *testing.T) {
 		case action < 17 && len(all) > 0:
 			s.Remove(q, all[random.IntN(len(all))].Position)
 		case action < 19:
-			s.Promote(q, now, 600, func(uint64, queue.Message) {})
+			s.Promote(q, now, upTo(3), func(uint64, queue.Message) {})
 		case len(all) > 30:
 			s.Purge(q, q.Shelf+1, []queue.Position{all[0].Position, all[9].Position})
 		}
@@ -177,4 +178,19 @@ func checkSummary(t *testing.T, s *queue.Store, q *queue.Queue, all []queue.Mess
 	s.Expiring(q, 0, func(at int64, p queue.Position) bool { indexed[p], times = at, append(times, at); return true })
 	equal(t, "expiries", indexed, expiries)
 	equal(t, "soonest first", slices.IsSorted(times), true)
+}
+
+// released lists the envelopes that a Reclaim has let go.
+type released []string
+
+func (*released) Weigh([]byte) int { return 0 }
+
+func (r *released) Release(_ uint64, envelope []byte) { *r = append(*r, string(envelope)) }
+
+// upTo lets so many messages into a slice.
+func upTo(count int) func(queue.Message) bool {
+	return func(queue.Message) bool {
+		count--
+		return count >= 0
+	}
 }

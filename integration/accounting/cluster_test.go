@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"testing/synctest"
 	"time"
@@ -39,6 +40,25 @@ type entry struct {
 type clock struct{ jumped atomic.Int64 }
 
 func (c *clock) Now() time.Time { return time.Now().Add(time.Duration(c.jumped.Load())) }
+
+// A lockedText is a log that any goroutine may write.
+type lockedText struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (l *lockedText) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.text = append(l.text, p...)
+	return len(p), nil
+}
+
+func (l *lockedText) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return string(l.text)
+}
 
 // openReplica makes a state, which is in a file in some runs.
 func (r *run) openReplica() *state.Machine {
@@ -81,6 +101,10 @@ func (r *run) commit() bool {
 	r.note("commit %d of %d commands", count, len(r.term.appended))
 	r.logCommands(count)
 	r.catchUp(r.leader)
+	// The engine compares what each command has written with the cost that it stated, and logs any excess as an error.
+	if text := r.complaints.String(); text != "" {
+		r.fail("%s", text)
+	}
 	return true
 }
 
@@ -113,7 +137,7 @@ func (r *run) until(what string, done func() bool) {
 func (r *run) lead() {
 	r.terms++
 	r.term = &term{number: r.terms, done: make(chan struct{})}
-	logger := slog.New(slog.DiscardHandler)
+	logger := slog.New(slog.NewTextHandler(&r.complaints, &slog.HandlerOptions{Level: slog.LevelError}))
 	var err error
 	r.packs, err = packs.New(packs.Config{Store: r.store, ClusterID: "accounting", Catalog: r.leader, Logger: logger})
 	r.check(err)

@@ -54,11 +54,12 @@ type tally map[string]int
 // A run is one seed's history. It belongs to the test's goroutine: a request runs on a goroutine of
 // its own, and hands back a function for this one to call.
 type run struct {
-	t       *testing.T
-	seed    uint64
-	random  *rand.Rand
-	history []string
-	ledger  *ledger
+	t          *testing.T
+	seed       uint64
+	random     *rand.Rand
+	history    []string
+	ledger     *ledger
+	complaints lockedText
 
 	// What the seed has chosen for the whole run.
 	dir            string

@@ -35,6 +35,13 @@ type planner struct {
 	report      view.ImportReport
 	changes     int
 	conflict    error
+	steps       int
+}
+
+// pace keeps a large file from holding up the broker. Apply checks again what changes meanwhile.
+func (p *planner) pace() {
+	p.steps++
+	p.m.Pace(p.steps)
 }
 
 // A standing is how a definition compares with the state.
@@ -45,6 +52,7 @@ type standing struct {
 
 func sift[T any](p *planner, kind string, given []T, compare func(*T) standing) (needed []T) {
 	for i := range given {
+		p.pace()
 		switch s := compare(&given[i]); {
 		case !s.exists:
 			p.report.Created[kind]++
@@ -66,7 +74,7 @@ func (p *planner) plan(f *File) (*state.Define, error) {
 		Skipped: append([]string{}, f.Skipped...), Warnings: append([]string{}, f.Warnings...),
 	}
 	given := &f.define
-	if err := cmp.Or(given.Check(p.m), p.checkBindings(given)); err != nil {
+	if err := cmp.Or(given.CheckAtPace(p.m, p.pace), p.checkBindings(given)); err != nil {
 		return nil, reply.Errorf(reply.PreconditionFailed, "nothing was imported: %s", reply.From(err).Text)
 	}
 	define := &state.Define{
@@ -104,6 +112,7 @@ func (p *planner) checkBindings(given *state.Define) error {
 		kinds[state.Name{VHost: x.VHost, Name: x.Name}] = x.Kind()
 	}
 	for _, b := range given.Bindings {
+		p.pace()
 		kind := kinds[state.Name{VHost: b.VHost, Name: b.Source}]
 		if x := cmp.Or(p.in(b.VHost).Exchanges[b.Source], state.Builtin(b.Source)); x != nil {
 			kind = x.Kind()

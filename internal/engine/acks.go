@@ -76,7 +76,7 @@ func (ch *Channel) settle(tag uint64, multiple bool, o outcome) error {
 		for _, d := range later {
 			ch.freeSlot(d)
 		}
-		ch.inTurn(nil, func() { ch.carryOutLate(later, o) })
+		ch.inTurn(step{}, func() { ch.carryOutLate(later, o) })
 	default:
 		for _, d := range taken {
 			ch.freeSlot(d)
@@ -129,36 +129,71 @@ func (ch *Channel) handBack(d delivery) {
 	}
 }
 
-// A postponed outcome is one that waits for room in the log.
-type postponed struct {
-	settlement
-	ch *Channel
-}
-
-// carryOut postpones a rejection or a failure while the log is behind. Each may write its whole
-// envelope again, and one nack or lost connection can bring a great many.
+// carryOut postpones an outcome while the session has too much under way. One frame, or one lost
+// connection, can settle a great many deliveries, and each may write its whole envelope again.
 func (ch *Channel) carryOut(d delivery, o outcome) {
-	e := ch.e
-	if d.queue == nil || o.verb == acked || o.verb == released || len(e.postponed) == 0 && e.proposals.pendingBytes <= maxBulkPendingBytes {
+	s := ch.session
+	if o.verb == released || len(s.postponed) == 0 && s.hasRoomToSettle() {
 		ch.carryOutNow(d, o)
 		return
 	}
-	d.queue.paused++ // or later messages would overtake it
-	ch.session.openOutcome()
-	e.postponed = append(e.postponed, postponed{settlement{d, o}, ch})
-	e.proposals.urgent = true
+	if len(s.postponed) == 0 {
+		ch.e.pacing.postponing = append(ch.e.pacing.postponing, s)
+		ch.e.proposals.urgent = true
+		s.waitingSteps++
+	}
+	if d.queue != nil && o.verb != acked {
+		d.queue.paused++ // or later messages would overtake it
+		s.openOutcome()
+	}
+	// Outcomes come in runs that share their verb, and a list of a quarter of a million should be small.
+	last := len(s.postponed) - 1
+	if last < 0 || s.postponed[last].outcome != o || len(s.postponed[last].deliveries) == postponedRun {
+		s.postponed, last = append(s.postponed, postponed{outcome: o}), last+1
+	}
+	s.postponed[last].deliveries = append(s.postponed[last].deliveries, d)
 }
 
+// postponed is deliveries whose outcome waits for room in the log.
+type postponed struct {
+	outcome    outcome
+	deliveries []delivery
+}
+
+const postponedRun = 1024
+
 func (e *Engine) carryOutPostponed() {
-	for len(e.postponed) > 0 && e.proposals.pendingBytes <= maxBulkPendingBytes {
-		p := e.postponed[0]
-		if e.postponed = e.postponed[1:]; len(e.postponed) == 0 {
-			e.postponed = nil
+	sessions := e.pacing.postponing
+	e.pacing.postponing = nil
+	for _, s := range sessions {
+		for len(s.postponed) > 0 && s.hasRoomToSettle() {
+			s.carryOutFirstPostponed()
 		}
-		p.queue.paused--
-		e.touch(p.queue)
-		p.ch.carryOutNow(p.delivery, p.outcome)
-		p.ch.session.closeOutcome()
+		if len(s.postponed) > 0 {
+			e.pacing.postponing = append(e.pacing.postponing, s)
+			e.proposals.urgent = true
+			continue
+		}
+		s.waitingSteps--
+		for ch := range s.channels {
+			ch.wake() // the consumers that send no acks
+		}
+	}
+}
+
+func (s *Session) carryOutFirstPostponed() {
+	run := &s.postponed[0]
+	d, o := run.deliveries[0], run.outcome
+	d.consumer.ch.carryOutNow(d, o)
+	if d.queue != nil && o.verb != acked {
+		d.queue.paused--
+		s.e.touch(d.queue)
+		s.closeOutcome() // which may postpone more
+	}
+	run = &s.postponed[0]
+	run.deliveries = run.deliveries[1:]
+	if len(run.deliveries) == 0 {
+		s.postponed[0], s.postponed = postponed{}, s.postponed[1:]
 	}
 }
 
@@ -171,6 +206,8 @@ func (ch *Channel) carryOutNow(d delivery, o outcome) {
 	case o.verb == acked:
 		ch.countAck(q)
 		e.take(q, d.position, exit{consumer: ch.session})
+	case o.verb != released && q.held[d.position.Seq].weight.Shared && !e.mayUnshare() && (o.verb == failed || q.settings.DeadLetterExchange != nil):
+		q.release(d.position) // it comes again, and by then there may be room
 	case o.verb == rejected:
 		q.reject(d.position, message.Rejected, ch.session)
 	case o.verb == failed:

@@ -44,6 +44,7 @@ type Channel struct {
 	stopwatch    stopwatch
 	writable     *state.Exchange // the last that passed the access check
 	waiting      []step
+	inLine       bool // the first of them is heavy, and waits its turn
 	refusing     bool // a refusal that will end the channel is on its way
 
 	// These belong to the session's goroutine.

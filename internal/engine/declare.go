@@ -177,10 +177,5 @@ func (s *Session) Purge(name string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	q.paused++ // so that the messages to keep are still all that is held when the command applies
-	count, err := s.change(&state.Purge{Queue: q.ID, Keep: q.heldPositions()}, "queue purged", "queue", name)
-	q.paused--
-	e.touch(q)
-	e.proposals.progress.Broadcast()
-	return count, err
+	return s.purge(q)
 }

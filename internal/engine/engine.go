@@ -25,12 +25,14 @@ type Log interface {
 	Done() <-chan struct{}
 }
 
-// Config is what an Engine works with. Every field must be set.
+// Config is what an Engine works with. Every field but DiskRoom must be set.
 type Config struct {
 	State  *state.Machine
 	Packs  *packs.Manager
 	Clock  clock.Clock
 	Logger *slog.Logger
+	// DiskRoom must be quick, as it is asked with the lock held.
+	DiskRoom func() DiskRoom
 
 	// InlineThreshold is the size, 1 or more, from which a body goes to the blob store.
 	InlineThreshold int64
@@ -59,6 +61,7 @@ type Engine struct {
 	running sync.WaitGroup
 
 	proposals proposals
+	pacing    pacing
 	timers    timers
 	discards  discards
 	watch     watch
@@ -75,7 +78,9 @@ type Engine struct {
 	holdingBytes int // of all sessions
 	totals       Counters
 
-	postponed []postponed
+	dismantling bool // a slice of that is under way
+	// stale has the queues that are yet to be given the settings of changed policies.
+	stale []*liveQueue
 
 	// What flush has to do.
 	touched    []tended
@@ -101,6 +106,7 @@ func Start(config Config, log Log) (*Engine, error) {
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	e.initProposals(log)
 	e.initTimers()
+	e.lookAtDisk()
 	e.writer = config.Packs.Lead(log.Term(), e)
 	if err := e.takeOver(); err != nil {
 		e.Close()
@@ -136,6 +142,9 @@ func (e *Engine) takeOver() error {
 		if q.Owner != 0 {
 			orphans.Queues = append(orphans.Queues, q.ID)
 		}
+	}
+	for q := range e.m.GoingQueues() {
+		e.queues[q.ID].stayDoomed()
 	}
 	for _, v := range e.m.VHosts {
 		for name := range v.Journals {

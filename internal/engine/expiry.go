@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"slices"
-
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
@@ -17,8 +15,6 @@ const (
 	graceMillis = 1000
 	// idleOfferMillis is how long an unused offer stands.
 	idleOfferMillis = 1000
-	// maxLeaving bounds the messages of one queue that are being dropped at a time.
-	maxLeaving = 1 << 15
 )
 
 func (q *liveQueue) promote(now int64) int64 {
@@ -27,9 +23,11 @@ func (q *liveQueue) promote(now int64) int64 {
 		return never
 	case q.Messages.NextDue > now:
 		return q.Messages.NextDue
+	case !q.e.takeTurn(q):
+		return never
 	}
 	q.promoting = true
-	q.e.propose(&state.Promote{Queue: q.ID}, op{done: func(*state.Result) { q.promoting, q.lastUsed = false, q.e.now() }})
+	q.e.propose(q.e.m.NextPromotion(q.Queue, now), op{bulk: true, done: func(*state.Result) { q.promoting, q.lastUsed = false, q.e.now() }})
 	return never
 }
 
@@ -89,7 +87,7 @@ func (q *liveQueue) expire(now int64) int64 {
 			return false
 		})
 	}
-	if q.expiryFrom > now { // else the queue is starved, and needs no alarm
+	if q.expiryFrom > now { // else the queue waits its turn, and needs no alarm
 		next = min(next, q.expiryFrom)
 	}
 	return next
@@ -97,12 +95,11 @@ func (q *liveQueue) expire(now int64) int64 {
 
 // drop dead-letters or discards a ready message, unless too much such work is under way already.
 func (q *liveQueue) drop(m queue.Message, reason message.Reason) verdict {
-	e := q.e
-	if e.proposals.pendingBytes > maxBulkPendingBytes || q.leavingLoad.count >= maxLeaving {
-		if !slices.Contains(e.timers.starved, tended(q)) {
-			e.timers.starved = append(e.timers.starved, q)
-		}
-		e.proposals.urgent = true
+	if m.Shared != 0 && q.settings.DeadLetterExchange != nil && !q.e.mayUnshare() {
+		q.e.wakeAt(q, q.e.now()+tickMillis)
+		return enough
+	}
+	if !q.e.takeTurn(q) {
 		return enough
 	}
 	q.hold(m)

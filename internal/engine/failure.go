@@ -10,6 +10,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
+	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
@@ -57,6 +58,10 @@ func (q *liveQueue) fail(p queue.Position, f failure, asked settings.Retry, s *S
 	default:
 		q.paused++ // or the next message would overtake this one
 		edit := state.Edit{Queue: q.ID, Position: p, Attempts: m.Attempts, Envelope: envelope.Append(nil)}
+		h := q.held[p.Seq] // a purge may have to move it, as it will be by then
+		m.Envelope = edit.Envelope
+		h.weight = state.WeightOf(q.Queue, m)
+		q.held[p.Seq] = h
 		e.propose(&state.Change{Edits: []state.Edit{edit}}, op{session: s, done: func(*state.Result) {
 			q.paused--
 			q.release(p)
@@ -76,7 +81,7 @@ func (q *liveQueue) move(p queue.Position, put state.Put, s *Session, moved, aga
 		waiter = s
 	}
 	waiter.openOutcome()
-	q.e.propose(&change, op{session: s, done: func(r *state.Result) {
+	q.e.propose(&change, op{session: s, bulk: s == nil, done: func(r *state.Result) {
 		defer waiter.closeOutcome()
 		q.dropping--
 		switch {
@@ -97,8 +102,9 @@ func (q *liveQueue) reject(p queue.Position, reason message.Reason, s *Session) 
 		if !ok {
 			return
 		}
-		if put, ok := q.deadLetter(message.Decode(m.Envelope), reason, true); ok {
-			q.move(p, put, s, q.countDeadLetter, func() { q.reject(p, reason, s) })
+		envelope := message.Decode(m.Envelope)
+		if put, ok := q.deadLetter(envelope, reason, true); ok {
+			q.sendDeadLetter(p, put, envelope, reason, s, func() { q.reject(p, reason, s) })
 			return
 		}
 	}
@@ -151,8 +157,25 @@ func (q *liveQueue) deadLetter(envelope message.Envelope, reason message.Reason,
 // again is called if it must be decided afresh.
 func (q *liveQueue) park(p queue.Position, envelope message.Envelope, reason message.Reason, s *Session, again func()) {
 	if put, ok := q.deadLetter(envelope, reason, false); ok {
-		q.move(p, put, s, q.countDeadLetter, again)
-	} else if put, ok := q.parking(envelope, reason); ok {
+		q.sendDeadLetter(p, put, envelope, reason, s, again)
+	} else {
+		q.parkInErrorQueue(p, envelope, reason, s, again)
+	}
+}
+
+// sendDeadLetter parks a message that would go to more queues than one command can reach. It has been confirmed, so it cannot be refused.
+func (q *liveQueue) sendDeadLetter(p queue.Position, put state.Put, envelope message.Envelope, reason message.Reason, s *Session, again func()) {
+	var b bill
+	if err := b.add(q.e, &put, false); err != nil {
+		envelope.AddFailure(1, q.e.config.Clock.Now(), "it cannot be dead-lettered: "+reply.From(err).Text)
+		q.parkInErrorQueue(p, envelope, reason, s, again)
+		return
+	}
+	q.move(p, put, s, q.countDeadLetter, again)
+}
+
+func (q *liveQueue) parkInErrorQueue(p queue.Position, envelope message.Envelope, reason message.Reason, s *Session, again func()) {
+	if put, ok := q.parking(envelope, reason); ok {
 		q.move(p, put, s, q.countParked, again)
 	} else {
 		q.makeErrorQueue(s, again, func() { q.release(p) })
@@ -213,12 +236,7 @@ func (q *liveQueue) parkDamaged(p queue.Position, stored []byte, cause error) {
 }
 
 func (q *liveQueue) parkHeld(p queue.Position, envelope message.Envelope) {
-	again := func() { q.parkHeld(p, envelope) }
-	if put, ok := q.parking(envelope, message.Rejected); ok {
-		q.move(p, put, nil, q.countParked, again)
-	} else {
-		q.makeErrorQueue(nil, again, func() { q.release(p) })
-	}
+	q.parkInErrorQueue(p, envelope, message.Rejected, nil, func() { q.parkHeld(p, envelope) })
 }
 
 // parkConsumed parks the copy of a message that has already left its queue, for a consumer that sends no acks.

@@ -30,6 +30,8 @@ type liveJournal struct {
 	// gotID is the highest lookup id that basic.get has handed out. It goes oldest first.
 	gotID    uint64
 	trimming bool
+	// trimWeight is what the next trim may take.
+	trimWeight int
 }
 
 func (e *Engine) journal(v *state.VHost, queue string) *liveJournal {
@@ -121,12 +123,32 @@ func (j *liveJournal) enforceRetention(entries *journal.Journal) {
 	switch {
 	case j.trimming:
 	case ok && at <= e.now() || q != nil && (q.settings.Retention != entries.Retention || entries.EndsAt != 0):
-		j.trimming = true
-		e.propose(j.command(), op{done: func(*state.Result) { j.trimming = false }})
+		if e.takeTurn(j) {
+			j.trim(j.entries())
+		}
 	case ok:
 		// Entries age out one by one. Waiting a moment lets one command take many.
 		e.wakeAt(j, max(at, e.now()+min(tickMillis, entries.Retention.MaxAgeMillis)))
 	}
+}
+
+// trim asks for a small slice, so that many journals can be trimmed in one entry, and for larger ones while it falls behind.
+func (j *liveJournal) trim(entries *journal.Journal) {
+	const least, most = 16, 1024
+	e, command, before := j.e, j.command(), *entries
+	j.trimming, command.Trim = true, max(j.trimWeight, least)
+	e.propose(command, op{bulk: true, done: func(*state.Result) {
+		at, due := entries.NextTrim()
+		switch stuck := entries.LostID == before.LostID && entries.StrippedID == before.StrippedID; {
+		case !due || at > e.now():
+			j.trimWeight = command.Trim / 2
+		case stuck: // on an entry that weighs more than a slice
+			j.trimWeight = min(2*command.Trim, 16*most)
+		default:
+			j.trimWeight = min(2*command.Trim, max(most, command.Trim/2))
+		}
+		j.trimming = false
+	}})
 }
 
 // envelopeOf returns an entry as its readers see it.
@@ -180,7 +202,8 @@ func (j *liveJournal) settle(d delivery, done, acked bool) {
 		d.consumer.spy.settle(id, done)
 	case acked:
 		c := j.command()
-		c.Take = []uint64{id}
+		entry, _ := j.e.m.Entries.Get(j.entries(), id)
+		c.Take, c.Removals = []uint64{id}, state.EntryCost(entry.Envelope)
 		j.e.proposeLazily(c, op{session: d.consumer.ch.session, done: func(*state.Result) { delete(j.held, id) }})
 	default:
 		delete(j.held, id)

@@ -56,4 +56,9 @@ func (e observer) EntryApplied() {
 	e.proposals.progress.Broadcast()
 }
 
+func (e observer) Checkpointing() {
+	e.wakeTimers()
+	e.proposals.progress.Broadcast()
+}
+
 func (e observer) Deposed() { e.stop() }

@@ -137,6 +137,9 @@ func (o Operator) change(c state.Command, vhost, what string, details ...string)
 		return err
 	}
 	o.e.audit(o.id.Name, vhost, what, details...)
+	if err := o.e.await(func() bool { return len(o.e.stale) == 0 }); err != nil {
+		return err
+	}
 	return o.e.awaitProposals() // those that the change has led to
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -10,12 +11,6 @@ import (
 )
 
 const (
-	// Publishers wait while this much is proposed and not applied: of their own, or of everyone's.
-	maxSessionPendingBytes = 2 << 20
-	maxPendingBytes        = 8 << 20
-	// The engine's own bulk work, such as dead-lettering, may go on a little further, so that
-	// publishers cannot starve it.
-	maxBulkPendingBytes = 12 << 20
 	// maxCommandBytes is what one entry of the log can hold.
 	maxCommandBytes = 60 << 20
 	// lazyCommit is how long acks may wait for a publish to share an entry with. No one waits for
@@ -25,9 +20,11 @@ const (
 
 // An op is something that happens when a command has applied.
 type op struct {
-	session *Session // that waits for it, or nil
-	bytes   int      // of the command, and 0 if the op only keeps its turn
-	done    func(*state.Result)
+	session *Session   // that waits for it, or nil
+	cost    state.Cost // of the command, and zero if the op only keeps its turn
+	// bulk marks a command that has come through the line.
+	bulk bool
+	done func(*state.Result)
 	// acks marks a command that only records what was consumed. A no-ack consumer makes them without end.
 	acks bool
 
@@ -45,7 +42,6 @@ type proposals struct {
 	pending             []op // oldest first, from head on
 	head                int
 	proposed, completed uint64 // count ops
-	pendingBytes        int
 	encoded             []byte
 
 	uncommitted, urgent, lazyArmed bool
@@ -78,6 +74,7 @@ func (e *Engine) propose(c state.Command, o op) {
 func (e *Engine) proposeLazily(c state.Command, o op) {
 	e.proposeTakes()
 	if remove, ok := c.(*state.Remove); ok {
+		remove.SetBudget(e.m)
 		o = e.markDoomed(remove, o)
 	}
 	e.append(c, o)
@@ -89,12 +86,11 @@ func (e *Engine) append(c state.Command, o op) {
 		return
 	}
 	p.encoded = state.AppendCommand(p.encoded[:0], c, e.now())
-	if o.bytes = len(p.encoded); o.bytes > maxCommandBytes {
+	o.cost = e.costOf(c, len(p.encoded))
+	o.cost.Records = max(o.cost.Records, 1)
+	if err := cmp.Or(tooCostly(o.cost), tooLong(len(p.encoded))); err != nil {
 		p.encoded = nil
-		e.after(o.session, func() {
-			o.finish(&state.Result{Err: reply.Errorf(reply.PreconditionFailed,
-				"the change takes %d bytes, and the limit for one is %d: make it in parts", o.bytes, maxCommandBytes)})
-		})
+		e.after(o.session, func() { o.finish(&state.Result{Err: err}) })
 		return
 	}
 	p.log.Append(p.encoded)
@@ -103,6 +99,13 @@ func (e *Engine) append(c state.Command, o op) {
 	}
 	p.uncommitted = true
 	e.push(o)
+}
+
+func tooLong(commandBytes int) error {
+	if commandBytes <= maxCommandBytes {
+		return nil
+	}
+	return reply.Errorf(reply.PreconditionFailed, "the change takes %d bytes, and the limit for one is %d: make it in parts", commandBytes, maxCommandBytes)
 }
 
 func (e *Engine) push(o op) {
@@ -114,12 +117,15 @@ func (e *Engine) push(o op) {
 	}
 	p.pending = append(p.pending, o)
 	p.proposed++
-	p.pendingBytes += o.bytes
+	e.pacing.pending = e.pacing.pending.Plus(o.cost)
+	if o.bulk {
+		e.pacing.bulk = e.pacing.bulk.Plus(o.cost)
+	}
 	if o.session != nil {
 		if o.session.lastOp = p.proposed; !o.acks {
 			o.session.lastRequest = p.proposed
 		}
-		o.session.pendingBytes += o.bytes
+		o.session.pending = o.session.pending.Plus(o.cost)
 	}
 }
 
@@ -136,14 +142,20 @@ func (e *Engine) after(s *Session, then func()) {
 // complete finishes the oldest command's op, and those behind it that only kept their turn.
 func (e *Engine) complete(result *state.Result) {
 	p := &e.proposals
-	for first := true; p.head < len(p.pending) && (first || p.pending[p.head].bytes == 0); first = false {
+	for first := true; p.head < len(p.pending) && (first || p.pending[p.head].cost == state.Cost{}); first = false {
 		o := p.pending[p.head]
 		p.pending[p.head] = op{}
 		p.head++
 		p.completed++
-		p.pendingBytes -= o.bytes
+		if first && !o.cost.Covers(result.Spent) {
+			e.config.Logger.Error("a command cost more than was stated for it: please report this", "stated", o.cost, "spent", result.Spent)
+		}
+		e.pacing.pending = e.pacing.pending.Minus(o.cost)
+		if o.bulk {
+			e.pacing.bulk = e.pacing.bulk.Minus(o.cost)
+		}
 		if o.session != nil {
-			o.session.pendingBytes -= o.bytes
+			o.session.pending = o.session.pending.Minus(o.cost)
 		}
 		o.finish(result)
 	}
@@ -170,7 +182,7 @@ func (e *Engine) take(q *liveQueue, position queue.Position, how exit) {
 
 func (e *Engine) proposeTakes() {
 	if p := &e.proposals; len(p.takes.Takes) > 0 {
-		e.append(&p.takes, op{session: p.takenBy, acks: true})
+		e.append(&p.takes, op{session: p.takenBy, acks: true, bulk: p.takenBy == nil})
 		p.takes.Reset()
 	}
 }
@@ -214,10 +226,37 @@ func (e *Engine) awaitProposals() error {
 	return e.await(func() bool { return e.proposals.completed >= last })
 }
 
-// execute proposes c and waits for its result's count and error.
+// execute proposes c and waits for its result's count and error. Many definitions are added or removed in slices.
 func (e *Engine) execute(c state.Command) (count int64, err error) {
+	switch c := c.(type) {
+	case *state.Remove:
+		return e.remove(c)
+	case *state.Define:
+		for _, slice := range c.Slices() {
+			if _, err := e.executeInTurn(slice); err != nil {
+				return 0, err
+			}
+		}
+		return 0, nil
+	}
+	return e.executeInTurn(c)
+}
+
+// executeInTurn has a heavy command wait its turn, so apply must check again whatever that relies on.
+func (e *Engine) executeInTurn(c state.Command) (count int64, err error) {
+	return e.awaitResult(c, !e.costOf(c, 0).Below(lightLimit))
+}
+
+func (e *Engine) awaitResult(c state.Command, inLine bool) (count int64, err error) {
 	applied := false
-	e.propose(c, op{done: func(r *state.Result) { applied, count, err = true, r.Count, r.Err }})
+	propose := func() {
+		e.propose(c, op{bulk: inLine, done: func(r *state.Result) { applied, count, err = true, r.Count, r.Err }})
+	}
+	if inLine {
+		e.inLine(propose)
+	} else {
+		propose()
+	}
 	if stopped := e.await(func() bool { return applied }); !applied {
 		return 0, stopped
 	}

@@ -190,25 +190,13 @@ func (ch *Channel) EndPublish() error {
 		p.producer, p.seq = ch.producer, ch.nextSeq
 		ch.nextSeq++
 	}
-	if offloaded || len(ch.waiting) > 0 || ch.mustWait(p) {
+	if offloaded || len(ch.waiting) > 0 || ch.mustWait(p) || !e.hasTurn() && ch.isHeavy(p) {
 		ch.input = nil
-		ch.inTurn([]*publication{p}, func() { ch.publish(p) })
+		ch.inTurn(step{needs: []*publication{p}}, func() { ch.publish(p) })
 	} else if ch.publish(p); cap(p.raw)+cap(p.body) > s.spareLimit() {
 		ch.input = nil // too large to keep for the next one
 	}
 	return s.awaitRoom()
-}
-
-func (s *Session) awaitRoom() error {
-	if s.hasRoom() {
-		return nil
-	}
-	defer s.limitWaitBehindUploads()()
-	return s.e.await(s.hasRoom)
-}
-
-func (s *Session) hasRoom() bool {
-	return s.pendingBytes < maxSessionPendingBytes && s.e.proposals.pendingBytes < maxPendingBytes
 }
 
 func (ch *Channel) finishUpload(p *publication) {
@@ -250,7 +238,8 @@ func (ch *Channel) publish(p *publication) {
 	}
 	e.change.Reset()
 	e.envelope = e.envelope[:0]
-	fate, err := ch.stage(p, &e.change)
+	var b bill
+	fate, err := ch.stage(p, &e.change, &b)
 	if err == nil && fate == returned && p.producer != nil {
 		err = noRoute(p)
 	}
@@ -266,7 +255,7 @@ func (ch *Channel) publish(p *publication) {
 		return
 	}
 	e.change.Producer, e.change.Number = p.producer, p.seq
-	o := op{session: s, channel: ch, number: p.number}
+	o := op{session: s, channel: ch, number: p.number, bulk: !b.cost.Below(lightLimit)}
 	if p.packInUse {
 		o.done = func(r *state.Result) { ch.published(p.number, r, p) }
 	}

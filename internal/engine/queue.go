@@ -50,12 +50,15 @@ type liveQueue struct {
 	paused    int // commands under way that dispatch must not overtake
 	dropping  int // dead-letterings under way
 	promoting bool
-	removals  int // that have been proposed: see doomed
+	removals  int  // that have been proposed: see doomed
+	stale     bool // it is in the engine's list of those
+	going     bool // the state has condemned it
 	gone      bool
 }
 
 type hold struct {
 	size     int64
+	weight   state.Weight
 	priority uint8
 	leaving  bool
 }
@@ -96,6 +99,9 @@ func (q *liveQueue) reloadSettings() {
 func (q *liveQueue) removed() {
 	e := q.e
 	q.gone = true
+	if q.going {
+		q.countRemoval(-1)
+	}
 	e.cancelAlarm(q)
 	for _, c := range slices.Clone(q.consumers) {
 		c.revoke()
@@ -130,7 +136,7 @@ func (q *liveQueue) hold(m queue.Message) {
 	if q.held == nil {
 		q.held = map[uint64]hold{}
 	}
-	q.held[m.Seq] = hold{size: m.Size, priority: m.Priority}
+	q.held[m.Seq] = hold{size: m.Size, weight: state.WeightOf(q.Queue, m), priority: m.Priority}
 	q.heldLoad.add(1, m.Size)
 	if q.requeued != nil && m.Seq < q.cursor(m.Priority) {
 		q.requeued.Delete(m.Position)
@@ -268,8 +274,12 @@ func (q *liveQueue) addTake(c *state.Change, p queue.Position, how exit) {
 			t.Consumed, t.ConsumedBy, t.JournalAll, t.Retention = true, by.userBytes, q.settings.Journal, q.settings.Retention
 		}
 	}
-	t := &c.Takes[len(c.Takes)-1]
-	t.Positions = append(t.Positions, p)
+	h, held := q.held[p.Seq]
+	if !held {
+		m, _ := q.e.m.Messages.Get(&q.Messages, p)
+		h.weight = state.WeightOf(q.Queue, m)
+	}
+	c.Removals = c.Removals.Plus(c.Takes[len(c.Takes)-1].Add(p, h.weight))
 }
 
 // target returns the standing in q of a message that is due at once, whether or not there is room.

@@ -13,6 +13,51 @@ import (
 
 func (q *liveQueue) doomed() bool { return q.removals > 0 }
 
+// remove commits a removal, and waits until all that it names is gone.
+func (e *Engine) remove(c *state.Remove) (count int64, err error) {
+	const queuesPerSlice = 256
+	for len(c.Queues) > queuesPerSlice { // a connection's exclusive ones
+		slice := &state.Remove{Queues: c.Queues[:queuesPerSlice]}
+		c.Queues = c.Queues[queuesPerSlice:]
+		if _, err := e.awaitResult(slice, true); err != nil {
+			return 0, err
+		}
+	}
+	// The last does not wait in line, since its conditions are of this moment.
+	if count, err = e.awaitResult(c, false); err != nil {
+		return 0, err
+	}
+	return count, e.await(func() bool { return c.Finished(e.m) })
+}
+
+// dismantle goes on taking apart what was too large to remove at once.
+func (e *Engine) dismantle() {
+	if e.dismantling || !e.m.Dismantling() {
+		return
+	}
+	e.dismantling = true
+	e.inLine(func() {
+		if next := e.m.NextRemoval(); next != nil {
+			e.propose(next, op{bulk: true, done: func(*state.Result) { e.dismantling = false }})
+		} else {
+			e.dismantling = false
+		}
+	})
+}
+
+// stayDoomed is for a queue that is being taken apart. Its removal ends that.
+func (q *liveQueue) stayDoomed() {
+	if !q.going {
+		q.going = true
+		q.countRemoval(1)
+	}
+}
+
+func (q *liveQueue) countRemoval(by int) {
+	q.removals += by
+	q.vhost.removals += by
+}
+
 // doom has the queue removed, unless deferred messages have arrived meanwhile.
 func (q *liveQueue) doom(waiter *Session) {
 	q.e.propose(&state.Remove{Queues: []uint64{q.ID}, IfUnused: true}, op{session: waiter})
@@ -23,16 +68,17 @@ func (e *Engine) markDoomed(remove *state.Remove, o op) op {
 	var doomed []*liveQueue
 	for _, id := range remove.Queues {
 		if q := e.queues[id]; q != nil {
-			q.removals++
-			q.vhost.removals++
+			q.countRemoval(1)
 			doomed = append(doomed, q)
 		}
 	}
 	marked := o
 	marked.done = func(r *state.Result) {
 		for _, q := range doomed {
-			q.removals--
-			q.vhost.removals--
+			q.countRemoval(-1)
+			if e.m.QueueIsGoing(q.Queue) {
+				q.stayDoomed()
+			}
 		}
 		o.finish(r)
 		for _, q := range doomed {

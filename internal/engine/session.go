@@ -55,11 +55,13 @@ type Session struct {
 	stalled   []*Channel // for lack of room in the link
 	blockedBy *Alarm     // the last that it met when publishing
 
-	lastOp       uint64 // the latest that it waits for
-	lastRequest  uint64 // the latest of those that is not just acks
-	pendingBytes int    // proposed, or waiting behind an upload
-	waitingSteps int
-	openOutcomes int
+	lastOp      uint64 // the latest that it waits for
+	lastRequest uint64 // the latest of those that is not just acks
+	// pending is the cost of what it has proposed and of its steps, and waitingCost that of the steps alone.
+	pending, waitingCost state.Cost
+	postponed            []postponed // oldest first
+	waitingSteps         int
+	openOutcomes         int
 
 	// These belong to the calling goroutine, and need no lock.
 	unflushed       bool

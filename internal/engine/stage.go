@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
@@ -20,7 +21,7 @@ const (
 )
 
 // stage routes p, and adds it to the change if it goes into any queue.
-func (ch *Channel) stage(p *publication, change *state.Change) (fate, error) {
+func (ch *Channel) stage(p *publication, change *state.Change, b *bill) (fate, error) {
 	e, v := ch.e, ch.session.vhost
 	if p.err != nil {
 		return dropped, p.err
@@ -57,6 +58,7 @@ func (ch *Channel) stage(p *publication, change *state.Change) (fate, error) {
 	put, start, now := change.AddPut(), len(e.envelope), e.now()
 	e.envelope = envelope.Append(e.envelope)
 	put.Envelope, put.Size = e.envelope[start:], envelope.Size
+	put.Targets = slices.Grow(put.Targets, len(names))
 	for _, name := range names {
 		q := v.queue(name)
 		t := q.limitedTarget(p.properties.Priority, put.Size)
@@ -70,7 +72,10 @@ func (ch *Channel) stage(p *publication, change *state.Change) (fate, error) {
 	if p.packInUse {
 		change.Blobs = append(change.Blobs, p.blob)
 	}
-	return stored, nil
+	if err := b.add(e, put, p.packInUse); err != nil {
+		return dropped, err
+	}
+	return stored, e.admitHeavy(b.cost)
 }
 
 // envelope returns p as queues store it.

@@ -1,34 +1,82 @@
 package engine
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/cloakroom-mq/cloakroom/internal/state"
+)
 
 // A step is something that a channel has sent and that cannot be done yet, or stands behind one that cannot.
 type step struct {
 	needs []*publication
-	bytes int
+	takes int // the deliveries that it commits with them
+	cost  state.Cost
 	run   func()
 }
 
 // inTurn runs a step once its publications can go ahead, and the steps before it have run.
-func (ch *Channel) inTurn(needs []*publication, run func()) {
-	next := step{needs: needs, bytes: publishOverhead, run: run}
-	for _, p := range needs {
-		next.bytes += p.weight()
+func (ch *Channel) inTurn(next step, run func()) {
+	next.run, next.cost = run, state.Cost{Bytes: publishOverhead}
+	for _, p := range next.needs {
+		next.cost.Bytes += int64(p.weight())
 	}
 	ch.waiting = append(ch.waiting, next)
 	ch.session.waitingSteps++
-	ch.session.pendingBytes += next.bytes
+	ch.session.chargeWaiting(next.cost)
 	ch.takeTurns()
 }
 
+func (s *Session) chargeWaiting(cost state.Cost) {
+	s.pending, s.waitingCost = s.pending.Plus(cost), s.waitingCost.Plus(cost)
+}
+
 func (ch *Channel) takeTurns() {
-	for len(ch.waiting) > 0 && !slices.ContainsFunc(ch.waiting[0].needs, ch.mustWait) {
+	for len(ch.waiting) > 0 && !ch.inLine && !slices.ContainsFunc(ch.waiting[0].needs, ch.mustWait) {
 		first := ch.waiting[0]
+		if !ch.e.hasTurn() && (int64(first.takes) >= heavyTakes || ch.isHeavy(first.needs...)) {
+			ch.joinLine()
+			return
+		}
 		ch.waiting[0], ch.waiting = step{}, ch.waiting[1:]
 		ch.session.waitingSteps--
-		ch.session.pendingBytes -= first.bytes
+		ch.session.chargeWaiting(state.Cost{}.Minus(first.cost))
 		first.run()
 	}
+}
+
+// joinLine also uses up the session's room, so that no more heavy steps pile up behind this one.
+func (ch *Channel) joinLine() {
+	ch.inLine = true
+	ch.session.chargeWaiting(sessionLimit)
+	ch.e.joinLine(func() {
+		ch.inLine = false
+		ch.session.chargeWaiting(state.Cost{}.Minus(sessionLimit))
+		ch.takeTurns()
+	})
+}
+
+// heavyTakes is about as many as make a command heavy.
+const heavyTakes = 256
+
+// isHeavy guesses whether publications will cost more than a light command may. It has to route them,
+// so it is asked only when they would then have to wait.
+func (ch *Channel) isHeavy(publications ...*publication) bool {
+	e, v := ch.e, ch.session.vhost
+	var cost state.Cost
+	for _, p := range publications {
+		d := &p.directions
+		queues := 1 + len(d.CC) + len(d.BCC)
+		if p.exchange != "" && p.err == nil {
+			e.keys = append(append(append(e.keys[:0], p.routingKey), d.CC...), d.BCC...)
+			v.Graph.Route(p.exchange, routable(e.keys, p.properties.Headers), v, &e.routed)
+			queues = len(e.routed.Queues)
+		}
+		cost = cost.Plus(state.Cost{Records: int64(4 + 2*queues + 3*len(d.Attachments)), Bytes: int64(p.weight())})
+		if !cost.Below(lightLimit) {
+			return true
+		}
+	}
+	return false
 }
 
 // mustWait reports whether it is too soon to route p. Whatever it waits for calls takeTurns.

@@ -31,6 +31,7 @@ type tended interface {
 
 type schedule struct {
 	touched bool
+	inLine  bool
 	alarm   alarm // in the tree, if its owner is set
 }
 
@@ -48,8 +49,6 @@ type timers struct {
 	lastOrder  uint64
 	sleepUntil int64
 	wake       chan struct{}
-	// starved have bulk work left, for when the log has room again.
-	starved []tended
 	// timed holds the channels that have deliveries under a consumer timeout.
 	timed map[*Channel]struct{}
 
@@ -90,11 +89,30 @@ func (e *Engine) wakeAt(t tended, at int64) {
 	e.timers.alarms.Set(s.alarm)
 	if at < e.timers.sleepUntil {
 		e.timers.sleepUntil = at
-		select {
-		case e.timers.wake <- struct{}{}:
-		default:
-		}
+		e.wakeTimers()
 	}
+}
+
+func (e *Engine) wakeTimers() {
+	select {
+	case e.timers.wake <- struct{}{}:
+	default:
+	}
+}
+
+// takeTurn reports whether t may propose bulk work now. If not, t is tended again when its turn comes.
+func (e *Engine) takeTurn(t tended) bool {
+	if e.hasTurn() {
+		return true
+	}
+	if s := t.scheduling(); !s.inLine {
+		s.inLine = true
+		e.joinLine(func() {
+			s.inLine = false
+			t.tend()
+		})
+	}
+	return false
 }
 
 func (e *Engine) cancelAlarm(t tended) {
@@ -139,19 +157,20 @@ func (e *Engine) tick() {
 	for ch := range e.timers.timed {
 		ch.checkTimeouts(now)
 	}
+	e.resumeWork()
+	e.dismantle()
+	e.reloadStale()
 	e.tidy(now)
 	e.commitDiscardsIfDue()
 	e.advanceHorizon()
 	e.flush()
+	e.proposals.progress.Broadcast()
 }
 
 // afterEntry goes on with work that comes in slices.
 func (e *Engine) afterEntry() {
-	e.carryOutPostponed()
-	for _, t := range e.timers.starved {
-		e.touch(t)
-	}
-	e.timers.starved = nil
+	e.resumeWork()
+	e.dismantle()
 	if e.timers.provide {
 		e.provideUnroutableQueues()
 	}
@@ -161,7 +180,10 @@ func (e *Engine) afterEntry() {
 func (e *Engine) tidy(dueBy int64) {
 	if at, ok := e.m.NextTidy(); ok && at <= dueBy && !e.timers.tidying {
 		e.timers.tidying = true
-		e.propose(&state.Tidy{KeepProducersUntil: e.timers.began + producerGraceMillis}, op{done: func(*state.Result) { e.timers.tidying = false }})
+		e.inLine(func() {
+			command := &state.Tidy{KeepProducersUntil: e.timers.began + producerGraceMillis}
+			e.propose(command, op{bulk: true, done: func(*state.Result) { e.timers.tidying = false }})
+		})
 	}
 }
 
@@ -188,6 +210,9 @@ func (e *Engine) CatchUp() error {
 			if err := e.awaitProposals(); err != nil {
 				return err
 			}
+			if err := e.await(func() bool { return !e.m.Congested() }); err != nil { // or the line would not move
+				return err
+			}
 		}
 	}
 	return nil
@@ -204,5 +229,5 @@ func (e *Engine) bulkPending() bool {
 			return true
 		}
 	}
-	return len(e.timers.starved) > 0
+	return len(e.pacing.line)+len(e.pacing.postponing)+len(e.stale) > 0 || e.dismantling
 }

@@ -83,6 +83,9 @@ func (s *Session) DeclareExchange(x state.Exchange) (created bool, err error) {
 	if err := cmp.Or(checkName("exchange name", x.Name), settings.CheckExchange(&x), s.permit(permitConfigure, "exchange", x.Name)); err != nil {
 		return false, err
 	}
+	if err := s.e.await(func() bool { return !s.e.m.ExchangeIsGoing(x.VHost, x.Name) }); err != nil {
+		return false, err
+	}
 	// Another session may define it first, or delete it again, so look again after each command.
 	for s.vhost.Exchanges[x.Name] == nil {
 		if strings.HasPrefix(x.Name, reservedPrefix) {

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
@@ -99,14 +98,10 @@ func (v *vhost) export(d *state.Define) {
 		}
 		for b := range v.Graph.From(name) {
 			if b.ToExchange || v.Queues[b.Destination].Owner == 0 {
-				d.Bindings = append(d.Bindings, v.binding(b))
+				d.Bindings = append(d.Bindings, v.Binding(b))
 			}
 		}
 	}
-}
-
-func (v *vhost) binding(b exchange.Binding) state.Binding {
-	return state.Binding{VHost: v.Name, Source: b.Source, Destination: b.Destination, ToExchange: b.ToExchange, Key: b.Key, Arguments: b.Arguments}
 }
 
 // SetClusterName gives the cluster the name that clients and the API see.

@@ -61,7 +61,7 @@ func (ch *Channel) Commit() error {
 		return err
 	}
 	defer ch.e.leave()
-	ch.inTurn(u.publications, func() { ch.commit(u, func(result error) { err = result }) })
+	ch.inTurn(step{needs: u.publications, takes: len(u.settlements)}, func() { ch.commit(u, func(result error) { err = result }) })
 	if stopped := ch.session.settle(); stopped != nil {
 		return stopped
 	}
@@ -115,7 +115,7 @@ func (ch *Channel) finishIfWhole() error {
 	}
 	ch.finishing = nil
 	ch.session.addUnfinished(-u.bytes)
-	ch.inTurn(u.publications, func() {
+	ch.inTurn(step{needs: u.publications, takes: len(u.settlements)}, func() {
 		ch.commit(u, func(err error) {
 			if ch.err == nil {
 				ch.outlet.Finished(u.tag, err)
@@ -130,10 +130,11 @@ func (ch *Channel) commit(u *unit, done func(error)) {
 	e, change := ch.e, state.Change{Whole: true}
 	e.envelope = nil // the change's envelopes may be many, and are not worth keeping room for
 	defer func() { e.envelope = nil }()
+	b := bill{queues: map[uint64]struct{}{}}
 	fates := make([]fate, len(u.publications))
 	for i, p := range u.publications {
 		var err error
-		if fates[i], err = ch.stage(p, &change); err == nil && fates[i] == returned && u.tag != 0 {
+		if fates[i], err = ch.stage(p, &change, &b); err == nil && fates[i] == returned && u.tag != 0 {
 			err = noRoute(p)
 		}
 		if err != nil {
@@ -160,7 +161,7 @@ func (ch *Channel) commit(u *unit, done func(error)) {
 		applied(&state.Result{})
 		return
 	}
-	e.propose(&change, op{session: ch.session, done: applied})
+	e.propose(&change, op{session: ch.session, bulk: !b.cost.Plus(change.Removals).Below(lightLimit), done: applied})
 }
 
 func (s *settlement) isQueueAck() bool { return s.queue != nil && s.outcome.verb == acked }

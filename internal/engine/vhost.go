@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
@@ -60,11 +61,33 @@ func (v *vhost) reloadPolicies() {
 	v.policies = slices.SortedFunc(maps.Values(v.Policies), byPrecedence)
 	v.exchangePolicies, v.undecided = map[string]*state.Policy{}, map[Place]string{}
 	for name := range v.Queues {
-		if q := v.queue(name); q != nil {
+		if q := v.queue(name); q != nil && !q.stale {
+			q.stale, v.e.stale = true, append(v.e.stale, q)
+		}
+	}
+	v.e.reloadStale()
+}
+
+// reloadStale gives some queues their new settings, and leaves the rest to the next tick. It goes by
+// the clock, since what a name costs depends on the patterns; no result does.
+func (e *Engine) reloadStale() {
+	const patience = 10 * time.Millisecond
+	if len(e.stale) == 0 {
+		return
+	}
+	for began := time.Now(); len(e.stale) > 0 && time.Since(began) < patience; {
+		q := e.stale[len(e.stale)-1]
+		e.stale[len(e.stale)-1], e.stale = nil, e.stale[:len(e.stale)-1]
+		q.stale = false
+		if !q.gone {
 			q.reloadSettings()
 		}
 	}
-	for _, s := range v.e.sessions {
+	if len(e.stale) > 0 {
+		e.wakeTimers()
+		return
+	}
+	for _, s := range e.sessions {
 		for ch := range s.channels {
 			ch.watchTimeout(0)
 		}
@@ -197,7 +220,7 @@ func (e *Engine) provideUnroutableQueues() {
 	}
 	var missing state.Define
 	for _, v := range e.m.VHosts {
-		if v.Queues[UnroutableQueue] == nil {
+		if v.Queues[UnroutableQueue] == nil && !e.m.VHostIsGoing(v.Name) {
 			limits := field.Table(nil).Append("x-max-length", field.Int64(maxMessages)).Append("x-max-length-bytes", field.Int64(maxBytes))
 			missing.Queues = append(missing.Queues, state.QueueDef{VHost: v.Name, Name: UnroutableQueue, Durable: true, Arguments: limits, Parking: true})
 		}

@@ -235,7 +235,7 @@ func (o Operator) BindingsTo(vhostName, destination string, toExchange bool) ([]
 			bindings = append(bindings, state.Binding{VHost: v.Name, Destination: destination, Key: destination})
 		}
 		for b := range v.Graph.To(destination, toExchange) {
-			bindings = append(bindings, v.binding(b))
+			bindings = append(bindings, v.Binding(b))
 		}
 		return bindings, nil
 	})
@@ -251,7 +251,7 @@ func (v *vhost) bindingsFrom(source string) iter.Seq[state.Binding] {
 			}
 		}
 		for b := range v.Graph.From(source) {
-			if !yield(v.binding(b)) {
+			if !yield(v.Binding(b)) {
 				return
 			}
 		}

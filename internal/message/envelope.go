@@ -77,6 +77,20 @@ func ClaimsOf(stored []byte) iter.Seq[claim.ID] {
 	}
 }
 
+// ClaimBytesOf returns the length of a stored envelope's Claims.
+func ClaimBytesOf(stored []byte) int {
+	r := varint.NewReader(stored)
+	r.Byte()
+	return r.Count()
+}
+
+// AsksJournal returns a stored envelope's Journal.
+func AsksJournal(stored []byte) (asks bool) {
+	r := varint.NewReader(stored)
+	r.Flags(new(bool), &asks)
+	return asks
+}
+
 // BodyClaim returns the blob that is the body of a Claimed message.
 func (e *Envelope) BodyClaim() claim.ID { return claim.ID(e.Claims) }
 

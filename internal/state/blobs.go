@@ -64,8 +64,12 @@ func (m *Machine) refer(id claim.ID, count int64, fresh *NewBlob) {
 	m.db.Put(blobKey(id), b.encode())
 }
 
-// release drops the references of an envelope that is no longer stored.
-func (m *Machine) release(envelope []byte) {
+// release is for a message or an entry that is no longer stored. It drops the references of its
+// envelope, unless that is shared and others still have it.
+func (m *Machine) release(shared uint64, envelope []byte) {
+	if !m.Messages.Shared.Drop(shared) {
+		return
+	}
 	for id := range message.ClaimsOf(envelope) {
 		b, alive := m.blob(id)
 		if !alive {

@@ -23,6 +23,10 @@ type Change struct {
 	Puts  []Put
 	Takes []Take
 	Edits []Edit
+
+	// Removals is the cost of the Takes, which only the leader knows. It is not in the log.
+	Removals  Cost
+	blobIndex map[claim.ID]*NewBlob // made by apply, if the Blobs are many
 }
 
 // A NewBlob is a body in a pack that is already durable.
@@ -66,6 +70,8 @@ type Take struct {
 	Retention            journal.Retention
 	// Discard is set if the messages are neither consumed nor passed on.
 	Discard DiscardReason
+
+	journals bool // Add has charged for trimming
 }
 
 // An Edit gives a message a new envelope and count of attempts, in its place.

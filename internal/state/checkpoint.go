@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
@@ -16,8 +17,10 @@ const (
 	checkpointInterval   = time.Second
 	checkpointDirtyBytes = 6 << 20
 	checkpointLogBytes   = 64 << 20
-	// Past maxDirtyBytes Apply waits, which holds up proposals and so publishers.
-	maxDirtyBytes = 12 << 20
+	// Past congestedBytes the leader holds back all but the lightest work. Past maxDirtyBytes Apply
+	// waits, which holds up everyone: that is for a follower whose disk is slower, and for a replay.
+	congestedBytes = 12 << 20
+	maxDirtyBytes  = 48 << 20
 )
 
 var errClosed = errors.New("the state is closed")
@@ -37,9 +40,10 @@ type checkpoints struct {
 	// sparseSince is when the file became mostly free pages, or zero. It needs writing, not the lock.
 	sparseSince time.Time
 
-	durable  meta // as of the last checkpoint
-	logBytes int
-	full     bool // the last attempt found no room on the disk
+	durable   meta // as of the last checkpoint
+	logBytes  int
+	unwritten atomic.Int64
+	full      bool // the last attempt found no room on the disk
 	// Packs whose last blob has died: since the last checkpoint began, and before it.
 	dropping, dropped []claim.PackID
 }
@@ -101,8 +105,23 @@ func signal(c chan struct{}) {
 	}
 }
 
+// dirty returns the bytes that wait for the next checkpoint.
+func (m *Machine) dirty() int {
+	if m.checkpoints.inMemory() {
+		return 0
+	}
+	return m.db.Dirty() + m.summaryBytes
+}
+
+// Congested reports whether the checkpoints are behind. On a full disk they cannot catch up until more has been applied.
+func (m *Machine) Congested() bool { return m.dirty() > congestedBytes && !m.checkpoints.full }
+
+// Unwritten returns about how much the file is yet to grow by for what has been applied. It needs no lock.
+func (m *Machine) Unwritten() int64 { return m.checkpoints.unwritten.Load() }
+
 func (m *Machine) scheduleCheckpoint() {
-	if m.db.Dirty() > checkpointDirtyBytes || m.checkpoints.logBytes > checkpointLogBytes {
+	m.checkpoints.unwritten.Store(m.db.Growth())
+	if m.dirty() > checkpointDirtyBytes || m.checkpoints.logBytes > checkpointLogBytes {
 		signal(m.checkpoints.wanted)
 	}
 }
@@ -110,7 +129,7 @@ func (m *Machine) scheduleCheckpoint() {
 // awaitRoom does not wait on a full disk. Acks must then still apply, the node must be able to stop,
 // and the log can bring little more.
 func (m *Machine) awaitRoom() {
-	for m.db.Dirty() > maxDirtyBytes && m.Err() == nil && !m.checkpoints.full {
+	for m.dirty() > maxDirtyBytes && m.Err() == nil && !m.checkpoints.full {
 		signal(m.checkpoints.wanted)
 		m.checkpoints.room.Wait()
 	}
@@ -124,7 +143,7 @@ func (m *Machine) Checkpoint() (uint64, error) {
 	defer c.writing.Unlock()
 	m.Lock()
 	defer m.Unlock()
-	if err := m.Err(); err != nil || m.meta.Applied == c.durable.Applied {
+	if err := m.Err(); err != nil || m.meta.Applied == c.durable.Applied && !m.db.Unfinished() {
 		return c.durable.Applied, err
 	}
 	m.storeSummaries()
@@ -135,6 +154,7 @@ func (m *Machine) Checkpoint() (uint64, error) {
 	err := m.db.Freeze()
 	if err == nil && (!c.inMemory() || asked != nil) {
 		c.room.Broadcast()
+		m.observer.Checkpointing()
 		m.Unlock()
 		if err = m.takeDigest(asked); err == nil {
 			err = m.db.Write()
@@ -145,6 +165,7 @@ func (m *Machine) Checkpoint() (uint64, error) {
 		m.db.Unfreeze()
 		m.digests.pending = nil // it was cut on top of changes that the file has not taken
 		c.room.Broadcast()
+		m.observer.Checkpointing()
 		c.dropping, c.logBytes = append(dropping, c.dropping...), c.logBytes+logBytes
 		return c.durable.Applied, err
 	}
@@ -153,6 +174,7 @@ func (m *Machine) Checkpoint() (uint64, error) {
 		return c.durable.Applied, err
 	}
 	m.db.Thaw()
+	c.unwritten.Store(m.db.Growth())
 	c.durable = frozen
 	c.dropped = append(c.dropped, dropping[:min(len(dropping), maxDropped-len(c.dropped))]...)
 	signal(c.written)
@@ -171,7 +193,8 @@ func (m *Machine) storeSummaries() {
 			store(m, nameKey(tableJournal, j.VHost, j.Queue), j)
 		}
 	}
-	m.changedQueues, m.changedJournals = nil, nil
+	m.storeDiscardLogs()
+	m.changedQueues, m.changedJournals, m.changedLogs, m.summaryBytes = nil, nil, nil, 0
 	m.storeProducers()
 	store(m, metaKey, m.meta)
 }

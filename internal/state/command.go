@@ -80,6 +80,8 @@ type Result struct {
 	Count int64
 	// Full lists the queues that had no room for a Change's message.
 	Full []Skip
+	// Spent is what the command has written.
+	Spent Spent
 }
 
 // A Skip is a message that did not enter a queue.
@@ -117,6 +119,8 @@ func (m *Machine) applyCommand(encoded []byte) (err error) {
 		return fmt.Errorf("this build cannot read a command of kind %d, which may be from a later release: %w", k, err)
 	}
 	m.result = Result{Full: m.result.Full[:0]}
+	m.writtenBefore.Records, m.writtenBefore.Size = m.db.Written()
 	m.result.Err = c.apply(m)
+	m.result.Spent = m.spent()
 	return nil
 }

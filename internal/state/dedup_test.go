@@ -48,7 +48,10 @@ func TestOnlyAMessageThatLeavesUnconsumedFreesItsID(t *testing.T) {
 	}
 	promote := func(s *scene) {
 		s.clock++
-		s.must(&Promote{Queue: s.a})
+		s.Lock()
+		next := s.NextPromotion(s.Queues[s.a], s.clock)
+		s.Unlock()
+		s.must(next)
 	}
 	for name, c := range map[string]struct {
 		history func(*scene)

@@ -29,6 +29,44 @@ type Define struct {
 
 func (*Define) kind() kind { return kindDefine }
 
+// Slices returns commands that together do what c does, each with little work. Users, virtual hosts
+// and what else is few come first and together, so that there is never a moment with no administrator.
+func (c *Define) Slices() []*Define {
+	const sliceObjects, sliceBytes = 1024, 512 << 10
+	first := *c
+	first.Permissions, first.Policies, first.Exchanges, first.Queues, first.Bindings = nil, nil, nil, nil, nil
+	all, objects, bytes := []*Define{&first}, 0, 0
+	// roomFor returns the slice that takes the next object.
+	roomFor := func(size int) *Define {
+		if objects == sliceObjects || bytes >= sliceBytes {
+			all, objects, bytes = append(all, &Define{}), 0, 0
+		}
+		objects, bytes = objects+1, bytes+size
+		return all[len(all)-1]
+	}
+	for _, p := range c.Permissions {
+		d := roomFor(len(p.Configure) + len(p.Write) + len(p.Read))
+		d.Permissions = append(d.Permissions, p)
+	}
+	for _, p := range c.Policies {
+		d := roomFor(len(p.Pattern) + len(p.Definition))
+		d.Policies = append(d.Policies, p)
+	}
+	for _, x := range c.Exchanges {
+		d := roomFor(len(x.Arguments))
+		d.Exchanges = append(d.Exchanges, x)
+	}
+	for _, q := range c.Queues {
+		d := roomFor(len(q.Arguments))
+		d.Queues = append(d.Queues, q)
+	}
+	for _, b := range c.Bindings {
+		d := roomFor(len(b.Arguments))
+		d.Bindings = append(d.Bindings, b)
+	}
+	return all
+}
+
 // NoVHost is the refusal of a virtual host that does not exist.
 func NoVHost(name string) error { return reply.Errorf(reply.NotFound, "no vhost '%s'", name) }
 
@@ -39,7 +77,10 @@ func NotFound(noun, name, vhost string) error {
 
 // Check returns the error with which c would fail: it refers to something that neither it nor the
 // state defines.
-func (c *Define) Check(m *Machine) error {
+func (c *Define) Check(m *Machine) error { return c.CheckAtPace(m, func() {}) }
+
+// CheckAtPace is Check with a call of pace for each object, which may let the lock go.
+func (c *Define) CheckAtPace(m *Machine, pace func()) error {
 	type object struct{ noun, vhost, name string }
 	defined := map[object]bool{}
 	for _, u := range c.Users {
@@ -62,9 +103,11 @@ func (c *Define) Check(m *Machine) error {
 		vhosts = append(vhosts, p.VHost)
 	}
 	for _, x := range c.Exchanges {
+		pace()
 		defined[object{"exchange", x.VHost, x.Name}], vhosts = true, append(vhosts, x.VHost)
 	}
 	for _, q := range c.Queues {
+		pace()
 		defined[object{"queue", q.VHost, q.Name}], vhosts = true, append(vhosts, q.VHost)
 	}
 	for _, name := range slices.Compact(vhosts) {
@@ -73,6 +116,7 @@ func (c *Define) Check(m *Machine) error {
 		}
 	}
 	for _, b := range c.Bindings {
+		pace()
 		ends := [...]object{{"exchange", b.VHost, b.Source}, {"queue", b.VHost, b.Destination}}
 		if b.ToExchange {
 			ends[1].noun = "exchange"

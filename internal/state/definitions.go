@@ -189,6 +189,11 @@ func (b *Binding) Edge() exchange.Binding {
 	return edge
 }
 
+// Binding is the reverse of Edge.
+func (v *VHost) Binding(b exchange.Binding) Binding {
+	return Binding{VHost: v.Name, Source: b.Source, Destination: b.Destination, ToExchange: b.ToExchange, Key: b.Key, Arguments: b.Arguments}
+}
+
 // bindingKey is a hash, because a binding's arguments can be longer than a key may be.
 func bindingKey(vhost string, b exchange.Binding) []byte {
 	sum := sha256.Sum256(nameKey(tableBinding, vhost, b.Source, b.Destination, fmt.Sprint(b.ToExchange), b.Key, b.Identity))

@@ -111,12 +111,16 @@ type DiscardLog struct {
 	Recorded uint64 `cbor:"5,keyasint"`
 	// Turn orders the logs by their last use.
 	Turn uint64 `cbor:"6,keyasint"`
+
+	changed, removed bool // since the last checkpoint
 }
 
 // discardTotals outlive the logs and the virtual hosts.
 type discardTotals struct {
 	Tally    Tally  `cbor:"1,keyasint"`
 	LastTurn uint64 `cbor:"2,keyasint"`
+
+	changed bool // since the last checkpoint
 }
 
 // DiscardTotals returns the tally of the whole cluster, which the caller must not change.
@@ -174,7 +178,20 @@ func (m *Machine) Discards(log *DiscardLog) (records []Discard) {
 func (m *Machine) addToTotals(tally *Tally) {
 	m.discards.Tally.Add(tally)
 	m.discards.Tally.UnroutableKey = "" // which is for those who may see its virtual host
-	store(m, []byte{tableDiscardTotals}, m.discards)
+	m.discards.changed = true
+}
+
+func (m *Machine) storeDiscardLogs() {
+	for _, log := range m.changedLogs {
+		log.changed = false
+		if !log.removed {
+			store(m, numberKey(tableDiscardLog, log.ID), log)
+		}
+	}
+	if m.discards.changed {
+		m.discards.changed = false
+		store(m, []byte{tableDiscardTotals}, m.discards)
+	}
 }
 
 func (m *Machine) addToLog(v *VHost, source Source, tally *Tally, records []Discard) {
@@ -194,11 +211,15 @@ func (m *Machine) addToLog(v *VHost, source Source, tally *Tally, records []Disc
 		store(m, log.recordKey(log.Recorded), record)
 		log.Recorded++
 	}
-	store(m, numberKey(tableDiscardLog, log.ID), log)
+	if !log.changed {
+		log.changed, m.changedLogs = true, append(m.changedLogs, log)
+		m.summaryBytes += 2 * RecordBytes
+	}
 	m.addToTotals(tally)
 }
 
 func (m *Machine) removeDiscardLog(log *DiscardLog) {
+	log.removed = true
 	m.db.Delete(numberKey(tableDiscardLog, log.ID))
 	if log.Recorded > 0 {
 		m.bury(log.ID, grave{Table: tableDiscard})

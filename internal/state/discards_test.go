@@ -62,6 +62,7 @@ func TestAVirtualHostKeepsItsLatestLogsAndPushesOutNoOthers(t *testing.T) {
 	s.reopen()
 	s.must(&NoteDiscards{Notes: []DiscardNote{note("noisy", -1)}})
 	s.tidy(0)
+	s.reopen()
 	has := func(vhost, name string) bool { return s.VHosts[vhost].DiscardLog(Source{Name: name}) != nil }
 	s.expect("logs", []bool{has("/", "0"), has("noisy", "0"), has("noisy", "1"), has("noisy", "2")}, []bool{true, true, false, true})
 	s.expect("records", []int{s.records(tableDiscardLog), s.records(tableDiscard)}, []int{discardSources + 1, discardSources + 2})

@@ -4,6 +4,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/journal"
+	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
 const (
@@ -31,13 +32,26 @@ func (m *Machine) openJournal(v *VHost, queue string) *Journal {
 }
 
 // record appends an entry. A run of them must end with trim.
-func (m *Machine) record(j *Journal, envelope []byte, tag uint32, consumer []byte) {
-	entry := journal.Entry{ConsumedAt: m.now, ConsumedBy: consumer, Tag: tag, Envelope: envelope}
-	for id := range message.ClaimsOf(envelope) {
+func (m *Machine) record(j *Journal, consumed queue.Message, tag uint32, consumer []byte) {
+	entry := journal.Entry{ConsumedAt: m.now, ConsumedBy: consumer, Tag: tag, Envelope: consumed.Envelope, Shared: consumed.Shared}
+	for id := range message.ClaimsOf(entry.Envelope) {
 		b, _ := m.blob(id)
 		entry.BlobBytes += b.place.Size
 	}
 	m.Entries.Append(&j.Entries, entry)
+}
+
+// trimInPassing is trim for a command that has other work. Entries that hold blobs can cost far more
+// than it has paid for, so they wait for a TendJournal with a Trim. Level 1 had one limit for all.
+func (m *Machine) trimInPassing(j *Journal, added, limitAtLevel1 int) {
+	switch {
+	case m.Level() < Level2:
+		m.trim(j, limitAtLevel1)
+	case j.Entries.BlobBytes > 0:
+		m.trim(j, 0)
+	default:
+		m.trim(j, added+trimsInPassing)
+	}
 }
 
 // trim stores what has been recorded, enforces retention, and ends a journal that has no use left.
@@ -47,7 +61,7 @@ func (m *Machine) trim(j *Journal, limit int) {
 	if m.Level() < Level2 { // whose retention knew nothing of them
 		j.Entries.Cursors = nil
 	}
-	m.Entries.Trim(&j.Entries, m.now, limit, m.release)
+	m.Entries.Trim(&j.Entries, m.now, limit, releaser{m})
 	j.Entries.Cursors = cursors
 	switch {
 	case j.Entries.Count > 0 || m.VHosts[j.VHost].Queues[j.Queue] != nil:
@@ -60,6 +74,7 @@ func (m *Machine) trim(j *Journal, limit int) {
 	}
 	if !j.changed {
 		j.changed, m.changedJournals = true, append(m.changedJournals, j)
+		m.summaryBytes += RecordBytes + len(j.Queue) + len(cursors)*RecordBytes
 	}
 	m.observer.JournalChanged(j)
 }
@@ -93,6 +108,11 @@ type TendJournal struct {
 	MoveOnly bool `cbor:"8,keyasint,omitempty"`
 	// DeleteCursor names a cursor to forget.
 	DeleteCursor string `cbor:"9,keyasint,omitempty"`
+	// Trim is the weight of the entries that it may trim. If that is 0, it trims only a few that hold no blob.
+	Trim int `cbor:"10,keyasint,omitempty"`
+
+	// Removals is the cost of Take, which only the leader knows. It is not in the log.
+	Removals Cost `cbor:"-"`
 }
 
 func (*TendJournal) kind() kind { return kindTendJournal }
@@ -117,7 +137,7 @@ func (c *TendJournal) apply(m *Machine) error {
 	}
 	for _, id := range c.Take {
 		if e, ok := m.Entries.Remove(&j.Entries, id); ok && !e.Stripped {
-			m.release(e.Envelope)
+			m.release(e.Shared, e.Envelope)
 		}
 	}
 	if c.Purge {
@@ -125,6 +145,10 @@ func (c *TendJournal) apply(m *Machine) error {
 		m.bury(j.Entries.Shelf, grave{Journal: true})
 		j.Entries.Purge(m.newID())
 	}
-	m.trim(j, sliceRecords)
+	if c.Trim > 0 {
+		m.trim(j, c.Trim)
+	} else {
+		m.trimInPassing(j, 0, sliceRecords)
+	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -30,6 +31,8 @@ type Observer interface {
 	Applied(*Result)
 	// EntryApplied follows the last command of each entry.
 	EntryApplied()
+	// Checkpointing reports that a checkpoint has taken over what was unwritten, so the state is no longer Congested.
+	Checkpointing()
 	// Deposed is the last call: the state is about to follow another leader.
 	Deposed()
 }
@@ -44,6 +47,7 @@ func (unobserved) AccessChanged()                 {}
 func (unobserved) PoliciesChanged(*VHost)         {}
 func (unobserved) Applied(*Result)                {}
 func (unobserved) EntryApplied()                  {}
+func (unobserved) Checkpointing()                 {}
 func (unobserved) Deposed()                       {}
 
 // meta is the one record that describes the others.
@@ -76,7 +80,8 @@ type Machine struct {
 	db   *kv.DB
 	meta meta
 
-	discards discardTotals
+	discards  discardTotals
+	condemned map[condemned]bool
 
 	observer     Observer
 	observedTerm uint64
@@ -84,12 +89,15 @@ type Machine struct {
 	// What the next checkpoint must write, beside what is in db.
 	changedQueues   []*Queue
 	changedJournals []*Journal
+	changedLogs     []*DiscardLog
+	summaryBytes    int // about how much those three come to
 	producers       map[string]*producer
 
 	// Of the command being applied.
-	now    int64
-	change Change
-	result Result
+	now           int64
+	change        Change
+	result        Result
+	writtenBefore Spent
 
 	checkpoints checkpoints
 	digests     digests
@@ -159,7 +167,7 @@ func (m *Machine) load() error {
 	defer m.db.Release()
 	m.VHosts, m.Users, m.Settings = map[string]*VHost{}, map[string]*User{}, map[string]string{}
 	m.Queues, m.producers = map[uint64]*Queue{}, map[string]*producer{}
-	m.changedQueues, m.changedJournals = nil, nil
+	m.changedQueues, m.changedJournals, m.changedLogs, m.summaryBytes = nil, nil, nil, 0
 	m.meta = meta{Format: level1}
 	if err := checkFormat(m.checkpoints.path, m.db.Get(metaKey)); err != nil {
 		return err
@@ -177,6 +185,8 @@ func (m *Machine) load() error {
 	loadTable(m, tableBinding, func(b *Binding) { m.VHosts[b.VHost].Graph.Bind(b.Edge()) })
 	loadTable(m, tableJournal, func(j *Journal) { m.VHosts[j.VHost].Journals[j.Queue] = j })
 	m.loadDiscards()
+	m.condemned = map[condemned]bool{}
+	loadTable(m, tableCondemned, func(c condemned) { m.condemned[c] = true })
 	return m.db.Err()
 }
 
@@ -215,6 +225,17 @@ func (m *Machine) Unlock() {
 		m.fail(err)
 	}
 	m.mu.Unlock()
+}
+
+// Pace is for a long loop that only reads, and is called with the count of its steps so far. Now and
+// then it lets the lock go for a moment, after which the state may be different.
+func (m *Machine) Pace(steps int) {
+	const stepsPerHold = 4096
+	if steps%stepsPerHold == stepsPerHold-1 {
+		m.Unlock()
+		runtime.Gosched()
+		m.Lock()
+	}
 }
 
 // Err returns the failure of the file, if there has been one. What was read since is incomplete.
@@ -299,5 +320,6 @@ func (m *Machine) queueChanged(q *Queue, expiresAt int64) {
 func (m *Machine) rewriteQueue(q *Queue) {
 	if !q.changed {
 		q.changed, m.changedQueues = true, append(m.changedQueues, q)
+		m.summaryBytes += int(q.SummaryCost().Size())
 	}
 }

@@ -34,7 +34,7 @@ func (c *Change) apply(m *Machine) error {
 	}
 	for _, e := range c.Edits {
 		if q := m.Queues[e.Queue]; q != nil { // else the message was counted as its queue went
-			m.Messages.Rewrite(&q.Messages, e.Position, e.Attempts, e.Envelope)
+			m.edit(q, e)
 		}
 	}
 	switch full := m.result.Full; {
@@ -66,11 +66,32 @@ func (c *Change) checkTargets(m *Machine) error {
 	return nil
 }
 
-func (c *Change) newBlob(id claim.ID) *NewBlob {
-	if i := slices.IndexFunc(c.Blobs, func(b NewBlob) bool { return b.ID == id }); i >= 0 {
-		return &c.Blobs[i]
+func (m *Machine) edit(q *Queue, e Edit) {
+	old, ok := m.Messages.Rewrite(&q.Messages, e.Position, e.Attempts, e.Envelope)
+	if ok && old.Shared != 0 { // its own envelope needs its own references
+		for id := range message.ClaimsOf(e.Envelope) {
+			m.refer(id, 1, nil)
+		}
+		m.release(old.Shared, old.Envelope)
 	}
-	return nil
+}
+
+// newBlob returns nil for a blob that the change does not bring.
+func (c *Change) newBlob(id claim.ID) *NewBlob {
+	const few = 8
+	if len(c.Blobs) <= few {
+		if i := slices.IndexFunc(c.Blobs, func(b NewBlob) bool { return b.ID == id }); i >= 0 {
+			return &c.Blobs[i]
+		}
+		return nil
+	}
+	if c.blobIndex == nil {
+		c.blobIndex = make(map[claim.ID]*NewBlob, len(c.Blobs))
+		for i := range c.Blobs {
+			c.blobIndex[c.Blobs[i].ID] = &c.Blobs[i]
+		}
+	}
+	return c.blobIndex[id]
 }
 
 func (c *Change) checkClaims(m *Machine) error {
@@ -125,6 +146,10 @@ func (t Target) overflows(q *Queue, count, bytes int64) bool {
 // put reports whether any queue has the message now: as a new one, as a duplicate or from an earlier try.
 func (c *Change) put(m *Machine, p *Put, earlier *partial) (stored bool) {
 	var copies int64
+	var shared uint64
+	if len(p.Targets) > 1 && m.Level() >= Level2 {
+		shared = m.newID()
+	}
 	for _, t := range p.Targets {
 		switch q := m.Queues[t.Queue]; {
 		case q == nil:
@@ -136,22 +161,28 @@ func (c *Change) put(m *Machine, p *Put, earlier *partial) (stored bool) {
 		case t.overflows(q, 1, p.Size):
 			m.result.Full = append(m.result.Full, Skip{Queue: q, Envelope: p.Envelope, Again: among(earlier.Refused, q.ID)})
 		default:
-			m.add(q, p, t)
+			m.add(q, p, t, shared)
 			copies++
 		}
 	}
-	if copies > 0 {
-		for id := range message.ClaimsOf(p.Envelope) {
-			m.refer(id, copies, c.newBlob(id))
-		}
+	if copies == 0 {
+		return stored
 	}
-	return stored || copies > 0
+	envelopes := copies
+	if shared != 0 {
+		m.Messages.Shared.Add(shared, p.Envelope, copies)
+		envelopes = 1
+	}
+	for id := range message.ClaimsOf(p.Envelope) {
+		m.refer(id, envelopes, c.newBlob(id))
+	}
+	return true
 }
 
-func (m *Machine) add(q *Queue, p *Put, t Target) {
+func (m *Machine) add(q *Queue, p *Put, t Target, shared uint64) {
 	position := m.Messages.Add(&q.Messages, queue.Message{
 		Position:  queue.Position{Due: t.Due, Priority: t.Priority},
-		ArrivedAt: m.now, ExpiresAt: t.ExpiresAt, Attempts: p.Attempts, Size: p.Size, Envelope: p.Envelope,
+		ArrivedAt: m.now, ExpiresAt: t.ExpiresAt, Attempts: p.Attempts, Size: p.Size, Envelope: p.Envelope, Shared: shared,
 	})
 	m.remember(q, p, t, position)
 	if t.Replaces != 0 {
@@ -167,6 +198,7 @@ func (m *Machine) take(t *Take) {
 	}
 	var j *Journal
 	var discarded [][]byte
+	added := 0
 	for _, p := range t.Positions {
 		msg, ok := m.Messages.Remove(&q.Messages, p)
 		if !ok {
@@ -182,18 +214,19 @@ func (m *Machine) take(t *Take) {
 				if j == nil {
 					j = m.openJournal(m.VHosts[q.VHost], q.Name)
 				}
-				m.record(j, msg.Envelope, e.Tag, t.ConsumedBy) // the entry takes over the references
+				added++
+				m.record(j, msg, e.Tag, t.ConsumedBy) // the entry takes over the references
 				continue
 			}
 		}
-		m.release(msg.Envelope)
+		m.release(msg.Shared, msg.Envelope)
 	}
 	m.discard(q, t.Discard, int64(len(discarded)), discarded...)
 	m.observer.Taken(q, t.Positions)
 	m.queueChanged(q, 0)
 	if j != nil {
 		j.Entries.Retention = t.Retention
-		m.trim(j, sliceRecords+len(t.Positions))
+		m.trimInPassing(j, added, sliceRecords+len(t.Positions))
 	}
 }
 
@@ -201,6 +234,8 @@ func (m *Machine) take(t *Take) {
 type Purge struct {
 	Queue uint64           `cbor:"1,keyasint"`
 	Keep  []queue.Position `cbor:"2,keyasint"`
+	// Keeping is the cost of moving those, which only the leader knows. It is not in the log.
+	Keeping Cost `cbor:"-"`
 }
 
 func (*Purge) kind() kind { return kindPurge }
@@ -222,19 +257,49 @@ func (c *Purge) apply(m *Machine) error {
 // A Promote makes a slice of a queue's deferred messages due, of those whose time has come.
 type Promote struct {
 	Queue uint64 `cbor:"1,keyasint"`
+	// From level 2 on, the slice has at most so many Messages, whose envelopes have so many Bytes.
+	Messages int `cbor:"2,keyasint,omitempty"`
+	Bytes    int `cbor:"3,keyasint,omitempty"`
 }
 
 func (*Promote) kind() kind { return kindPromote }
 
+// NextPromotion returns the command for the next slice of the messages of q that are due by now.
+func (m *Machine) NextPromotion(q *Queue, now int64) *Promote {
+	const sliceBytes = 512 << 10
+	c := &Promote{Queue: q.ID}
+	m.Messages.Deferred(&q.Messages, queue.Position{}, func(msg queue.Message) bool {
+		if msg.Due > now {
+			return false
+		}
+		c.Messages, c.Bytes = c.Messages+1, c.Bytes+len(msg.Envelope)
+		return c.Messages < sliceRecords && c.Bytes < sliceBytes
+	})
+	return c
+}
+
 func (c *Promote) apply(m *Machine) error {
-	const sliceBytes = 2 << 20
-	if q := m.Queues[c.Queue]; q != nil {
-		m.Messages.Promote(&q.Messages, m.now, sliceBytes, func(from uint64, msg queue.Message) {
-			m.followID(q, from, msg.Position, msg.Envelope)
-			m.queueChanged(q, msg.ExpiresAt)
-		})
-		m.queueChanged(q, 0)
+	q := m.Queues[c.Queue]
+	if q == nil {
+		return nil
 	}
+	fits := func(msg queue.Message) bool {
+		c.Messages, c.Bytes = c.Messages-1, c.Bytes-len(msg.Envelope)
+		return c.Messages >= 0 && c.Bytes >= 0
+	}
+	if m.Level() < Level2 {
+		left := 2 << 20
+		fits = func(msg queue.Message) bool {
+			room := left > 0
+			left -= len(msg.Envelope) + 256
+			return room
+		}
+	}
+	m.Messages.Promote(&q.Messages, m.now, fits, func(from uint64, msg queue.Message) {
+		m.followID(q, from, msg.Position, msg.Envelope)
+		m.queueChanged(q, msg.ExpiresAt)
+	})
+	m.queueChanged(q, 0)
 	return nil
 }
 

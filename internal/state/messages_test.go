@@ -81,7 +81,7 @@ func TestAPurgeIsReclaimedInSlicesThroughARestart(t *testing.T) {
 	s.must(all)
 	s.expect("purged", s.must(&Purge{Queue: s.a, Keep: []queue.Position{{Seq: 7}}}).Count, int64(sliceRecords+9))
 	s.must(&Tidy{})
-	s.expect("blobs after one slice", s.records(tableBlob), 10)
+	s.expect("blobs after one slice", s.records(tableBlob), sliceRecords+10-s.sliceLimit()/(1+claimRecords))
 	s.reopen()
 	s.tidy(0)
 	s.expect("the kept message and its blob", s.records('q', tableBlob, tableGrave), 2)

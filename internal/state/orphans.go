@@ -74,7 +74,7 @@ func (m *Machine) dropOrphans() {
 	var ids []claim.ID
 	var next []byte
 	m.db.Scan(pass.From, 1, func(key, _ []byte) bool {
-		if len(ids) == sliceRecords {
+		if len(ids) == m.sliceLimit() {
 			next = bytes.Clone(key)
 			return false
 		}

@@ -24,6 +24,7 @@ const (
 	tableBinding    = 'I'
 	tableJournal    = 'J'
 
+	tableCondemned     = 'W'
 	tableDiscardLog    = 'X'
 	tableDiscardTotals = 'Y'
 

@@ -29,6 +29,13 @@ type Remove struct {
 	// IfEmpty fails it if a queue has more messages than the Held that are out with consumers.
 	IfEmpty bool  `cbor:"9,keyasint,omitempty"`
 	Held    int64 `cbor:"10,keyasint,omitempty"`
+
+	// From level 2 on.
+
+	// Budget is the records that it may touch for what depends on the things that it names. See SetBudget.
+	Budget int64 `cbor:"11,keyasint,omitempty"`
+	// Journals go with their entries and cursors. They are named by their queues.
+	Journals []Name `cbor:"12,keyasint,omitempty"`
 }
 
 func (*Remove) kind() kind { return kindRemove }
@@ -62,30 +69,67 @@ func (c *Remove) apply(m *Machine) error {
 	}
 	for _, b := range c.Bindings {
 		if v := m.VHosts[b.VHost]; v != nil {
-			m.unbind(v, []exchange.Binding{b.Edge()})
+			c.removeBinding(m, v, b.Edge())
 		}
 	}
 	for _, id := range c.Queues {
 		if q := m.Queues[id]; q != nil {
-			m.result.Count += max(0, q.Messages.Count-c.Held) + q.Messages.Deferred
-			m.discardAll(q, &q.Messages, q.Messages.Count+q.Messages.Deferred)
-			m.removeQueue(q)
+			c.removeQueue(m, q)
 		}
 	}
 	for _, x := range c.Exchanges {
 		if v := m.VHosts[x.VHost]; v != nil {
-			m.unbind(v, m.removeExchange(v, x.Name))
+			c.removeExchange(m, v, x.Name)
 		}
 	}
+	for _, name := range c.Journals {
+		if j := m.Journal(name.VHost, name.Name); j != nil {
+			m.removeJournal(j)
+		}
+	}
+	changed := map[*VHost]bool{}
 	for _, p := range c.Policies {
 		if v := m.VHosts[p.VHost]; v != nil {
 			delete(v.Policies, p.Name)
 			m.db.Delete(nameKey(tablePolicy, p.VHost, p.Name))
-			m.observer.PoliciesChanged(v)
+			changed[v] = true
 		}
+	}
+	for v := range changed {
+		m.observer.PoliciesChanged(v)
 	}
 	c.removeAccess(m)
 	return nil
+}
+
+func (c *Remove) removeBinding(m *Machine, v *VHost, b exchange.Binding) {
+	if c.afford(m, func() *weighing { return weigh(v).binding(b.Source) }) {
+		m.unbind(v, []exchange.Binding{b})
+		return
+	}
+	m.db.Delete(bindingKey(v.Name, b))
+	if v.Graph.Unbind(b) && v.Exchanges[b.Source].AutoDelete && v.Graph.CountFrom(b.Source) == 0 {
+		m.condemn(condemned{tableExchange, v.Name, b.Source})
+	}
+}
+
+func (c *Remove) removeQueue(m *Machine, q *Queue) {
+	m.result.Count += max(0, q.Messages.Count-c.Held) + q.Messages.Deferred
+	if !c.afford(m, func() *weighing { return weigh(m.VHosts[q.VHost]).queue(q) }) {
+		m.condemn(condemned{tableQueue, q.VHost, q.Name})
+		return
+	}
+	m.discardAll(q, &q.Messages, q.Messages.Count+q.Messages.Deferred)
+	m.removeQueue(q)
+}
+
+func (c *Remove) removeExchange(m *Machine, v *VHost, name string) {
+	switch {
+	case c.afford(m, func() *weighing { return weigh(v).exchange(name) }):
+		m.unbind(v, m.removeExchange(v, name))
+	case v.Exchanges[name] != nil:
+		m.condemn(condemned{tableExchange, v.Name, name})
+	}
 }
 
 func (c *Remove) removeAccess(m *Machine) {
@@ -93,8 +137,12 @@ func (c *Remove) removeAccess(m *Machine) {
 		m.removePermission(m.VHosts[p.VHost], p.Name)
 	}
 	for _, name := range c.VHosts {
-		if v := m.VHosts[name]; v != nil {
+		switch v := m.VHosts[name]; {
+		case v == nil:
+		case c.afford(m, func() *weighing { return weigh(v).vhost() }):
 			m.removeVHost(v)
+		default:
+			m.condemn(condemned{tableVHost, name, ""})
 		}
 	}
 	for _, name := range c.Users {
@@ -135,6 +183,7 @@ func (m *Machine) removeExchange(v *VHost, name string) []exchange.Binding {
 	bindings := slices.AppendSeq(slices.Collect(v.Graph.From(name)), v.Graph.To(name, true))
 	v.Graph.Delete(name)
 	delete(v.Exchanges, name)
+	m.forgetCondemned(condemned{tableExchange, v.Name, name})
 	m.db.Delete(nameKey(tableExchange, v.Name, name))
 	return bindings
 }
@@ -144,13 +193,17 @@ func (m *Machine) removeQueue(q *Queue) {
 	m.unbind(v, slices.Collect(v.Graph.To(q.Name, false)))
 	delete(v.Queues, q.Name)
 	delete(m.Queues, q.ID)
+	m.forgetCondemned(condemned{tableQueue, q.VHost, q.Name})
 	m.db.Delete(numberKey(tableQueue, q.ID))
 	if q.Messages.Count+q.Messages.Deferred > 0 {
 		m.bury(q.Messages.Shelf, grave{})
 	}
+	if q.Deduplicates {
+		m.bury(q.ID, grave{Table: tableDuplicate})
+	}
 	m.observer.QueueRemoved(q)
 	if j := v.Journals[q.Name]; j != nil {
-		m.trim(j, 1)
+		m.trimInPassing(j, 0, 1)
 	}
 }
 
@@ -173,6 +226,7 @@ func (m *Machine) removeVHost(v *VHost) {
 		m.removePermission(v, user)
 	}
 	delete(m.VHosts, v.Name)
+	m.forgetCondemned(condemned{tableVHost, v.Name, ""})
 	m.db.Delete(nameKey(tableVHost, v.Name))
 	if m.Level() >= Level2 {
 		m.seekOrphans()

@@ -47,6 +47,9 @@ func (s *scene) reopen() {
 
 func (s *scene) do(c Command) Result {
 	s.t.Helper()
+	if remove, ok := c.(*Remove); ok && remove.Budget == 0 {
+		remove.SetBudget(s.Machine)
+	}
 	if err := s.Apply(s.Applied()+1, 1, [][]byte{AppendCommand(nil, c, s.clock)}); err != nil {
 		s.t.Fatal(err)
 	}

@@ -1,20 +1,36 @@
 package state
 
-import "github.com/cloakroom-mq/cloakroom/internal/claim"
+import (
+	"slices"
+
+	"github.com/cloakroom-mq/cloakroom/internal/claim"
+)
 
 // sliceRecords bounds the records that one command cleans up.
 const sliceRecords = 2048
+
+// sliceLimit is how many messages, entries or timers one slice takes. Each touches a few records.
+func (m *Machine) sliceLimit() int {
+	if m.Level() < Level2 {
+		return sliceRecords
+	}
+	return sliceRecords / 2
+}
 
 // A grave is a shelf that no queue or journal uses, and whose records are still to be deleted.
 type grave struct {
 	Journal bool   `cbor:"1,keyasint"`
 	From    []byte `cbor:"2,keyasint"`
-	// Table is set if the records are those of that table, and refer to nothing.
+	// Table is set if the records are those of that table, and hold no envelope.
 	Table byte `cbor:"3,keyasint,omitempty"`
 }
 
 func (m *Machine) bury(shelf uint64, g grave) {
-	store(m, numberKey(tableGrave, shelf), g)
+	key := numberKey(tableGrave, shelf)
+	if g.Table != 0 { // a queue's id is also its first shelf
+		key = append(key, g.Table)
+	}
+	store(m, key, g)
 	m.meta.NextTidy = 1
 }
 
@@ -58,7 +74,7 @@ func (c *Tidy) fireTimers(m *Machine) {
 	var due [][]byte
 	m.meta.NextTidy = 0
 	m.db.Scan([]byte{tableTimer}, 1, func(key, _ []byte) bool {
-		if at := int64(keyNumber(key, 0)); at > m.now || len(due) == sliceRecords {
+		if at := int64(keyNumber(key, 0)); at > m.now || len(due) == m.sliceLimit() {
 			m.meta.NextTidy = at
 			return false
 		}
@@ -88,9 +104,14 @@ func (m *Machine) reclaim() {
 		return len(keys) < maxGraves
 	})
 	// Each grave gets a share, so that a huge one does not hold up the blobs of a small one.
+	before := m.spent().Records
 	for _, key := range keys {
+		if m.Level() >= Level2 && m.spent().Records-before >= 2*sliceRecords { // each takes one message, however costly
+			m.meta.NextTidy = 1
+			break
+		}
 		g := unmarshal[grave](m, key, m.db.Get(key))
-		g.From = m.reclaimSlice(keyNumber(key, 0), g, sliceRecords/len(keys))
+		g.From = m.reclaimSlice(keyNumber(key, 0), g, m.sliceLimit()/len(keys))
 		if g.From == nil {
 			m.db.Delete(key)
 		} else {
@@ -106,20 +127,24 @@ func (m *Machine) reclaim() {
 func (m *Machine) reclaimSlice(shelf uint64, g grave, limit int) []byte {
 	switch {
 	case g.Journal:
-		return m.Entries.Reclaim(shelf, g.From, limit, m.release)
+		return m.Entries.Reclaim(shelf, g.From, limit, releaser{m})
 	case g.Table == 0:
-		return m.Messages.Reclaim(shelf, g.From, limit, m.release)
+		return m.Messages.Reclaim(shelf, g.From, limit, releaser{m})
 	}
 	prefix := numberKey(g.Table, shelf)
 	if g.From == nil {
 		g.From = prefix
 	}
 	var keys [][]byte
-	m.db.Scan(g.From, len(prefix), func(key, _ []byte) bool {
+	var timers [][]byte
+	m.db.Scan(g.From, len(prefix), func(key, value []byte) bool {
 		keys = append(keys, key)
+		if g.Table == tableDuplicate {
+			timers = append(timers, timerKey(decodeSeenID(value).until, key))
+		}
 		return len(keys) < limit
 	})
-	for _, key := range keys {
+	for _, key := range slices.Concat(keys, timers) {
 		m.db.Delete(key)
 	}
 	if len(keys) < limit {

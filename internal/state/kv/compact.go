@@ -30,6 +30,9 @@ func (db *DB) Compacting() bool { return db.compacting != nil }
 // It returns the copy once that is whole and no snapshot is open, and idle if it waits only for
 // snapshots. After an error the compaction is over, and the old file is as it was.
 func (db *DB) Compact() (whole *Replacement, idle bool, err error) {
+	if db.Unfinished() {
+		return nil, true, nil
+	}
 	if db.compacting == nil {
 		if db.compacting, err = newStage(db.file.path); err != nil {
 			return nil, false, err

@@ -36,7 +36,10 @@ type DB struct {
 
 	compacting *stage // belongs to whoever runs the checkpoints, not to the lock
 
-	scatter scatter
+	// growth is the part of dirty that adds records, and frozenGrowth that of the frozen layer.
+	growth, frozenGrowth int
+	// records and size count all changes ever made.
+	records, size int64
 }
 
 // Open opens the file at path, or creates it. An empty path keeps everything in memory.
@@ -65,8 +68,12 @@ func Open(path string) (*DB, error) {
 	}
 	f.verified = inspected.verified
 	_ = os.Remove(path + stagingSuffix) // left by a crash, if it is there at all
+	db := &DB{active: newLayer(), file: f}
+	if err := db.finishRemainder(); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
 	release(f.bolt)
-	return &DB{active: newLayer(), file: f}, nil
+	return db, nil
 }
 
 // Inspect verifies the whole file at path, and opens it for reading only.
@@ -78,7 +85,11 @@ func Inspect(path string) (*DB, error) {
 	if err := f.checkMetaPages(); err != nil {
 		return nil, errors.Join(err, f.close())
 	}
-	return &DB{active: newLayer(), file: f}, nil
+	db := &DB{active: newLayer(), file: f}
+	if err := db.loadRemainder(); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
 }
 
 // Peek returns the value under key in the file at path, which it does not change.
@@ -117,13 +128,24 @@ func (db *DB) Fail(key []byte, cause error) {
 	}
 }
 
-// Dirty returns the bytes that wait for the next checkpoint, with a charge for the pages that they touch.
+// Dirty returns the bytes that wait for the next checkpoint.
 func (db *DB) Dirty() int {
 	if db.file == nil {
 		return 0
 	}
-	return db.dirty + db.scatterBytes()/3 // pages are held only while they are written
+	return db.dirty
 }
+
+// Growth returns about how much the changes that are not in the file yet will add to it, on pages that are half full.
+func (db *DB) Growth() int64 {
+	if db.file == nil {
+		return 0
+	}
+	return 2 * int64(db.growth+db.frozenGrowth)
+}
+
+// Written counts the calls of Put, Add and Delete, and the bytes that they were given.
+func (db *DB) Written() (records, size int64) { return db.records, db.size }
 
 // Get returns the value under key, or nil. It is valid until Release.
 func (db *DB) Get(key []byte) []byte {
@@ -146,7 +168,7 @@ func (db *DB) GetDurable(key []byte) []byte {
 	return db.stored(key)
 }
 
-// Put stores a copy of value under key, which has 1 to 32,768 bytes.
+// Put stores a copy of value under key, which has 1 to 32,768 bytes, and does not start with 0xFF.
 func (db *DB) Put(key, value []byte) { db.set(key, value, false) }
 
 // Add is Put for a key that the caller knows to be absent.
@@ -158,8 +180,10 @@ func (db *DB) set(key, value []byte, fresh bool) {
 	copy(both[copy(both, key):], value)
 	name, c := borrow(both[:len(key)]), change{both[len(key):], fresh}
 	db.dirty += len(both) + changeOverhead
+	db.growth += len(both)
+	db.records, db.size = db.records+1, db.size+int64(len(both))
 	if old, replaced := db.active.Set(name, c); replaced {
-		db.dirty -= len(key) + len(old.value) + changeOverhead
+		db.forget(key, old)
 		if old.fresh != fresh {
 			c.fresh = old.fresh
 			db.active.Set(name, c)
@@ -169,13 +193,22 @@ func (db *DB) set(key, value []byte, fresh bool) {
 
 // Delete removes key, if it is there.
 func (db *DB) Delete(key []byte) {
+	db.records, db.size = db.records+1, db.size+int64(len(key))
 	old, ok := db.active.Delete(borrow(key))
 	if ok {
-		db.dirty -= len(key) + len(old.value) + changeOverhead
+		db.forget(key, old)
 	}
 	if db.file != nil && !old.fresh {
 		db.active.Set(string(key), change{})
 		db.dirty += len(key) + changeOverhead
+	}
+}
+
+// forget takes a change that has left the active layer out of its measures.
+func (db *DB) forget(key []byte, old change) {
+	db.dirty -= len(key) + len(old.value) + changeOverhead
+	if old.value != nil {
+		db.growth = max(0, db.growth-len(key)-len(old.value))
 	}
 }
 

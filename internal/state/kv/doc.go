@@ -1,6 +1,7 @@
 // Package kv is an ordered map in a bbolt file, with recent changes held in memory in front of it.
 //
-// Changes reach the file only in a checkpoint, whole or not at all. A key that is added and deleted
+// Changes reach the file only in a checkpoint, whole or not at all, even if it takes several transactions.
+// A key that is added and deleted
 // between two checkpoints never needs a page.
 //
 // Each stored value ends in a CRC-32C of its key and itself, which every read verifies. The first

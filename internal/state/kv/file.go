@@ -41,6 +41,10 @@ type file struct {
 	raw      *os.File // bbolt's own
 	verified bool     // whole, when it was opened
 
+	// These belong to whoever runs the checkpoints. remainder is its weight in the tally, and 0 if there is none.
+	remainder    uint64
+	maxScattered int
+
 	mu   sync.Mutex
 	pins map[*bbolt.Tx]bool // the transactions of open snapshots
 }
@@ -62,7 +66,7 @@ func openFile(path string, readOnly bool) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &file{path: path, pins: map[*bbolt.Tx]bool{}}
+	f := &file{maxScattered: scatteredPages, path: path, pins: map[*bbolt.Tx]bool{}}
 	if info.Size() < 4*pageSize { // bbolt would take an empty one for a new database
 		return nil, f.damage(nil, fmt.Errorf("the file has only %d bytes", info.Size()))
 	}

@@ -25,6 +25,9 @@ func open(t testing.TB, path string) *DB {
 	db, err := Open(path)
 	must(t, err)
 	t.Cleanup(func() { must(t, db.Close()) })
+	if db.file != nil {
+		db.file.maxScattered = 2 // so that most checkpoints take several transactions
+	}
 	return db
 }
 

@@ -22,6 +22,8 @@ func (db *DB) Snapshot() (*Snapshot, error) {
 		return nil, db.err
 	case db.file == nil:
 		return &Snapshot{memory: db.active.Copy()}, nil
+	case db.Unfinished():
+		return nil, errUnfinished
 	}
 	return db.file.snapshot()
 }

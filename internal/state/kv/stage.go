@@ -95,7 +95,7 @@ func (s *stage) follow(changes *layer) error {
 	if err := s.begin(); err != nil {
 		return err
 	}
-	difference, err := write(s.bucket, changes, func(key []byte) bool { return bytes.Compare(key, s.last) <= 0 })
+	difference, err := write(s.bucket, changes, "", func(key []byte, _ *spread) bool { return bytes.Compare(key, s.last) <= 0 })
 	if err != nil {
 		return err
 	}
@@ -189,7 +189,7 @@ func (db *DB) Replace(r *Replacement) (closeOld func() error, err error) {
 	}
 	db.file = next
 	if !r.sameState {
-		db.active, db.frozen, db.dirty, db.err = newLayer(), nil, 0, nil
+		db.active, db.frozen, db.dirty, db.growth, db.err = newLayer(), nil, 0, 0, nil
 	}
 	return old.close, nil
 }

@@ -31,7 +31,7 @@ func (db *DB) Tally(cut Cut) (tally uint64, err error) {
 		return f.bolt.View(func(tx *bbolt.Tx) error {
 			bucket := tx.Bucket([]byte(bucketName))
 			replaced, err := f.weighStored(bucket.Cursor(), cut.changes)
-			tally += bucket.Sequence() - replaced
+			tally += bucket.Sequence() - f.remainder - replaced
 			return err
 		})
 	})

@@ -1,0 +1,231 @@
+package state
+
+import (
+	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/queue"
+)
+
+// A Cost is the work of applying a command, which can be many times its size in the log. The leader
+// states one for each command before it proposes it, and paces and refuses commands by that. Apply
+// reports what it has spent, which must be no more.
+type Cost struct {
+	// Records counts writes and deletions.
+	Records int64
+	// Bytes is what those hold beyond RecordBytes each.
+	Bytes int64
+}
+
+// RecordBytes is the room that a record's key and small fields take, in memory or on disk.
+const RecordBytes = 128
+
+// Plus returns the sum.
+func (c Cost) Plus(d Cost) Cost { return Cost{c.Records + d.Records, c.Bytes + d.Bytes} }
+
+// Minus returns the difference.
+func (c Cost) Minus(d Cost) Cost { return Cost{c.Records - d.Records, c.Bytes - d.Bytes} }
+
+// Below reports whether there is room left under a limit.
+func (c Cost) Below(limit Cost) bool { return c.Records < limit.Records && c.Bytes < limit.Bytes }
+
+// Size returns about how much memory or disk the records take.
+func (c Cost) Size() int64 { return c.Bytes + c.Records*RecordBytes }
+
+// Covers reports whether c, as stated, is enough for what a command has spent.
+func (c Cost) Covers(spent Spent) bool { return spent.Records <= c.Records && spent.Size <= c.Size() }
+
+// Spent is what a command's apply has written. Size counts whole keys and values.
+type Spent struct{ Records, Size int64 }
+
+const (
+	// claimRecords is the most that one reference to a blob touches: the blob, its place in its pack, and the pack.
+	claimRecords = 3
+	// sharedRecords are a shared envelope and the count of its holders.
+	sharedRecords = 2
+	// idRecords are a remembered message id and its timer.
+	idRecords = 2
+	// logRecords is what it takes to push out a log of discards.
+	logRecords = 2
+	// maxDiscardBytes is a Discard whose five names have 255 bytes each.
+	maxDiscardBytes = 5 * 255
+)
+
+func claimCost(envelope []byte) int64 {
+	return claimRecords * int64(message.ClaimBytesOf(envelope)/claim.IDSize)
+}
+
+// indexCost is that of a message's entries in the indexes of its queue.
+func indexCost(due, expiresAt int64) int64 {
+	switch {
+	case due != 0:
+		return 2
+	case expiresAt != 0:
+		return 1
+	}
+	return 0
+}
+
+// Cost returns the most that storing p can cost.
+func (p *Put) Cost() Cost {
+	c := Cost{Records: claimCost(p.Envelope), Bytes: int64(len(p.Envelope))}
+	if len(p.Targets) > 1 {
+		c.Records += sharedRecords
+	}
+	for i := range p.Targets {
+		t := &p.Targets[i]
+		c.Records += 1 + indexCost(t.Due, t.ExpiresAt)
+		if t.Replaces != 0 {
+			c.Records++
+		}
+		if t.DedupWindow > 0 && len(p.MessageID) > 0 { // either the id is remembered, or the duplicate is logged
+			c.Records += max(idRecords, logRecords)
+			c.Bytes += discardBytes(p.Envelope, p.Size)
+		}
+	}
+	return c
+}
+
+// discardBytes bounds the record of a message's discard, which has none of its body.
+func discardBytes(envelope []byte, size int64) int64 {
+	bytes := int64(len(envelope))
+	if message.ClaimBytesOf(envelope) == 0 {
+		bytes -= size
+	}
+	return min(max(bytes, 0), maxDiscardBytes)
+}
+
+// A Weight is what the leader needs to know of a stored message to state the cost of taking it.
+type Weight struct {
+	records int32
+	bytes   int32
+	// AsksJournal means that the message is journalled on any queue. Shared means that others have its envelope too.
+	AsksJournal, Shared bool
+}
+
+// WeightOf returns that of a message in q.
+func WeightOf(q *Queue, m queue.Message) Weight {
+	records := 1 + indexCost(m.Due, m.ExpiresAt) + claimCost(m.Envelope)
+	if m.Shared != 0 {
+		records += sharedRecords
+	}
+	if q.Deduplicates {
+		records += idRecords
+	}
+	return Weight{int32(records), int32(len(m.Envelope)), message.AsksJournal(m.Envelope), m.Shared != 0}
+}
+
+// Rewriting returns the cost of storing the message in another place, or with another envelope of about its size.
+func (w Weight) Rewriting() Cost { return Cost{2 * int64(w.records), int64(w.bytes)} }
+
+// Add adds a message to t, and returns what that adds to the cost.
+func (t *Take) Add(p queue.Position, w Weight) Cost {
+	// Reading an envelope takes about a sixteenth as long as writing it.
+	c := Cost{int64(w.records), int64(w.bytes) / 16}
+	first := len(t.Positions) == 0
+	t.Positions = append(t.Positions, p)
+	switch {
+	case t.Discard != "" && len(t.Positions) <= DiscardsPerSource:
+		c = c.Plus(Cost{1, maxDiscardBytes})
+		if first {
+			c.Records += logRecords
+		}
+	case t.Consumed && (t.JournalAll || w.AsksJournal):
+		c = c.Plus(Cost{entryRecords + trimRecords, int64(w.bytes) + int64(len(t.ConsumedBy))})
+		if !t.journals {
+			t.journals, c = true, c.Plus(TrimCost)
+		}
+	}
+	return c
+}
+
+// Cost returns the most that applying c can cost.
+func (c *Change) Cost() Cost {
+	cost := c.Removals
+	for i := range c.Puts {
+		cost = cost.Plus(c.Puts[i].Cost())
+	}
+	for _, e := range c.Edits {
+		cost = cost.Plus(Cost{1 + sharedRecords + 2*claimCost(e.Envelope), int64(len(e.Envelope))})
+	}
+	if len(c.Producer) > 0 { // a new producer's timer, and the queues of a partial publish
+		cost = cost.Plus(Cost{2, int64(len(c.Producer)) + 10*int64(len(c.Puts[0].Targets))})
+	}
+	return cost
+}
+
+// Cost returns the most that applying c can cost.
+func (c *NoteDiscards) Cost() (cost Cost) {
+	for _, note := range c.Notes {
+		cost.Records += logRecords + int64(len(note.Records))
+		for _, d := range note.Records {
+			cost.Bytes += int64(len(d.Exchange) + len(d.RoutingKey) + len(d.MessageID) + len(d.CorrelationID) + len(d.Type))
+		}
+	}
+	return cost
+}
+
+// Cost returns the most that applying c can cost.
+func (c *Purge) Cost() Cost { return c.Keeping.Plus(discardAllCost) }
+
+// discardAllCost is that of logging the first messages of a shelf, and of leaving it to Tidy.
+var discardAllCost = Cost{DiscardsPerSource + logRecords + 1, DiscardsPerSource * maxDiscardBytes}
+
+// Cost returns the most that applying c can cost, beside c's own bytes.
+func (c *Define) Cost() Cost {
+	records := len(c.Settings) + len(c.Users) + len(c.VHosts) + len(c.Permissions) + len(c.Policies) + len(c.Exchanges) + len(c.Queues) + len(c.Bindings)
+	// The keys repeat up to two names. A logout rewrites its user's list, and a restoration grants every virtual host.
+	return Cost{Records: int64(namedWeight*records + 128*len(c.Logouts) + 1024*len(c.Restorations))}
+}
+
+// Cost returns the most that applying c can cost.
+func (c *Promote) Cost() Cost {
+	const messageRecords = 3 + 2 + 1 // out of the deferred ones, into the due ones, and its id
+	return Cost{messageRecords * int64(c.Messages), int64(c.Bytes)}
+}
+
+// Cost returns the most that applying c can cost, beside c's own bytes.
+func (c *TendJournal) Cost() Cost {
+	// Entries are removed, and then stripped. Stripping rewrites blocks.
+	trimming := Cost{2 * trimRecords * int64(c.Trim), int64(c.Trim) << 11}
+	return TrimCost.Plus(c.Removals).Plus(trimming).Plus(Cost{Records: 2 * namedWeight})
+}
+
+const (
+	// entryRecords are a journal entry's block and its tag.
+	entryRecords = 2
+	// trimRecords is the most that removing an entry with no blob touches.
+	trimRecords = entryRecords + sharedRecords
+	// trimsInPassing is how many entries a command trims beyond those that it adds.
+	trimsInPassing = 16
+)
+
+// TrimCost is that of the little trimming which every command on a journal does, of entries that hold no blob.
+var TrimCost = Cost{Records: trimsInPassing*trimRecords + 2, Bytes: 8 << 10}
+
+// EntryCost returns that of taking an entry out of its journal, which rewrites the rest of its block.
+func EntryCost(envelope []byte) Cost { return Cost{trimRecords + claimCost(envelope), 8 << 10} }
+
+// TidyCost bounds a Tidy. The last part is for the one message that a slice always takes, whatever its attachments.
+var TidyCost = Cost{Records: 8*sliceRecords + claimRecords*message.MaxAttachments, Bytes: 512 << 10}
+
+// SummaryCost is that of writing q's own record, which a checkpoint does once if any command has changed q.
+func (q *Queue) SummaryCost() Cost { return Cost{2, int64(len(q.Name) + len(q.Arguments))} }
+
+// releaser is the Machine as the stores' cleaning up sees it.
+type releaser struct{ *Machine }
+
+// Weigh counts 2 KiB as a record, so that a slice reads and rewrites a bounded amount.
+func (m releaser) Weigh(envelope []byte) int {
+	if m.Level() < Level2 {
+		return 0
+	}
+	return int(claimCost(envelope)) + len(envelope)>>11
+}
+
+func (m releaser) Release(shared uint64, envelope []byte) { m.release(shared, envelope) }
+
+// spent returns what the command being applied has written so far.
+func (m *Machine) spent() Spent {
+	records, size := m.db.Written()
+	return Spent{records - m.writtenBefore.Records, size - m.writtenBefore.Size}
+}
