@@ -21,7 +21,7 @@ const (
 	// The next look comes before a disk could reach its limit at this rate.
 	fastestBytesPerMilli = 2 << 20
 	minPause, maxPause   = 10 * time.Millisecond, 500 * time.Millisecond
-	lowPause             = 100 * time.Millisecond
+	lowPause             = 25 * time.Millisecond
 	releaseInterval      = time.Second
 )
 
@@ -46,6 +46,8 @@ type Config struct {
 	Dirs []string
 	// Limit is the free bytes below which a disk is Low, or 0 for the default.
 	Limit int64
+	// Unwritten, if set, returns what the node has accepted and is yet to write to Dirs[0]. It counts as used.
+	Unwritten func() int64
 	// Release is called every second while a disk is not Roomy. It may take long.
 	Release func()
 	Logger  *slog.Logger
@@ -100,12 +102,17 @@ func (w *Watcher) look() Reading {
 	was, _ := w.Reading()
 	var worst Reading
 	var where string
-	for _, dir := range w.config.Dirs {
+	for i, dir := range w.config.Dirs {
 		usage, err := disk.Usage(dir)
 		if err != nil || usage.Total == 0 {
 			continue // whoever writes there reports a folder that has gone
 		}
 		r := judge(usage, w.config.Limit, was.Level)
+		if i == 0 && w.config.Unwritten != nil && r.Level != Full { // which is only what the system says
+			usage.Free -= min(usage.Free, uint64(w.config.Unwritten()))
+			r = judge(usage, w.config.Limit, was.Level)
+			r.Level = min(r.Level, Low)
+		}
 		if where == "" || r.Level > worst.Level || r.Level == worst.Level && r.Free-r.Limit < worst.Free-worst.Limit {
 			worst, where = r, dir
 		}

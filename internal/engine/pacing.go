@@ -214,10 +214,11 @@ func (b *bill) add(e *Engine, put *state.Put, newBlob bool) error {
 	return tooCostly(b.cost)
 }
 
-// admitHeavy refuses a publish or a transaction that the disk has no room for. Light ones are left to the alarm.
-func (e *Engine) admitHeavy(cost state.Cost) error {
-	if !cost.Below(lightLimit) && 2*cost.Size() > e.pacing.disk.spare() {
-		return ErrBlocked
+// admitCost refuses a publish or a transaction that the disk has no room for. Light ones are left to the
+// alarm, unless they come in spite of it.
+func (e *Engine) admitCost(cost state.Cost) error {
+	if cost.Below(lightLimit) && e.Alarm() == nil || 2*e.pacing.pending.Plus(cost).Size() <= e.pacing.disk.spare() {
+		return nil
 	}
-	return nil
+	return ErrBlocked
 }

@@ -75,7 +75,7 @@ func (ch *Channel) stage(p *publication, change *state.Change, b *bill) (fate, e
 	if err := b.add(e, put, p.packInUse); err != nil {
 		return dropped, err
 	}
-	return stored, e.admitHeavy(b.cost)
+	return stored, e.admitCost(b.cost)
 }
 
 // envelope returns p as queues store it.

@@ -62,10 +62,10 @@ func TestABlobLivesUntilItsLastMessageOrEntryGoes(t *testing.T) {
 	s.must(journalling(s.b, 1))
 	s.reopen()
 	s.clock += 499
-	s.must(&TendJournal{VHost: "/", Queue: "b"})
+	s.must(&TendJournal{VHost: "/", Queue: "b", Trim: 16})
 	s.expect("blobs", s.records(tableBlob), 1)
 	s.clock++
-	s.must(&TendJournal{VHost: "/", Queue: "b"})
+	s.must(&TendJournal{VHost: "/", Queue: "b", Trim: 16})
 	s.expect("records", s.records(append(blobTables, 'q', 'j')...), 0)
 
 	late := &Change{Puts: []Put{putting(message.Envelope{Claims: blob.ID[:]}, s.a)}}

@@ -9,6 +9,7 @@ import (
 	"github.com/shirou/gopsutil/v4/disk"
 
 	"github.com/cloakroom-mq/cloakroom/internal/diskwatch"
+	"github.com/cloakroom-mq/cloakroom/internal/engine"
 )
 
 // watchDisks starts to measure every disk that the node writes to. The blobs may have one of their own.
@@ -23,7 +24,7 @@ func (n *Node) watchDisks() *diskwatch.Watcher {
 			dirs = append(dirs, dir)
 		}
 	}
-	w := diskwatch.New(diskwatch.Config{Dirs: dirs, Limit: c.DiskFreeLimit, Release: n.state.ReleaseSpace, Logger: c.Logger})
+	w := diskwatch.New(diskwatch.Config{Dirs: dirs, Limit: c.DiskFreeLimit, Unwritten: n.state.Unwritten, Release: n.state.ReleaseSpace, Logger: c.Logger})
 	n.tasks.Go(func() { w.Run(n.ctx) })
 	n.accept(diskwatch.Service, func(conn net.Conn) { w.ServePeer(n.ctx, conn) })
 	return w
@@ -43,4 +44,9 @@ func checkpointBytes(dataDir string) int64 {
 		}
 	}
 	return 0
+}
+
+func (n *Node) diskRoom() engine.DiskRoom {
+	r, _ := n.disks.Reading()
+	return engine.DiskRoom{Free: r.Free, Limit: r.Limit}
 }

@@ -52,7 +52,7 @@ func (n *Node) lead(term *cluster.Leadership, announce func()) error {
 	defer starting()
 	c := n.config
 	e, err := engine.Start(engine.Config{
-		State: n.state, Packs: n.packs.Load(), Clock: n.clock, Logger: c.Logger,
+		State: n.state, Packs: n.packs.Load(), Clock: n.clock, Logger: c.Logger, DiskRoom: n.diskRoom,
 		InlineThreshold: c.InlineThreshold, MaxMessageSize: c.MaxMessageSize,
 		BlobTTL: c.BlobTTL, BlobExtraTTL: c.BlobExtraTTL, KeepUnroutable: c.KeepUnroutable,
 	}, term)
