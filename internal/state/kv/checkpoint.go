@@ -14,7 +14,7 @@ import (
 const fillPercent = 1.0
 
 // scatteredPages is how many a transaction may touch. Each takes about 50 KiB of memory.
-const scatteredPages = 400
+const scatteredPages = 128
 
 // ErrFull means that a checkpoint found no room on the disk, and left the file as it was.
 var ErrFull = errors.New("the disk is full")

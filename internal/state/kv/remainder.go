@@ -133,7 +133,7 @@ func (s *spread) note(previous, key []byte) {
 // addition, and never joins the pieces: with many queues that grow slowly, most pages would be next to
 // empty. A few long runs, which is how most keys come, waste nothing.
 func (s *spread) fill() float64 {
-	const fewOpenings, looseFill = 8, 0.7
+	const fewOpenings, looseFill = 8, 0.65
 	if s.openings > fewOpenings && s.openings*pageSize > s.bytes/10 {
 		return looseFill
 	}
