@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -174,4 +175,16 @@ func TestLimitsOnWhatChannelsAndConsumersHold(t *testing.T) {
 	}
 	closing.Wait()
 	expect(8000, 1900, "limit of 32 MiB")
+}
+
+func TestAPublishThatIsTooCostlyToRouteIsRefused(t *testing.T) {
+	ch := channel(t, open(t, broker.Config{}).URL())
+	publish(t, ch, "q", nil)
+	must(t, ch.QueueBind("q", strings.Repeat("#.a.", 60)+"#", "amq.topic", false, nil))
+	closed := ch.NotifyClose(make(chan *amqp.Error, 1))
+	keys := slices.Repeat([]any{strings.Repeat("a.", 120)}, 400)
+	must(t, ch.Publish("amq.topic", "", false, false, amqp.Publishing{Headers: amqp.Table{"CC": keys}}))
+	if refusal := <-closed; refusal.Code != amqp.PreconditionFailed || !strings.Contains(refusal.Reason, "limit of 200000 steps") {
+		t.Errorf("the channel ended with %v", refusal)
+	}
 }

@@ -8,6 +8,6 @@
 //   - An exchange hands a message to its alternate only if it cannot get it to
 //     any queue, counting the alternates of the exchanges it is bound to.
 //     Exchanges that are bound in a ring succeed or fail together.
-//   - Routing visits each exchange once and does not recurse. Direct and topic
-//     bindings that do not match cost nothing.
+//   - Routing visits each exchange once and does not recurse. A binding costs
+//     only as far as it matches, and the whole search ends after [MaxRouteSteps].
 package exchange

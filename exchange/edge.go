@@ -8,6 +8,8 @@ type edge struct {
 	next *node
 	// places holds the edge's position in each list that it belongs to.
 	places [roles]int
+	// epoch is that of the last Route in which one of its headers matched, if it needs only one.
+	epoch uint64
 }
 
 type edgeKey struct {

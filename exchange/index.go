@@ -5,7 +5,8 @@ type index interface {
 	add(e *edge)
 	remove(e *edge)
 	// match appends each matching edge to found, once however many keys match it.
-	match(m Message, epoch uint64, found []*edge) []*edge
+	// It may stop short once the query is exhausted.
+	match(q *query, found []*edge) []*edge
 }
 
 func newIndex(kind Kind) index {
@@ -15,7 +16,7 @@ func newIndex(kind Kind) index {
 	case Topic:
 		return &topicIndex{}
 	case Headers:
-		return &headersIndex{}
+		return newHeadersIndex()
 	default:
 		return directIndex{}
 	}
@@ -53,10 +54,13 @@ func (d directIndex) remove(e *edge) {
 	}
 }
 
-func (d directIndex) match(m Message, epoch uint64, found []*edge) []*edge {
-	for _, key := range m.Keys {
+func (d directIndex) match(q *query, found []*edge) []*edge {
+	for _, key := range q.Keys {
+		if !q.spend(lookupSteps(key)) {
+			break
+		}
 		if b := d[key]; b != nil {
-			found = b.take(epoch, found)
+			found = b.take(q.epoch, found)
 		}
 	}
 	return found
@@ -67,37 +71,6 @@ type fanoutIndex struct{ edges edgeList }
 func (f *fanoutIndex) add(e *edge)    { f.edges.add(e, inIndex) }
 func (f *fanoutIndex) remove(e *edge) { f.edges.remove(e, inIndex) }
 
-func (f *fanoutIndex) match(_ Message, _ uint64, found []*edge) []*edge {
+func (f *fanoutIndex) match(_ *query, found []*edge) []*edge {
 	return append(found, f.edges...)
-}
-
-// headersIndex is a fanout that tests each edge.
-type headersIndex struct{ fanoutIndex }
-
-func (h *headersIndex) match(m Message, _ uint64, found []*edge) []*edge {
-	for _, e := range h.edges {
-		if e.matchesHeaders(m) {
-			found = append(found, e)
-		}
-	}
-	return found
-}
-
-// matchesHeaders follows RabbitMQ where a binding has no conditions: "all"
-// matches every message and "any" matches none.
-func (e *edge) matchesHeaders(m Message) bool {
-	for _, h := range e.Headers {
-		if h.holds(m) == e.MatchAny {
-			return e.MatchAny
-		}
-	}
-	return !e.MatchAny
-}
-
-func (h Header) holds(m Message) bool {
-	if m.Header == nil {
-		return false
-	}
-	value, ok := m.Header(h.Name)
-	return ok && (h.AnyValue || value == h.Value)
 }

@@ -174,7 +174,7 @@ func drawKey(t *rapid.T) string {
 }
 
 func drawHeaders(t *rapid.T) map[string]string {
-	return rapid.MapOf(rapid.SampledFrom([]string{"h", "i"}), rapid.SampledFrom([]string{"1", "2", ""})).Draw(t, "headers")
+	return rapid.MapOf(rapid.SampledFrom([]string{"h", "i", "j"}), rapid.SampledFrom([]string{"1", "2", ""})).Draw(t, "headers")
 }
 
 func (m *machine) declare(t *rapid.T, name string) {
@@ -227,10 +227,7 @@ func (m *machine) setAlternate(t *rapid.T) {
 func (m *machine) check(t *rapid.T) {
 	s := sample{rapid.SliceOfN(rapid.Custom(drawKey), 1, 3).Draw(t, "keys"), drawHeaders(t)}
 	start := rapid.SampledFrom(append(exchangeNames(), "")).Draw(t, "start")
-	m.top.Route(start, exchange.Message{Keys: s.keys, Header: func(name string) (string, bool) {
-		value, ok := s.headers[name]
-		return value, ok
-	}}, m.top, &m.result)
+	m.top.Route(start, exchange.Message{Keys: s.keys, Headers: func() map[string]string { return s.headers }}, m.top, &m.result)
 	slices.Sort(m.result.Queues)
 	if queues, outcome := m.route(start, s); !slices.Equal(m.result.Queues, queues) || m.result.Outcome != outcome {
 		t.Fatalf("got %s %v, want %s %v", m.result.Outcome, m.result.Queues, outcome, queues)

@@ -4,9 +4,9 @@ package exchange
 type Message struct {
 	// Keys holds the routing key, then those of the CC and BCC headers.
 	Keys []string
-	// Header returns a header's value in the canonical form that bindings use.
-	// It may be nil if the message has no headers.
-	Header func(name string) (value string, ok bool)
+	// Headers returns their values by name, in the canonical form that bindings use. Route
+	// calls it once at most. It may be nil if the message has no headers.
+	Headers func() map[string]string
 }
 
 // Resolver answers the questions whose answers are kept outside a Graph. Its
@@ -28,6 +28,8 @@ const (
 	Unroutable       Outcome = "unroutable"
 	MissingAlternate Outcome = "missing-alternate"
 	Loop             Outcome = "loop"
+	// OverLimit means that the search was given up after MaxRouteSteps. The Result names no queue.
+	OverLimit Outcome = "over-limit"
 )
 
 // Warning reports an alternate that does not exist, or that closes a loop.
@@ -87,10 +89,14 @@ func (g *Graph) Route(exchange string, m Message, r Resolver, into *Result) {
 	if start := g.exchanges[exchange]; start != nil {
 		g.epoch++
 		w := &into.walk
-		w.graph, w.message, w.resolver, w.result = g, m, r, into
+		w.graph, w.query, w.resolver, w.result = g, query{Message: m, epoch: g.epoch}, r, into
 		w.run(start)
 		// A Result that is kept must not keep the message alive.
-		w.message = Message{}
+		w.query = query{steps: w.query.steps}
+		if w.query.exhausted() {
+			into.Queues, into.Warnings, into.Outcome = into.Queues[:0], into.Warnings[:0], OverLimit
+			return
+		}
 	}
 	into.Outcome = into.outcome()
 }

@@ -58,31 +58,42 @@ func (t *topicIndex) remove(e *edge) {
 	}
 }
 
-func (t *topicIndex) match(m Message, epoch uint64, found []*edge) []*edge {
-	for _, key := range m.Keys {
+func (t *topicIndex) match(q *query, found []*edge) []*edge {
+	for _, key := range q.Keys {
+		if !q.spend(1) {
+			break
+		}
 		t.step++
 		t.live = t.enter(t.live[:0], &t.root)
 		for more := key != ""; more && len(t.live) > 0; {
 			var word string
 			word, key, more = strings.Cut(key, ".")
-			t.advance(word)
+			t.advance(q, word)
 		}
+		q.spend(len(t.live))
 		for _, n := range t.live {
-			found = n.take(epoch, found)
+			found = n.take(q.epoch, found)
 		}
 	}
 	return found
 }
 
-func (t *topicIndex) advance(word string) {
+// advance leaves no live position if the query is exhausted.
+func (t *topicIndex) advance(q *query, word string) {
 	t.step++
 	next := t.next[:0]
 	for _, n := range t.live {
+		if !q.spend(lookupSteps(word)) {
+			next = next[:0]
+			break
+		}
+		before := len(next)
 		next = t.enter(next, n.children[word])
 		next = t.enter(next, n.one)
 		if n.word == "#" {
 			next = t.enter(next, n)
 		}
+		q.spend((len(next) - before) / 4) // a long run of "#" is entered all at once
 	}
 	t.live, t.next = next, t.live
 }

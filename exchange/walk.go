@@ -9,7 +9,7 @@ package exchange
 // and has reached no queue adds its members' alternates as further hops.
 type walk struct {
 	graph    *Graph
-	message  Message
+	query    query
 	resolver Resolver
 	result   *Result
 
@@ -100,7 +100,10 @@ func (w *walk) enter(n *node) {
 }
 
 func (w *walk) matchBindings(n *node) bool {
-	w.matches = n.index.match(w.message, w.graph.epoch, w.matches[:0])
+	w.matches = w.matches[:0]
+	if !w.query.exhausted() {
+		w.matches = n.index.match(&w.query, w.matches)
+	}
 	for _, e := range w.matches {
 		if w.result.Trace {
 			w.trace(Step{n.name, EventMatch, e.Key, e.Destination, e.ToExchange})
@@ -121,8 +124,8 @@ func (w *walk) matchBindings(n *node) bool {
 // matchQueueNames is the default exchange.
 func (w *walk) matchQueueNames() (matched bool) {
 	// One key at the first exchange cannot repeat a queue, and is the common case.
-	alone := len(w.message.Keys) == 1 && len(w.path) == 1
-	for _, key := range w.message.Keys {
+	alone := len(w.query.Keys) == 1 && len(w.path) == 1
+	for _, key := range w.query.Keys {
 		if !w.resolver.HasQueue(key) {
 			continue
 		}

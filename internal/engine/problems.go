@@ -89,7 +89,7 @@ func (q *liveQueue) deadLetterHole(queueless map[string]bool) (p view.Problem, o
 // canRoute reports whether a message with the key would reach a queue, or might if it had the right headers.
 func (v *vhost) canRoute(from, key string) bool {
 	asked := false
-	m := exchange.Message{Keys: []string{key}, Header: func(string) (string, bool) { asked = true; return "", false }}
+	m := exchange.Message{Keys: []string{key}, Headers: func() map[string]string { asked = true; return nil }}
 	v.Graph.Route(from, m, v, &v.e.routed)
 	return asked || len(v.e.routed.Queues) > 0
 }

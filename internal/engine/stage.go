@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
@@ -47,6 +48,8 @@ func (ch *Channel) stage(p *publication, change *state.Change, b *bill) (fate, e
 	names := v.route(p.exchange, e.keys, p.properties.Headers)
 	switch {
 	case len(names) > 0:
+	case e.routed.Outcome == exchange.OverLimit:
+		return dropped, errRoutingOverLimit
 	case p.mandatory:
 		return returned, nil
 	case v.unroutableQueue() == nil:

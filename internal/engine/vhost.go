@@ -156,17 +156,6 @@ func (v *vhost) Alternate(name string) (string, bool) {
 
 func (v *vhost) HasQueue(name string) bool { return v.Queues[name] != nil }
 
-func routable(keys []string, headers field.Table) exchange.Message {
-	m := exchange.Message{Keys: keys}
-	if len(headers) > 0 {
-		m.Header = func(name string) (string, bool) {
-			value, ok := headers.Get(name)
-			return value.Canonical(), ok
-		}
-	}
-	return m
-}
-
 // route returns the names of a message's queues, valid until the next call, and reports what went wrong on the way.
 func (v *vhost) route(from string, keys []string, headers field.Table) []string {
 	result := &v.e.routed
@@ -185,24 +174,6 @@ func (v *vhost) route(from string, keys []string, headers field.Table) []string 
 		v.e.warnOfUnroutable(v.exchangeSource(from), keys[0])
 	}
 	return result.Queues
-}
-
-// delayedQueues returns the queues that a message reaches by way of a delayed exchange.
-func (v *vhost) delayedQueues(from string, keys []string, headers field.Table) map[string]bool {
-	m, trace := routable(keys, headers), exchange.Result{Trace: true}
-	v.Graph.Route(from, m, v, &trace)
-	delayed, tried := map[string]bool{}, map[string]bool{}
-	for _, step := range trace.Steps {
-		if x := v.Exchanges[step.Exchange]; x != nil && x.Type == state.DelayedType && !tried[x.Name] {
-			tried[x.Name] = true
-			var beyond exchange.Result
-			v.Graph.Route(x.Name, m, v, &beyond)
-			for _, name := range beyond.Queues {
-				delayed[name] = true
-			}
-		}
-	}
-	return delayed
 }
 
 // unroutableQueue returns nil unless the broker keeps unroutable messages.
