@@ -157,7 +157,7 @@ func (c *conn) logIn(e *engine.Engine, peer *engine.Peer) (engine.Identity, erro
 		return engine.Identity{}, err
 	}
 	from, _ := netip.ParseAddrPort(peer.RemoteAddr) // any other kind of address counts as remote
-	identity, err := e.Login(user, password, from.Addr())
+	identity, err := e.Login(c.ctx, user, password, from.Addr())
 	if err != nil {
 		c.log = c.log.With("user", user[:min(len(user), wire.MaxShortString)])
 	}

@@ -42,7 +42,7 @@ func (s *Server) Login(r *http.Request, name, password string) (engine.Identity,
 	if e := s.config.Engine(); e != nil { // so that AMQP and HTTP share one allowance of failures
 		login = e.Login
 	}
-	id, err := login(name, password, remoteAddr(r))
+	id, err := login(r.Context(), name, password, remoteAddr(r))
 	if errors.Is(err, engine.ErrBadLogin) { // a throttled one is not logged, so guessing cannot flood the log
 		const maxLoggedName = 255
 		s.config.Logger.Warn("HTTP login refused", "client", r.RemoteAddr, "user", name[:min(len(name), maxLoggedName)])

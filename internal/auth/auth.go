@@ -1,4 +1,4 @@
-// Package auth makes and checks password hashes.
+// Package auth makes and checks password hashes, and decides whose turn it is to have one checked.
 //
 // New passwords get a slow hash. RabbitMQ's salted fast hashes are checked too, so that imported
 // users can log in.
@@ -6,7 +6,6 @@ package auth
 
 import (
 	"crypto/md5" //nolint:gosec // only to check hashes that RabbitMQ made
-	"crypto/pbkdf2"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/sha512"
@@ -30,10 +29,7 @@ type algorithm struct {
 }
 
 var algorithms = map[string]algorithm{
-	Slow: {16, sha256.Size, func(salt []byte, password string) []byte {
-		key, _ := pbkdf2.Key(sha256.New, password, salt, 600_000, sha256.Size) // fails only on other sizes
-		return key
-	}},
+	Slow:         {16, sha256.Size, func(salt []byte, password string) []byte { return stretch(password, salt, 600_000) }},
 	RabbitSHA256: rabbit(sha256.New),
 	RabbitSHA512: rabbit(sha512.New),
 	RabbitMD5:    rabbit(md5.New),

@@ -2,11 +2,14 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/netip"
+	"runtime"
 	"slices"
 	"time"
 
@@ -66,11 +69,11 @@ type logins struct {
 	key      []byte
 	verified *lru.Cache[string, struct{}] // spares HTTP requests the slow hash
 	failures *lru.Cache[attempter, *rate.Limiter]
-	hashing  chan struct{} // lets slow hashes have one core, and no more
+	line     *auth.Line
 }
 
 func newLogins() *logins {
-	l := &logins{key: []byte(rand.Text()), hashing: make(chan struct{}, 1)}
+	l := &logins{key: []byte(rand.Text()), line: auth.NewLine(runtime.GOMAXPROCS(0))}
 	l.verified, _ = lru.New[string, struct{}](rememberedLogins) // fails only on a size below 1
 	l.failures, _ = lru.New[attempter, *rate.Limiter](rememberedLogins)
 	return l
@@ -81,7 +84,7 @@ func (l *logins) throttled(who attempter) bool {
 	return ok && limiter.Tokens() < 1
 }
 
-func (l *logins) verify(u *state.User, password string, who attempter) error {
+func (l *logins) verify(ctx context.Context, u *state.User, password string, who attempter) (err error) {
 	if l.throttled(who) {
 		return ErrThrottled
 	}
@@ -89,8 +92,11 @@ func (l *logins) verify(u *state.User, password string, who attempter) error {
 	_, _ = fmt.Fprintf(mac, "%q%q%s", u.Algorithm, u.PasswordHash, password)
 	proof := string(mac.Sum(nil))
 	if u.Algorithm == auth.Slow && !l.verified.Contains(proof) {
-		l.hashing <- struct{}{}
-		defer func() { <-l.hashing }()
+		leave, stopped := l.line.Enter(ctx, auth.Attempt{User: u.Name, From: who.from})
+		if stopped != nil {
+			return ErrStopped
+		}
+		defer func() { leave(errors.Is(err, ErrBadLogin)) }()
 		if l.throttled(who) { // by attempts that were ahead in the line
 			return ErrThrottled
 		}
@@ -107,11 +113,11 @@ func (l *logins) verify(u *state.User, password string, who attempter) error {
 }
 
 // Login checks a password. Every front end logs its users in here.
-func (e *Engine) Login(name, password string, from netip.Addr) (Identity, error) {
+func (e *Engine) Login(ctx context.Context, name, password string, from netip.Addr) (Identity, error) {
 	if e.ctx.Err() != nil {
 		return Identity{}, ErrStopped
 	}
-	return (&Logins{e.m, e.logins}).Login(name, password, from)
+	return (&Logins{e.m, e.logins}).Login(ctx, name, password, from)
 }
 
 // Logins checks passwords on a node that has no engine, by its own copy of the state. It is safe for concurrent use.
@@ -130,10 +136,10 @@ func (l *Logins) user(name string) *state.User {
 	return cmp.Or(l.m.Users[name], &state.User{}) // a User is replaced, never changed
 }
 
-// Login checks a password.
-func (l *Logins) Login(name, password string, from netip.Addr) (Identity, error) {
+// Login checks a password. ctx bounds the wait for its turn.
+func (l *Logins) Login(ctx context.Context, name, password string, from netip.Addr) (Identity, error) {
 	user, from := l.user(name), from.Unmap()
-	if err := l.memory.verify(user, password, attempter{sha256.Sum256([]byte(name)), from}); err != nil {
+	if err := l.memory.verify(ctx, user, password, attempter{sha256.Sum256([]byte(name)), from}); err != nil {
 		return Identity{}, err
 	}
 	if name == Guest && !from.IsLoopback() {
