@@ -37,3 +37,27 @@ func TestARejectedMessageIsNoDuplicateWhenItIsPublishedAgainAtOnce(t *testing.T)
 	c.publish("", queue, m)
 	c.expect(queue)
 }
+
+func TestAMessageThatATransactionRejectsIsNoDuplicateWithinIt(t *testing.T) {
+	c := connect(t)
+	queue := c.queue("q", amqp.Table{"x-dedup-window": 3_600_000})
+	c.publish("", queue, amqp.Publishing{Body: []byte("first"), MessageId: "id"})
+	tx := c.plainChannel()
+	check(t, tx.Tx())
+	check(t, tx.get(queue).Reject(false))
+	for _, body := range []string{"second", "third"} {
+		check(t, tx.Publish("", queue, false, false, amqp.Publishing{Body: []byte(body), MessageId: "id"}))
+	}
+	check(t, tx.TxCommit())
+	c.publish("", queue, amqp.Publishing{Body: []byte("fourth"), MessageId: "id"})
+	c.expect(queue, "second")
+}
+
+func TestAMessageThatIsPushedOutFreesItsIDForThePublishRightBehind(t *testing.T) {
+	c := connect(t)
+	queue := c.queue("q", amqp.Table{"x-dedup-window": 3_600_000, "x-max-length": 1})
+	for i, id := range []string{"a", "b", "a", "a"} {
+		check(t, c.Publish("", queue, false, false, amqp.Publishing{Body: []byte(id + strconv.Itoa(i)), MessageId: id}))
+	}
+	c.expect(queue, "a2")
+}

@@ -273,6 +273,17 @@ func (l *ledger) requireNoOtherBlobs() {
 	}
 }
 
+// requireNoRecords finds any other leak, such as a shared envelope, once the virtual host is gone.
+func (l *ledger) requireNoRecords() {
+	const userSettingsAndTotals = 600
+	_, size, stream, err := l.books.Snapshot()
+	l.run.check(err)
+	l.run.check(stream.Close())
+	if size > userSettingsAndTotals {
+		l.run.fail("the state still has %d bytes", size)
+	}
+}
+
 // route returns the queues that m would go to if it were published now.
 func (l *ledger) route(m *sent) map[uint64]bool {
 	queues, v := map[uint64]bool{}, l.books.VHosts[vhost]

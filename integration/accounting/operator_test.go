@@ -100,6 +100,20 @@ func bind(r *run, c *connection) {
 	r.do(c, "bind "+b.Destination+" to "+b.Source, func() error { return c.session.Bind(b) })
 }
 
+// bindMany gives a queue more bindings than one command can remove.
+func bindMany(r *run, c *connection) {
+	if !r.chance(30) {
+		return
+	}
+	o, d, name := r.operator(), &state.Define{}, pick(r, queueNames...)
+	for i := range 4200 {
+		d.Bindings = append(d.Bindings, state.Binding{VHost: vhost, Source: direct, Destination: name, Key: fmt.Sprint(i)})
+	}
+	r.do(c, "bind "+name+" many times", func() error {
+		return o.Import(func(*state.Machine) (*state.Define, error) { return d, nil }, false)
+	})
+}
+
 func unbind(r *run, c *connection) {
 	b := r.anyBinding(pick(r, queueNames...))
 	r.do(c, "unbind "+b.Destination+" from "+b.Source, func() error {

@@ -26,11 +26,14 @@ func TestTheLedgerCatchesPlantedBugs(t *testing.T) {
 		"a resend enters the queues that have it": {
 			[]daemon.Edit{{File: apply, Old: "case among(earlier.Stored, q.ID):", New: "case false:"}}, "is stored twice",
 		},
-		"a fan-out takes one reference": {
-			[]daemon.Edit{{File: apply, Old: "m.refer(id, copies,", New: "m.refer(id, 1,"}}, "names a blob that is gone",
+		"an edited copy takes no reference": {
+			[]daemon.Edit{{File: apply, Old: "m.refer(id, 1, nil)", New: "m.refer(id, 0, nil)"}}, "names a blob that is gone",
 		},
-		"a fan-out takes a reference too many": {
-			[]daemon.Edit{{File: apply, Old: "m.refer(id, copies,", New: "m.refer(id, 2*copies-1,"}}, "blobs are alive",
+		"a fan-out takes references too many": {
+			[]daemon.Edit{{File: apply, Old: "m.refer(id, envelopes,", New: "m.refer(id, envelopes+copies-1,"}}, "blobs are alive",
+		},
+		"a fan-out is not stored once": {
+			[]daemon.Edit{{File: apply, Old: "len(p.Targets) > 1 &&", New: "len(p.Targets) > 1000 &&"}}, "cost more than was stated",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

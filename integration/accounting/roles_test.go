@@ -31,7 +31,7 @@ var (
 	)}
 	transactor = &role{"transactor", selectTransactions, slices.Concat(often(1, get), often(2, transact))}
 	operator   = &role{"operator", func(*run, *connection) {}, slices.Concat(
-		often(10, declare), often(5, bind), often(1, unbind), often(6, deleteQueue), often(1, purge), often(2, setPolicy),
+		often(10, declare), often(5, bind), often(1, bindMany), often(1, unbind), often(6, deleteQueue), often(1, purge), often(2, setPolicy),
 		often(2, deleteMessages), often(3, redrive), often(3, replay), often(1, deleteVHost),
 	)}
 	roles = []*role{publisher, publisher, producer, producer, worker, worker, worker, worker, transactor, operator, operator, operator}

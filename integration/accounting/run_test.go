@@ -143,6 +143,7 @@ func (r *run) closeTheBooks() {
 	r.await("the last deletion", func() error { _ = r.operator().DeleteVHost(vhost); return nil }) // which may be gone already
 	r.letTimePass()
 	r.ledger.requireNoOtherBlobs()
+	r.ledger.requireNoRecords()
 	r.catchUp(r.follower)
 	r.compareReplicas()
 }

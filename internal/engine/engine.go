@@ -83,9 +83,10 @@ type Engine struct {
 	stale []*liveQueue
 
 	// What flush has to do.
-	touched    []tended
-	confirming []*Channel
-	movedSpies []*spy
+	touched      []tended
+	confirming   []*Channel
+	movedSpies   []*spy
+	afterTending []func()
 
 	// Reused from one message to the next.
 	change   state.Change
@@ -254,6 +255,14 @@ func (e *Engine) flush() {
 		t.tend()
 	}
 	e.touched = e.touched[:0]
+	if waiting := e.afterTending; len(waiting) > 0 {
+		e.afterTending = nil
+		for _, resume := range waiting {
+			resume()
+		}
+		e.flush() // for what they have touched
+		return
+	}
 	e.storeCursors()
 	e.sendConfirms()
 	e.commit()

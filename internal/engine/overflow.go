@@ -18,9 +18,11 @@ var errFull = reply.Errorf(reply.ResourceError, "a queue is full")
 // IsFull reports whether a publish was refused by a queue at its length limit.
 func IsFull(refusal error) bool { return errors.Is(refusal, errFull) }
 
-func (q *liveQueue) overflowing() bool {
+func (q *liveQueue) overflowing() bool { return q.overflowsWith(load{}) }
+
+func (q *liveQueue) overflowsWith(more load) bool {
 	s := &q.settings
-	return s.MaxLength != settings.None && q.ready() > s.MaxLength || s.MaxBytes != settings.None && q.readyBytes() > s.MaxBytes
+	return s.MaxLength != settings.None && q.ready()+more.count > s.MaxLength || s.MaxBytes != settings.None && q.readyBytes()+more.bytes > s.MaxBytes
 }
 
 // dropOverflow brings a drop-head queue back within its limits. The oldest messages go. If the queue

@@ -28,18 +28,19 @@ const (
 // A publication is one publish, from its content header until it is answered. The session's
 // goroutine owns it until EndPublish, and the lock afterwards.
 type publication struct {
-	exchange, routingKey string
-	mandatory            bool
-	raw                  []byte // the properties as they came
-	properties           message.Properties
-	directions           message.Directions
-	size                 int64
-	body                 []byte
-	number, seq          uint64 // for the confirm, and of the producer
-	producer             []byte
-	replyTo              string // the address for direct replies when it was sent, if any
-	err                  error  // why it will be refused
-	unfinishedBytes      int
+	exchange, routingKey       string
+	mandatory                  bool
+	raw                        []byte // the properties as they came
+	properties                 message.Properties
+	directions                 message.Directions
+	size                       int64
+	body                       []byte
+	number, seq                uint64 // for the confirm, and of the producer
+	producer                   []byte
+	replyTo                    string // the address for direct replies when it was sent, if any
+	err                        error  // why it will be refused
+	unfinishedBytes            int
+	waitsForPushOut, hasWaited bool // see awaitsPushOut
 
 	// For a body that goes to the blob store.
 	upload    *packs.Upload
@@ -259,7 +260,7 @@ func (ch *Channel) publish(p *publication) {
 	if p.packInUse {
 		o.done = func(r *state.Result) { ch.published(p.number, r, p) }
 	}
-	e.propose(&e.change, o)
+	e.propose(&e.change, s.vhost.trackArrivals(&e.change.Puts[0], o))
 }
 
 func noRoute(p *publication) error {

@@ -31,6 +31,8 @@ type liveQueue struct {
 	// heldLoad measures the held messages, and leavingLoad those that a proposed command will take.
 	heldLoad, leavingLoad load
 
+	arrivals *arrivals // nil unless it has tracked any
+
 	consumers []*consumer // in order of arrival
 	hungry    consumerHeap
 	active    *consumer // the single active one

@@ -26,6 +26,14 @@ func routable(keys []string, headers field.Table) exchange.Message {
 	return m
 }
 
+// preview is route for a publish that may yet have to wait. It counts nothing.
+func (v *vhost) preview(p *publication) []string {
+	e := v.e
+	e.keys = append(append(append(e.keys[:0], p.routingKey), p.directions.CC...), p.directions.BCC...)
+	v.Graph.Route(p.exchange, routable(e.keys, p.properties.Headers), v, &e.routed)
+	return e.routed.Queues
+}
+
 // delayedQueues returns the queues that a message reaches by way of a delayed exchange.
 func (v *vhost) delayedQueues(from string, keys []string, headers field.Table) map[string]bool {
 	trace := exchange.Result{Trace: true}

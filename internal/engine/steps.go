@@ -61,15 +61,12 @@ const heavyTakes = 256
 // isHeavy guesses whether publications will cost more than a light command may. It has to route them,
 // so it is asked only when they would then have to wait.
 func (ch *Channel) isHeavy(publications ...*publication) bool {
-	e, v := ch.e, ch.session.vhost
 	var cost state.Cost
 	for _, p := range publications {
 		d := &p.directions
 		queues := 1 + len(d.CC) + len(d.BCC)
 		if p.exchange != "" && p.err == nil {
-			e.keys = append(append(append(e.keys[:0], p.routingKey), d.CC...), d.BCC...)
-			v.Graph.Route(p.exchange, routable(e.keys, p.properties.Headers), v, &e.routed)
-			queues = len(e.routed.Queues)
+			queues = len(ch.session.vhost.preview(p))
 		}
 		cost = cost.Plus(state.Cost{Records: int64(4 + 2*queues + 3*len(d.Attachments)), Bytes: int64(p.weight())})
 		if !cost.Below(lightLimit) {
@@ -81,7 +78,7 @@ func (ch *Channel) isHeavy(publications ...*publication) bool {
 
 // mustWait reports whether it is too soon to route p. Whatever it waits for calls takeTurns.
 func (ch *Channel) mustWait(p *publication) bool {
-	return p.uploading || ch.session.openOutcomes > 0 || ch.awaitsRemoval(p)
+	return p.uploading || ch.session.openOutcomes > 0 || ch.awaitsRemoval(p) || ch.awaitsPushOut(p)
 }
 
 // openOutcome holds the session's later publishes and synchronous methods back until closeOutcome,

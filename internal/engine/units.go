@@ -143,6 +143,7 @@ func (ch *Channel) commit(u *unit, done func(error)) {
 			return
 		}
 	}
+	ch.supersedeRejected(u, &change)
 	for _, s := range u.settlements {
 		if s.isQueueAck() {
 			s.queue.addTake(&change, s.position, exit{consumer: ch.session})

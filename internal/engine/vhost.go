@@ -32,6 +32,8 @@ type vhost struct {
 	// removals sums those of its queues, and awaitingRemovals has the channels whose next publish waits for one.
 	removals         int
 	awaitingRemovals map[*Channel]struct{}
+	// arrivals counts the publishes that its queues are tracking.
+	arrivals int
 }
 
 func (e *Engine) vhost(stored *state.VHost) *vhost {

@@ -55,7 +55,8 @@ type Target struct {
 	// If Limited, the queue is full for a message that would take it past MaxCount or MaxBytes.
 	Limited            bool
 	MaxCount, MaxBytes int64
-	// Replaces is the sequence number that the message has had in this queue, if it is a retry.
+	// Replaces is the sequence number of a message in this queue whose id this one takes over: itself
+	// before a retry, or one that its transaction rejects.
 	Replaces uint64
 }
 

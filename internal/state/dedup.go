@@ -44,7 +44,7 @@ func (m *Machine) isDuplicate(q *Queue, p *Put, t Target) bool {
 		return false
 	}
 	id := decodeSeenID(m.db.Get(duplicateKey(q.ID, p.MessageID)))
-	if id.until <= m.now {
+	if id.until <= m.now || t.Replaces != 0 && t.Replaces == id.owner.Seq {
 		return false
 	}
 	if id.consumed || id.owner.Seq == 0 {
@@ -52,6 +52,11 @@ func (m *Machine) isDuplicate(q *Queue, p *Put, t Target) bool {
 	}
 	_, waiting := m.Messages.Get(&q.Messages, id.owner) // a purge frees ids without visiting them
 	return waiting
+}
+
+// RemembersID reports whether q has a record of a message id, be that still in force or not.
+func (m *Machine) RemembersID(q *Queue, id []byte) bool {
+	return m.db.Get(duplicateKey(q.ID, id)) != nil
 }
 
 // remember records the id of a message that has been stored at owner.
