@@ -12,8 +12,8 @@ type noAlternates struct{}
 func (noAlternates) Alternate(string) (string, bool) { return "", false }
 func (noAlternates) HasQueue(string) bool            { return false }
 
-// search routes through one exchange, and returns the steps that it took.
-func search(g *Graph, m Message) (*Result, int) {
+// routeCounting routes through one exchange, and returns the steps that it took.
+func routeCounting(g *Graph, m Message) (*Result, int) {
 	var r Result
 	g.Route("x", m, noAlternates{}, &r)
 	return &r, r.walk.query.steps
@@ -44,7 +44,7 @@ func TestHeaderBindingsThatDoNotMatchCostNothing(t *testing.T) {
 		"void":           func(i int) Binding { return Binding{Headers: []Header{has("a"), has(fmt.Sprint("h", i))}} },
 	} {
 		g := graphOf(Headers, 30_000, binding)
-		if r, steps := search(g, m); !slices.Equal(r.Queues, []string{"q7"}) || steps > 30 {
+		if r, steps := routeCounting(g, m); !slices.Equal(r.Queues, []string{"q7"}) || steps > 30 {
 			t.Errorf("%s: got %.5q in %d steps", name, r.Queues, steps)
 		}
 		for b := range g.From("x") {
@@ -75,7 +75,7 @@ func TestASearchEndsAtItsLimit(t *testing.T) {
 		"plain patterns":           {plain, []string{long}, Routed},
 		"many keys of a few words": {plain, slices.Repeat([]string{"eu.7.new"}, 5000), Routed},
 	} {
-		r, steps := search(c.graph, Message{Keys: c.keys})
+		r, steps := routeCounting(c.graph, Message{Keys: c.keys})
 		if r.Outcome != c.want || (len(r.Queues) > 0) != (c.want == Routed) || steps > MaxRouteSteps+100 {
 			t.Errorf("%s: %s to %d queues in %d steps, want %s", name, r.Outcome, len(r.Queues), steps, c.want)
 		}
