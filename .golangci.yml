@@ -115,6 +115,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/diskwatch
             - github.com/cloakroom-mq/cloakroom/internal/engine
             - github.com/cloakroom-mq/cloakroom/internal/jsonform
+            - github.com/cloakroom-mq/cloakroom/internal/memwatch
             - github.com/cloakroom-mq/cloakroom/internal/message
             - github.com/cloakroom-mq/cloakroom/internal/netqueue
             - github.com/cloakroom-mq/cloakroom/internal/packs
@@ -142,6 +143,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/durable
             - github.com/cloakroom-mq/cloakroom/internal/engine
             - github.com/cloakroom-mq/cloakroom/internal/jsonform
+            - github.com/cloakroom-mq/cloakroom/internal/memwatch
             - github.com/cloakroom-mq/cloakroom/internal/message
             - github.com/cloakroom-mq/cloakroom/internal/netqueue
             - github.com/cloakroom-mq/cloakroom/internal/packs
@@ -275,6 +277,7 @@ linters:
             - "!${base-path}/internal/state/**"
             - "!${base-path}/internal/view/**"
           allow:
+            - github.com/cloakroom-mq/cloakroom/internal/addrspace
             - github.com/cloakroom-mq/cloakroom/internal/claim
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/wire/

@@ -28,6 +28,11 @@ type Config struct {
 	// DiskFreeLimit is the free bytes below which publishers are blocked. The default is 512 MiB, or a
 	// quarter of a disk smaller than 2 GiB.
 	DiskFreeLimit int64
+	// MemoryLimit is the bytes that the whole process may use, the embedding program's share included. From
+	// 80% of it publishers are blocked, and new connections, declarations and consumers are refused. The
+	// default is the least that the machine, the cgroup and the resource limits allow. The broker runs the
+	// garbage collector near the limit, but neither reads nor sets GOMEMLIMIT, which is the program's own.
+	MemoryLimit int64
 
 	// InlineThreshold is the size in bytes from which a body goes to the blob store. The default is 4 KiB.
 	InlineThreshold int64

@@ -53,6 +53,25 @@ groups:
         annotations:
           summary: "The disk of {{ $labels.instance }} is nine tenths full, or will be full in four hours."
 
+      - alert: CloakroomMemoryLow
+        expr: cloakroom_memory_alarm == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} is low on memory, so new clients are refused. Close connections, delete queues, or give it more."
+
+      - alert: CloakroomMemoryFilling
+        expr: cloakroom_memory_used_bytes / cloakroom_memory_limit_bytes > 0.7
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} uses 70% of its memory limit. The alarm begins at 80%."
+
+      - alert: CloakroomLogLinesDropped
+        expr: increase(cloakroom_log_lines_dropped_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} dropped log lines. Look at whatever reads its standard error."
+
       - alert: CloakroomSlowCommits
         expr: histogram_quantile(0.99, sum by (le) (rate(cloakroom_fsync_seconds_bucket[5m]))) > 0.25
         for: 10m

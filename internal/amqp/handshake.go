@@ -57,6 +57,9 @@ func (c *conn) handshake(overLimit bool) error {
 	if overLimit {
 		return reply.Errorf(reply.NotAllowed, "this node has its limit of %d connections", maxConnections)
 	}
+	if err := e.CheckMemory("connections", reply.ConnectionForced); err != nil {
+		return err
+	}
 	c.in.SetFrameMax(handshakeFrameMax)
 	_, secure := c.socket.(interface{ ConnectionState() tls.ConnectionState })
 	peer := engine.Peer{Protocol: "AMQP 0-9-1", RemoteAddr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(), TLS: secure}

@@ -40,14 +40,21 @@ func (s *Server) whyNoLeader() string {
 	return "no leader is serving"
 }
 
-// alarm returns why publishers are blocked, or "".
-func (s *Server) alarm() string {
+// shortages returns why publishers are blocked. Only the leader knows.
+func (s *Server) shortages() engine.Shortages {
 	if e := s.config.Engine(); e != nil {
-		if alarm := e.Alarm(); alarm != nil {
-			return alarm.Reason
-		}
+		return e.Shortages()
 	}
-	return ""
+	return engine.Shortages{}
+}
+
+// alarm returns all those reasons, or "".
+func (s *Server) alarm() string {
+	short := s.shortages()
+	if short.Disk != "" && short.Memory != "" {
+		return short.Disk + "; " + short.Memory
+	}
+	return cmp.Or(short.Disk, short.Memory)
 }
 
 func (s *Server) checkAlarms(c *Call) error {

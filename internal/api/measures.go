@@ -25,7 +25,13 @@ func (s *Server) measureNode(ctx context.Context, p *scrape) error {
 		lag(float64(m.Lag), m.Address)
 	}
 	p.measureReplicas(status)
-	p.one("alarm", "Whether publishers are blocked. Only the leader knows.", oneIf(resources.DiskFreeAlarm))
+	p.one("alarm", "Whether publishers are blocked. Only the leader knows.", oneIf(s.alarm() != ""))
+	memory, _ := s.config.Memory.Reading()
+	p.one("memory_used_bytes", "Anonymous memory of this node's process.", memory.Used)
+	p.one("memory_alarm", "Whether this node is low on memory.", oneIf(memory.Alarm))
+	if memory.Limit > 0 {
+		p.one("memory_limit_bytes", "The memory limit. The alarm begins at 80% of it.", memory.Limit)
+	}
 	p.one("log_lines_dropped_total", "Log lines that were dropped because the log was not read fast enough.", s.config.DroppedLogLines())
 	if resources.DiskTotal > 0 {
 		p.one("disk_free_bytes", "Free space in the data directory's file system.", int64(resources.DiskFree))

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"runtime"
-	"runtime/metrics"
 	"slices"
 	"strconv"
 	"time"
@@ -34,12 +33,24 @@ func (s *Server) survey(ctx context.Context) view.Cluster {
 			Running: m.Err == nil, Applied: m.Applied, Lag: m.Lag, MissingPacks: m.Missing,
 			BuildLevel: m.Level, Compared: m.Compared, Warnings: m.Warnings,
 		}
+		member.Memory = s.memoryOf(m.ID)
 		if m.Err != nil {
 			member.Error = m.Err.Error()
 		}
 		c.Members = append(c.Members, member)
 	}
 	return c
+}
+
+// memoryOf returns nil for another node, unless this one leads and has its report.
+func (s *Server) memoryOf(id string) *view.Memory {
+	r, heard := s.config.Disk.MemoryOf(id)
+	if id == s.config.Node.ID() {
+		r, _ = s.config.Memory.Reading()
+	} else if !heard {
+		return nil
+	}
+	return &view.Memory{MemUsed: r.Used, MemLimit: r.AlarmAt(), MemoryLimit: r.Limit, MemAlarm: r.Alarm}
 }
 
 func (s *Server) showCluster(c *Call) error {
@@ -69,13 +80,11 @@ func (s *Server) nodes(ctx context.Context) (nodes []view.Node) {
 }
 
 func (s *Server) resources() *view.Resources {
-	memory := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
-	metrics.Read(memory)
 	disk, _ := s.config.Disk.Reading()
 	return &view.Resources{
 		OSPid: strconv.Itoa(os.Getpid()), UptimeMillis: time.Since(s.startedAt).Milliseconds(), Processors: runtime.GOMAXPROCS(0),
-		MemUsed: memory[0].Value.Uint64() - memory[1].Value.Uint64(), DiskFreeAlarm: s.alarm() != "",
-		DiskFree: uint64(disk.Free), DiskTotal: uint64(disk.Total), DiskFreeLimit: uint64(disk.Limit),
+		DiskFreeAlarm: s.shortages().Disk != "",
+		DiskFree:      uint64(disk.Free), DiskTotal: uint64(disk.Total), DiskFreeLimit: uint64(disk.Limit),
 	}
 }
 

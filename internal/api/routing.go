@@ -47,9 +47,14 @@ func listDiscards(c *Call, o engine.Operator) error {
 
 func (s *Server) attention(c *Call, o engine.Operator) error {
 	var first []view.Problem
-	if reason := s.alarm(); reason != "" {
-		first = append(first, view.Problem{Problem: view.ProblemAlarm, Kind: "node", Name: s.nodeName(), Text: "Publishers are blocked: " + reason + "."})
+	alarm := func(effect, reason string) {
+		if reason != "" {
+			first = append(first, view.Problem{Problem: view.ProblemAlarm, Kind: "node", Name: s.nodeName(), Text: effect + ": " + reason + "."})
+		}
 	}
+	short := s.shortages()
+	alarm("Publishers are blocked", short.Disk)
+	alarm("Publishers are blocked, and new connections, declarations and consumers are refused", short.Memory)
 	if c.User.Require(engine.Monitoring) == nil {
 		for _, m := range s.survey(c.Request.Context()).Members {
 			if !m.Running {

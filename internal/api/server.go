@@ -10,6 +10,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/internal/diskwatch"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/memwatch"
 	"github.com/cloakroom-mq/cloakroom/internal/packs"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
@@ -31,8 +32,9 @@ type Config struct {
 	// DroppedLogLines counts those that the log had no room for.
 	DroppedLogLines func() int64
 	// TLS is the port's, or nil.
-	TLS  *tls.Config
-	Disk *diskwatch.Watcher
+	TLS    *tls.Config
+	Disk   *diskwatch.Watcher
+	Memory *memwatch.Watcher
 	// Routes are served beside the package's own.
 	Routes []Route
 }

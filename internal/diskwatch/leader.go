@@ -10,10 +10,11 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/cluster"
+	"github.com/cloakroom-mq/cloakroom/internal/memwatch"
 )
 
 const (
-	// Service is the name under which peers reach [Watcher.ServePeer]. It streams Readings, big-endian.
+	// Service is the name under which peers reach [Watcher.ServePeer]. It streams standings, big-endian.
 	Service = "disk"
 
 	reportInterval = time.Second
@@ -21,16 +22,30 @@ const (
 	silenceLimit = 5 * time.Second
 )
 
+// A standing is all that a node tells its leader.
+type standing struct {
+	Disk   Reading
+	Memory memwatch.Reading
+}
+
+// Alarms are a leader's. Each method takes the reason for its alarm, or "" for none.
+type Alarms interface {
+	SetAlarm(reason string)
+	SetMemoryAlarm(reason string)
+}
+
 // ServePeer reports to a leader until that hangs up, or ctx ends.
 func (w *Watcher) ServePeer(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	for ctx.Err() == nil {
-		r, changed := w.Reading()
-		if conn.SetWriteDeadline(time.Now().Add(silenceLimit)) != nil || binary.Write(conn, binary.BigEndian, r) != nil {
+		disk, changed := w.Reading()
+		memory, memoryChanged := w.config.Memory.Reading()
+		if conn.SetWriteDeadline(time.Now().Add(silenceLimit)) != nil || binary.Write(conn, binary.BigEndian, standing{disk, memory}) != nil {
 			return
 		}
 		select {
 		case <-changed:
+		case <-memoryChanged:
 		case <-time.After(reportInterval):
 		case <-ctx.Done():
 		}
@@ -39,17 +54,20 @@ func (w *Watcher) ServePeer(ctx context.Context, conn net.Conn) {
 
 // A report is a voter's reading, or its silence.
 type report struct {
-	voter   string
-	reading Reading
-	heard   bool
+	voter    string
+	standing standing
+	heard    bool
 }
 
-// Lead keeps a leader's alarm true until stop is called. It sets the alarm once before it returns.
-func (w *Watcher) Lead(node *cluster.Node, setAlarm func(reason string), resign func()) (stop func()) {
+// Lead keeps a leader's alarms true until stop is called. It sets them once before it returns.
+func (w *Watcher) Lead(node *cluster.Node, alarms Alarms, resign func()) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var tasks sync.WaitGroup
 	reports, readings, followed := make(chan report), map[string]Reading{}, map[string]bool{}
-	decide := func() (changed <-chan struct{}) {
+	memories := map[string]memwatch.Reading{}
+	var changed, memoryChanged <-chan struct{}
+	decide := func() {
+		memories[node.ID()], memoryChanged = w.config.Memory.Reading()
 		readings[node.ID()], changed = w.Reading()
 		voters := slices.DeleteFunc(node.Members(), func(m cluster.Member) bool { return !m.Voter })
 		for _, voter := range voters {
@@ -59,23 +77,28 @@ func (w *Watcher) Lead(node *cluster.Node, setAlarm func(reason string), resign 
 			}
 		}
 		reason, stepAside := verdict(node.ID(), voters, readings)
-		if setAlarm(reason); stepAside {
+		alarms.SetAlarm(reason)
+		alarms.SetMemoryAlarm(memoryVerdict(voters, memories))
+		w.publishMemory(memories)
+		if stepAside {
 			w.config.Logger.Error("stepping aside as leader: the disk is full")
 			resign()
 			cancel()
 		}
-		return changed
 	}
-	changed := decide()
+	decide()
 	tasks.Go(func() {
-		for ; ctx.Err() == nil; changed = decide() {
+		for ; ctx.Err() == nil; decide() {
 			select {
 			case r := <-reports:
-				if readings[r.voter] = r.reading; !r.heard {
+				readings[r.voter], memories[r.voter] = r.standing.Disk, r.standing.Memory
+				if !r.heard {
+					delete(memories, r.voter)
 					delete(readings, r.voter)
 					delete(followed, r.voter)
 				}
 			case <-changed:
+			case <-memoryChanged:
 			case <-time.After(reportInterval): // the voters may have changed
 			case <-ctx.Done():
 				return
@@ -85,6 +108,7 @@ func (w *Watcher) Lead(node *cluster.Node, setAlarm func(reason string), resign 
 	return func() {
 		cancel()
 		tasks.Wait()
+		w.publishMemory(nil)
 	}
 }
 
@@ -100,7 +124,7 @@ func follow(ctx context.Context, node *cluster.Node, voter string, reports chan<
 	defer cancel()
 	if conn, err := node.Dial(dialing, voter, Service); err == nil {
 		stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-		var r Reading
+		var r standing
 		for conn.SetReadDeadline(time.Now().Add(silenceLimit)) == nil && binary.Read(conn, binary.BigEndian, &r) == nil {
 			send(report{voter, r, true})
 		}

@@ -4,10 +4,13 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/shirou/gopsutil/v4/disk"
+
+	"github.com/cloakroom-mq/cloakroom/internal/memwatch"
 )
 
 const (
@@ -50,12 +53,15 @@ type Config struct {
 	Unwritten func() int64
 	// Release is called every second while a disk is not Roomy. It may take long.
 	Release func()
-	Logger  *slog.Logger
+	// Memory is reported to the leader along with the disks.
+	Memory *memwatch.Watcher
+	Logger *slog.Logger
 }
 
 // A Watcher measures a node's disks. It is safe for concurrent use.
 type Watcher struct {
-	config Config
+	config   Config
+	memories atomic.Pointer[map[string]memwatch.Reading] // by node, while this one leads
 
 	mu      sync.Mutex
 	reading Reading

@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
@@ -12,7 +14,7 @@ import (
 const alarmReserveBytes = 8 << 20
 
 // ErrBlocked refuses a publish or an upload during an alarm.
-var ErrBlocked = reply.Errorf(reply.ResourceError, "publishing is blocked until disk space is freed")
+var ErrBlocked = reply.Errorf(reply.ResourceError, "publishing is blocked until disk space or memory is freed")
 
 // An Alarm is a spell in which publishers are blocked.
 type Alarm struct {
@@ -23,26 +25,67 @@ type Alarm struct {
 	drawn   atomic.Int64
 }
 
-// SetAlarm blocks publishers for the given reason, or lets them go on if that is empty. An alarm keeps its first reason.
-func (e *Engine) SetAlarm(reason string) {
-	if reason == "" {
-		if alarm := e.alarm.Swap(nil); alarm != nil {
-			alarm.end()
-		}
-		return
-	}
-	alarm := &Alarm{Reason: reason}
-	alarm.Lasting, alarm.end = context.WithCancel(context.Background())
-	if !e.alarm.CompareAndSwap(nil, alarm) {
+// Shortages says why there is an alarm. A reason is empty if there is enough.
+type Shortages struct{ Disk, Memory string }
+
+// shortages is safe for concurrent use, and needs no lock of the engine's.
+type shortages struct {
+	mu sync.Mutex
+	Shortages
+}
+
+// SetAlarm blocks publishers for want of disk space, or lets them go on if the reason is empty.
+func (e *Engine) SetAlarm(reason string) { e.setShortage(&e.shortages.Disk, reason) }
+
+// SetMemoryAlarm is SetAlarm for memory, which also refuses new connections, declarations and consumers.
+func (e *Engine) SetMemoryAlarm(reason string) { e.setShortage(&e.shortages.Memory, reason) }
+
+// setShortage keeps one alarm, with its first reason, for as long as anything is short.
+func (e *Engine) setShortage(which *string, reason string) {
+	e.shortages.mu.Lock()
+	defer e.shortages.mu.Unlock()
+	*which = reason
+	reason = cmp.Or(e.shortages.Disk, e.shortages.Memory)
+	switch alarm := e.alarm.Load(); {
+	case reason == "" && alarm != nil:
+		e.alarm.Store(nil)
 		alarm.end()
+	case reason != "" && alarm == nil:
+		alarm = &Alarm{Reason: reason}
+		alarm.Lasting, alarm.end = context.WithCancel(context.Background())
+		e.alarm.Store(alarm)
 	}
+}
+
+// Shortages returns the present reasons for an alarm.
+func (e *Engine) Shortages() Shortages {
+	e.shortages.mu.Lock()
+	defer e.shortages.mu.Unlock()
+	return e.shortages.Shortages
+}
+
+// CheckMemory refuses new things of some kind, with the given code, during a memory alarm.
+func (e *Engine) CheckMemory(things string, code reply.Code) error {
+	if reason := e.Shortages().Memory; reason != "" {
+		return reply.Errorf(code, "new %s are refused for now: %s", things, reason)
+	}
+	return nil
+}
+
+// checkMemory ends only the channel of a connection, whose other deliveries and acks must go on.
+func (s *Session) checkMemory(things string) error {
+	if s.link == nil {
+		return s.e.CheckMemory(things, reply.ResourceError)
+	}
+	return s.e.CheckMemory(things, reply.PreconditionFailed)
 }
 
 // Alarm returns the present alarm, or nil.
 func (e *Engine) Alarm() *Alarm { return e.alarm.Load() }
 
 // Alarm is asked before each publish. A front end that is told to wait reads no more until the alarm
-// is over. It is not told so if that would also hold up acks, which are what frees the disk.
+// is over. It is not told so if that would also hold up acks, which are what frees the disk,
+// or if memory is short and would stay tied up in its unfinished publishes.
 func (s *Session) Alarm() (alarm *Alarm, wait bool) {
 	if alarm = s.e.alarm.Load(); alarm == nil {
 		return nil, false
@@ -50,6 +93,9 @@ func (s *Session) Alarm() (alarm *Alarm, wait bool) {
 	s.e.m.Lock()
 	defer s.e.leave()
 	s.blockedBy, wait = alarm, s.unacked == 0
+	if s.unfinishedBytes > freeUnfinishedBytes && s.e.Shortages().Memory != "" {
+		return alarm, false
+	}
 	for ch := range s.channels {
 		for _, c := range ch.consumers {
 			wait = wait && c.noAck

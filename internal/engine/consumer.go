@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"container/heap"
 	"crypto/rand"
 	"slices"
@@ -97,7 +98,7 @@ func (ch *Channel) Consume(r ConsumeRequest) error {
 	case r.NoAck && wishes.ClaimAbove != settings.None:
 		return reply.Errorf(reply.PreconditionFailed, "invalid consumer arg 'x-claim-above': it needs manual acks, as a claim lives only until its message is acknowledged")
 	}
-	if err := ch.session.checkHoldings(r.weigh(), reply.PreconditionFailed); err != nil {
+	if err := cmp.Or(ch.session.checkMemory("consumers"), ch.session.checkHoldings(r.weigh(), reply.PreconditionFailed)); err != nil {
 		return err
 	}
 	c := &consumer{

@@ -47,11 +47,12 @@ var ErrStopped = reply.Errorf(reply.ConnectionForced, "this node is shutting dow
 
 // An Engine serves clients while its node leads.
 type Engine struct {
-	config Config
-	m      *state.Machine
-	writer *packs.Writer
-	logins *logins
-	alarm  atomic.Pointer[Alarm]
+	config    Config
+	m         *state.Machine
+	writer    *packs.Writer
+	logins    *logins
+	alarm     atomic.Pointer[Alarm]
+	shortages shortages
 	// unfinishedBytes sums those of all sessions.
 	unfinishedBytes atomic.Int64
 

@@ -146,6 +146,9 @@ func (s *Session) Bind(b state.Binding) error {
 	if err := settings.CheckBinding(s.vhost.Exchanges[b.Source].Kind(), b.Arguments); err != nil || s.vhost.Graph.Has(b.Edge()) {
 		return err
 	}
+	if err := s.checkMemory("bindings"); err != nil {
+		return err
+	}
 	_, err := s.change(define, "binding added", "source", b.Source, "destination", b.Destination, "key", b.Key)
 	return err
 }
@@ -198,6 +201,9 @@ func (s *Session) change(c state.Command, what string, details ...string) (int64
 
 // declare is change for a new queue or exchange, for which every policy must be decidable.
 func (s *Session) declare(d *state.Define, what string, details ...string) error {
+	if err := s.checkMemory("declarations"); err != nil {
+		return err
+	}
 	return s.e.ifDecidable(d, func() error {
 		_, err := s.change(d, what, details...)
 		return err

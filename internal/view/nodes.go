@@ -32,6 +32,17 @@ type Member struct {
 	// Compared is the last entry after which the node found its state to be the cluster's.
 	Compared uint64   `json:"compared"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Memory is known to the node itself, and for a voter to the leader.
+	*Memory
+}
+
+// Memory is a node's anonymous memory, in bytes.
+type Memory struct {
+	MemUsed int64 `json:"mem_used"`
+	// MemLimit is where the alarm begins, as in RabbitMQ: most of MemoryLimit. Both are 0 if no limit is known.
+	MemLimit    int64 `json:"mem_limit"`
+	MemoryLimit int64 `json:"memory_limit"`
+	MemAlarm    bool  `json:"mem_alarm"`
 }
 
 // A Node is a member in RabbitMQ's form. Only the node that answers, the leader, has Resources.
@@ -50,8 +61,6 @@ type Resources struct {
 	OSPid         string `json:"os_pid"`
 	UptimeMillis  int64  `json:"uptime"`
 	Processors    int    `json:"processors"`
-	MemUsed       uint64 `json:"mem_used"`
-	MemAlarm      bool   `json:"mem_alarm"`
 	DiskFree      uint64 `json:"disk_free"`
 	DiskTotal     uint64 `json:"disk_total"`
 	DiskFreeLimit uint64 `json:"disk_free_limit"`

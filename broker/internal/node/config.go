@@ -25,6 +25,7 @@ type Config struct {
 	DataDir       string
 	InMemory      bool
 	DiskFreeLimit int64
+	MemoryLimit   int64
 
 	InlineThreshold int64
 	MaxMessageSize  int64
@@ -65,6 +66,8 @@ func (c Config) check() error {
 		return fmt.Errorf("the largest message size is %d bytes, but must be positive", c.MaxMessageSize)
 	case c.DiskFreeLimit < 0:
 		return fmt.Errorf("the limit of free disk space is %d bytes, but must be positive", c.DiskFreeLimit)
+	case c.MemoryLimit < 0 || c.MemoryLimit > 0 && c.MemoryLimit < minMemoryLimit:
+		return fmt.Errorf("the memory limit is %d bytes, but must be %d MiB or more", c.MemoryLimit, minMemoryLimit>>20)
 	case c.BlobTTL < 0:
 		return fmt.Errorf("the blob TTL is %s, but must be positive", c.BlobTTL)
 	case (c.AdminUser == "") != (c.AdminPassword == ""):
@@ -72,6 +75,9 @@ func (c Config) check() error {
 	}
 	return nil
 }
+
+// minMemoryLimit catches a size that lacks its unit.
+const minMemoryLimit = 1 << 20
 
 // maxInlineThreshold keeps a body that travels in the log well below the largest command.
 const maxInlineThreshold = 16 << 20

@@ -24,7 +24,7 @@ func (n *Node) watchDisks() *diskwatch.Watcher {
 			dirs = append(dirs, dir)
 		}
 	}
-	w := diskwatch.New(diskwatch.Config{Dirs: dirs, Limit: c.DiskFreeLimit, Unwritten: n.state.Unwritten, Release: n.state.ReleaseSpace, Logger: c.Logger})
+	w := diskwatch.New(diskwatch.Config{Dirs: dirs, Limit: c.DiskFreeLimit, Unwritten: n.state.Unwritten, Release: n.state.ReleaseSpace, Memory: n.memory, Logger: c.Logger})
 	n.tasks.Go(func() { w.Run(n.ctx) })
 	n.accept(diskwatch.Service, func(conn net.Conn) { w.ServePeer(n.ctx, conn) })
 	return w

@@ -14,8 +14,8 @@ func (n *Node) openFrontEnds() {
 	management := api.New(api.Config{
 		Engine: n.Engine, State: n.state, Node: n.member, Packs: n.packs.Load, Ready: n.ready,
 		Commits: n.commits, Logger: logger, Version: version, Disk: n.disks, TLS: n.config.TLS,
-		DroppedLogLines: n.logs.Dropped,
-		Routes:          append(api.MemberRoutes(), api.BackupRoutes(n.config.BlobKeys)...),
+		Memory: n.memory, DroppedLogLines: n.logs.Dropped,
+		Routes: append(api.MemberRoutes(), api.BackupRoutes(n.config.BlobKeys)...),
 	})
 	n.router.ServeOn(n.member.HTTP(), n.router.HTTP(console.New(management, n.config.ClusterSecret)))
 	n.amqp = amqp.Serve(n.router.AMQP(), amqp.Config{

@@ -72,7 +72,7 @@ func (n *Node) lead(term *cluster.Leadership, announce func()) error {
 		return err
 	}
 	starting()
-	defer n.disks.Lead(n.member, e.SetAlarm, term.Resign)()
+	defer n.disks.Lead(n.member, e, term.Resign)()
 	n.engine.Store(e)
 	defer n.engine.Store(nil)
 	announce()

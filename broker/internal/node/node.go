@@ -22,6 +22,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/forward"
 	"github.com/cloakroom-mq/cloakroom/internal/logqueue"
+	"github.com/cloakroom-mq/cloakroom/internal/memwatch"
 	"github.com/cloakroom-mq/cloakroom/internal/packs"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
@@ -47,6 +48,7 @@ type Node struct {
 	member *cluster.Node
 	state  *state.Machine
 	disks  *diskwatch.Watcher
+	memory *memwatch.Watcher
 	home   *blobhome.Home
 	router *forward.Router
 	amqp   *amqp.Server
@@ -129,6 +131,8 @@ func (n *Node) open(hooks Hooks) (err error) {
 		return err
 	}
 	n.tasks.Go(n.watchFailures)
+	n.memory = memwatch.New(c.MemoryLimit, c.Logger)
+	n.tasks.Go(func() { n.memory.Run(n.ctx) })
 	n.disks = n.watchDisks()
 	if n.member.ClusterID() != "" {
 		if err := n.startReplica(); err != nil {

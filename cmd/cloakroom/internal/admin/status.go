@@ -40,7 +40,7 @@ func (c *status) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error 
 		}
 	}
 	for _, m := range all.Cluster.Members {
-		t.Add("Node", m.Address+" "+describeMember(m))
+		t.Add("Node", m.Address+" "+describeMember(m)+describeMemory(m.Memory))
 	}
 	return cmp.Or(env.Print(all, t), err)
 }
@@ -55,6 +55,17 @@ func addOverview(t *cli.Table, o *view.Overview) {
 	t.Add("Journals", fmt.Sprintf("%s, %s", counted(o.JournalEntries, "entry"), cli.Size(o.JournalBytes)))
 	t.Add("Discards", showCounts(o.Discards))
 	t.Add("Faults", showFaults(o.Faults))
+}
+
+func describeMemory(m *view.Memory) string {
+	if m == nil || m.MemoryLimit == 0 {
+		return ""
+	}
+	verb := "uses"
+	if m.MemAlarm {
+		verb = "is LOW ON MEMORY, with"
+	}
+	return fmt.Sprintf("; %s %s of %s", verb, cli.Size(m.MemUsed), cli.Size(m.MemoryLimit))
 }
 
 func describeMember(m view.Member) string {

@@ -41,6 +41,7 @@ func (c *Command) config(logger *slog.Logger) (broker.Config, error) {
 		InlineThreshold: max(int64(c.InlineThreshold), 1), // An empty body has nothing to offload.
 		MaxMessageSize:  int64(c.MaxMessageSize.Size),
 		DiskFreeLimit:   int64(c.DiskFreeLimit.Size),
+		MemoryLimit:     int64(c.MemoryLimit.Size),
 		BlobTTL:         c.BlobTTL.Std(),
 		BlobExtraTTL:    cmp.Or(c.BlobExtraTTL.Std(), -1),
 		KeepUnroutable:  c.KeepUnroutable,

@@ -17,6 +17,7 @@ type Command struct {
 
 	MaxMessageSize positiveSize `env:"CLOAKROOM_MAX_MESSAGE_SIZE" default:"16GiB" help:"Refuse larger bodies."`
 	DiskFreeLimit  positiveSize `env:"CLOAKROOM_DISK_FREE_LIMIT" placeholder:"SIZE" help:"Block publishers below this much free space. The default is 512MiB, or a quarter of a small disk."`
+	MemoryLimit    memorySize   `env:"CLOAKROOM_MEMORY_LIMIT" placeholder:"SIZE" help:"Block publishers and refuse new clients from 80% of this. The default is what the cgroup or the machine allows."`
 	KeepUnroutable bool         `env:"CLOAKROOM_KEEP_UNROUTABLE" help:"Keep what no exchange could route in the queue cloakroom.unroutable."`
 	Definitions    string       `env:"CLOAKROOM_DEFINITIONS" placeholder:"FILE" help:"A RabbitMQ definitions export. What is missing is created at start."`
 

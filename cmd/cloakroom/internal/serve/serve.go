@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os/signal"
-	"runtime"
 	"syscall"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
@@ -19,10 +18,6 @@ import (
 // A StoreOpener opens the shared store that a URL names, or returns nil for the local one. Package
 // main provides it, so that only main links the cloud SDKs.
 type StoreOpener func(ctx context.Context, url string) (blobstore.Store, error)
-
-// ballastBytes is allocated and never touched. The broker's live heap is a few MiB, so without it
-// the collector would run every few hundred messages.
-const ballastBytes = 20 << 20
 
 // Run serves until ctx ends, which is no error, or until the node stops by itself.
 func (c *Command) Run(ctx context.Context, env *cli.Env, openStore StoreOpener) error {
@@ -41,8 +36,10 @@ func (c *Command) Run(ctx context.Context, env *cli.Env, openStore StoreOpener) 
 	if config.BlobStore != nil {
 		defer config.BlobStore.Close()
 	}
-	defer runtime.KeepAlive(make([]byte, ballastBytes))
-	logger.Info("starting", "version", broker.Version(), "data", config.DataDir)
+	limit, undo := fitRuntime(config.MemoryLimit)
+	defer undo()
+	config.MemoryLimit = limit
+	logger.Info("starting", "version", broker.Version(), "data", config.DataDir, "memory_limit", cli.Size(limit).String())
 	node, err := broker.Open(config)
 	if errors.Is(err, cluster.ErrNoContacts) {
 		return cli.Exit(cli.Usage, err)

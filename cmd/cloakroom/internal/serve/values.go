@@ -41,6 +41,17 @@ func (n *network) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// A memorySize is a positiveSize that is not so small that it must lack its unit.
+type memorySize struct{ positiveSize }
+
+func (s *memorySize) UnmarshalText(text []byte) error {
+	err := s.positiveSize.UnmarshalText(text)
+	if err == nil && s.Size < 1<<20 {
+		return errors.New("want a size of 1MiB or more, such as 2GiB")
+	}
+	return err
+}
+
 // These four refuse the zero value, which broker.Config would silently read as its default.
 type (
 	listenAddress    struct{ address }

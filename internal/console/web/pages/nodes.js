@@ -12,11 +12,18 @@ const warning = (text) => h("div", { class: "muted" }, badge("warning", "warn"),
 /** A build ahead of the cluster waits for the other members to be upgraded. @param {View.Node} node */
 const level = (node) => (node.build_level > node.cluster_level ? `${node.cluster_level}, ready for ${node.build_level}` : `${node.cluster_level}`);
 
+/** @param {View.Node} node */
+function memory({ mem_used: used, memory_limit: limit, mem_alarm: alarm }) {
+  if (used === undefined) return muted("–");
+  return [alarm && badge("low", "bad"), alarm && " ", bytes(used), !!limit && muted(` of ${bytes(limit)}`)];
+}
+
 /** @type {import("../ui/table.js").Column<View.Node>[]} */
 const columns = [
   { title: "Address", cell: (node) => [named(node.address), !!node.uptime && muted(` up ${duration(node.uptime)}`), node.error && h("div", { class: "muted" }, node.error), ...(node.warnings ?? []).map(warning)] },
   { title: "Role", cell: (node) => (!node.running ? badge("down", "bad") : node.leader ? badge("leader", "good") : node.voter ? badge("follower") : badge("catching up", "warn")) },
   { title: "Lag", kind: "number", cell: (node) => (node.running ? plural(node.lag, "entry", "entries") : muted("–")) },
+  { title: "Memory", kind: "number wide", cell: memory },
   { title: "Missing packs", kind: "number wide", cell: (node) => (node.running ? count(node.missing_packs) : muted("–")) },
   { title: "Format level", kind: "number wide", cell: (node) => (node.running ? level(node) : muted("–")) },
 ];

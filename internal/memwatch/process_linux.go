@@ -1,0 +1,45 @@
+package memwatch
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/cloakroom-mq/cloakroom/internal/addrspace"
+)
+
+// arenaBytes is the step in which Go takes address space for its heap.
+const arenaBytes = 64 << 20
+
+// measure returns the resident memory that belongs to no file, and the size of the mappings that RLIMIT_DATA counts.
+func measure() (anonymous, data int64) {
+	var size, resident, shared, text, library int64
+	statm, _ := os.ReadFile("/proc/self/statm")
+	if _, err := fmt.Sscan(string(statm), &size, &resident, &shared, &text, &library, &data); err != nil {
+		bytes := runtimeBytes() // there is no /proc, or no descriptor to spare
+		return bytes, bytes
+	}
+	page := int64(os.Getpagesize())
+	return (resident - shared) * page, data * page
+}
+
+func anonymousBytes() int64 {
+	anonymous, _ := measure()
+	return anonymous
+}
+
+// resourceLimit returns how much can be resident under `ulimit -d` and `ulimit -v`. Both count what is
+// mapped, which is more: threads' stacks, and the runtime's tables. Heap that Go has mapped is used again.
+func resourceLimit() int64 {
+	anonymous, data := measure()
+	reusable := anonymous + goBytes("/memory/classes/heap/released:bytes")
+	limit := int64(unlimited)
+	var rlimit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_DATA, &rlimit); err == nil && rlimit.Cur < unlimited {
+		limit = max(int64(rlimit.Cur)-max(data-reusable, 0), int64(rlimit.Cur)/4)
+	}
+	if free := addrspace.Free(); free != addrspace.Unlimited {
+		limit = min(limit, reusable+max(free/4*3, arenaBytes)) // the rest is for the maps of files that grow
+	}
+	return limit
+}
