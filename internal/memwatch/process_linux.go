@@ -30,16 +30,21 @@ func anonymousBytes() int64 {
 
 // resourceLimit returns how much can be resident under `ulimit -d` and `ulimit -v`. Both count what is
 // mapped, which is more: threads' stacks, and the runtime's tables. Heap that Go has mapped is used again.
+// A quarter is left for more threads, for holes in the heap, and for the maps of files that grow.
 func resourceLimit() int64 {
+	rlimit, free := syscall.Rlimit{Cur: unlimited}, addrspace.Free()
+	_ = syscall.Getrlimit(syscall.RLIMIT_DATA, &rlimit) // a failure leaves it unlimited
+	if rlimit.Cur >= unlimited && free == addrspace.Unlimited {
+		return unlimited
+	}
 	anonymous, data := measure()
 	reusable := anonymous + goBytes("/memory/classes/heap/released:bytes")
 	limit := int64(unlimited)
-	var rlimit syscall.Rlimit
-	if err := syscall.Getrlimit(syscall.RLIMIT_DATA, &rlimit); err == nil && rlimit.Cur < unlimited {
-		limit = max(int64(rlimit.Cur)-max(data-reusable, 0), int64(rlimit.Cur)/4)
+	if rlimit.Cur < unlimited {
+		limit = max(int64(rlimit.Cur)-max(data-reusable, 0), int64(rlimit.Cur)/4) / 4 * 3
 	}
-	if free := addrspace.Free(); free != addrspace.Unlimited {
-		limit = min(limit, reusable+max(free/4*3, arenaBytes)) // the rest is for the maps of files that grow
+	if free != addrspace.Unlimited {
+		limit = min(limit, reusable+max(free/4*3, arenaBytes))
 	}
 	return limit
 }

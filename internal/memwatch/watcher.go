@@ -43,6 +43,7 @@ func (r Reading) Describe() string { return size(r.Used) + " used, and the limit
 // A Watcher measures the process's memory. It is safe for concurrent use.
 type Watcher struct {
 	logger    *slog.Logger
+	limit     int64
 	collectAt time.Time // the earliest for the next forced collection; belongs to whoever looks
 
 	mu      sync.Mutex
@@ -55,7 +56,7 @@ func New(limit int64, logger *slog.Logger) *Watcher {
 	if limit == 0 {
 		limit = SystemLimit()
 	}
-	w := &Watcher{logger: logger, reading: Reading{Limit: limit}, changed: make(chan struct{})}
+	w := &Watcher{logger: logger, limit: limit, changed: make(chan struct{})}
 	w.look()
 	return w
 }
@@ -85,7 +86,7 @@ func (w *Watcher) Run(ctx context.Context) {
 
 func (w *Watcher) look() Reading {
 	was, _ := w.Reading()
-	r := Reading{Used: anonymousBytes(), Limit: was.Limit}
+	r := Reading{Used: anonymousBytes(), Limit: min(w.limit, resourceLimit())} // which falls as threads and maps are added
 	if r.Limit > 0 && (was.Alarm || r.Used >= r.AlarmAt()) {
 		if w.collect() {
 			r.Used = anonymousBytes()

@@ -40,7 +40,12 @@ func (c *status) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error 
 		}
 	}
 	for _, m := range all.Cluster.Members {
-		t.Add("Node", m.Address+" "+describeMember(m)+describeMemory(m.Memory))
+		t.Add("Node", m.Address+" "+describeMember(m))
+	}
+	for _, m := range all.Cluster.Members {
+		if m.Memory != nil {
+			t.Add("Memory", m.Address+" "+describeMemory(m.Memory))
+		}
 	}
 	return cmp.Or(env.Print(all, t), err)
 }
@@ -58,14 +63,14 @@ func addOverview(t *cli.Table, o *view.Overview) {
 }
 
 func describeMemory(m *view.Memory) string {
-	if m == nil || m.MemoryLimit == 0 {
-		return ""
+	text := fmt.Sprint("uses ", cli.Size(m.MemUsed))
+	if m.MemoryLimit > 0 {
+		text += fmt.Sprint(" of ", cli.Size(m.MemoryLimit))
 	}
-	verb := "uses"
 	if m.MemAlarm {
-		verb = "is LOW ON MEMORY, with"
+		text += ", and has raised the alarm"
 	}
-	return fmt.Sprintf("; %s %s of %s", verb, cli.Size(m.MemUsed), cli.Size(m.MemoryLimit))
+	return text
 }
 
 func describeMember(m view.Member) string {
