@@ -1,0 +1,5 @@
+//go:build !postgres
+
+package outbox_test
+
+var backends = []backend{sqliteBackend}
