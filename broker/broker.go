@@ -20,11 +20,12 @@ func Open(config Config) (*Broker, error) {
 	return &Broker{n}, nil
 }
 
-// Addr returns the address of the port.
+// Addr returns the address of the port. With Config.NoPort it is 127.0.0.1:0.
 func (b *Broker) Addr() net.Addr { return b.node.Addr() }
 
 // URL returns the AMQP URL at which this machine reaches the virtual host "/". It holds the login
-// of Config.AdminUser, password included, or else guest's.
+// of Config.AdminUser, password included, or else guest's. With Config.NoPort it works only
+// through [Broker.DialContext].
 func (b *Broker) URL() string { return b.node.URL() }
 
 // WaitReady returns once a leader is serving this node's clients. It fails when ctx ends or the broker stops.

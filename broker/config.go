@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 )
 
@@ -16,6 +18,8 @@ type Config struct {
 	Listen string
 	// Listener, if set, is used instead of binding Listen. The broker closes it, even if Open fails.
 	Listener net.Listener
+	// NoPort binds no port. The broker is then a lone node that only [Broker.DialContext] reaches.
+	NoPort bool
 	// TLS, if set, is required of clients. Peers have their own, derived from ClusterSecret.
 	TLS *tls.Config
 	// TrustedProxies are the load balancers whose PROXY protocol headers are believed.
@@ -71,4 +75,7 @@ type Config struct {
 	// Logger defaults to discarding. Its handler is called from a goroutine of the broker's, a moment
 	// after the event. If it falls 8 MiB behind, lines are dropped and counted. Close waits up to 3 s for it.
 	Logger *slog.Logger
+	// Registerer, if set, gets the broker's metrics until it stops. They are those of /metrics, without
+	// the Go runtime's and the process's.
+	Registerer prometheus.Registerer
 }

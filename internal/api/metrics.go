@@ -34,7 +34,7 @@ func (s *Server) metrics(c *Call) error {
 		return err
 	}
 	if o, err := c.operator(); err == nil {
-		if err := cmp.Or(page.measureBroker(o), page.measureQueues(o), page.measureProblems(o)); err != nil && !errors.Is(err, engine.ErrStopped) {
+		if err := page.measureAsLeader(o); err != nil {
 			return err
 		}
 	}
@@ -42,6 +42,14 @@ func (s *Server) metrics(c *Call) error {
 	registry.MustRegister(&page, s.config.Commits.histogram, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// Two names that differ only in bytes which are not UTF-8 collide, and must not cost the whole page.
 	promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(c.Writer, c.Request)
+	return nil
+}
+
+// measureAsLeader adds the whole broker's figures, unless the term ends meanwhile.
+func (p *scrape) measureAsLeader(o engine.Operator) error {
+	if err := cmp.Or(p.measureBroker(o), p.measureQueues(o), p.measureProblems(o)); !errors.Is(err, engine.ErrStopped) {
+		return err
+	}
 	return nil
 }
 

@@ -11,6 +11,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/internal/clock"
 )
@@ -19,6 +21,7 @@ import (
 type Config struct {
 	Listen         string
 	Listener       net.Listener
+	NoPort         bool
 	TLS            *tls.Config
 	TrustedProxies []netip.Prefix
 
@@ -43,7 +46,8 @@ type Config struct {
 	Advertise     string
 	ClusterSecret []byte
 
-	Logger *slog.Logger
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
 }
 
 // Hooks are what tests may replace. Each is optional.
@@ -83,7 +87,9 @@ const minMemoryLimit = 1 << 20
 const maxInlineThreshold = 16 << 20
 
 func (c Config) withDefaults() Config {
-	if c.Listener == nil {
+	if c.NoPort {
+		c.Listener = noListener()
+	} else if c.Listener == nil {
 		c.Listen = cmp.Or(c.Listen, "127.0.0.1:5672")
 	}
 	if !c.InMemory {

@@ -11,13 +11,13 @@ import (
 func (n *Node) openFrontEnds() {
 	logger, version := n.config.Logger, Version()
 	n.router = forward.New(n.member, n.member.AMQP(), func() bool { return n.Engine() != nil }, logger)
-	management := api.New(api.Config{
+	n.api = api.New(api.Config{
 		Engine: n.Engine, State: n.state, Node: n.member, Packs: n.packs.Load, Ready: n.ready,
 		Commits: n.commits, Logger: logger, Version: version, Disk: n.disks, TLS: n.config.TLS,
 		Memory: n.memory, DroppedLogLines: n.logs.Dropped,
 		Routes: append(api.MemberRoutes(), api.BackupRoutes(n.config.BlobKeys)...),
 	})
-	n.router.ServeOn(n.member.HTTP(), n.router.HTTP(console.New(management, n.config.ClusterSecret)))
+	n.router.ServeOn(n.member.HTTP(), n.router.HTTP(console.New(n.api, n.config.ClusterSecret)))
 	n.amqp = amqp.Serve(n.router.AMQP(), amqp.Config{
 		Engine: n.Engine, Obstacle: n.member.Obstacle, Logger: logger, Version: version,
 		ClusterName: func() string { return api.ClusterName(n.state, n.member) },

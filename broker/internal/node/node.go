@@ -45,19 +45,23 @@ type Node struct {
 	closeLogs func()
 
 	// Open sets these, and they never change.
-	member *cluster.Node
-	state  *state.Machine
-	disks  *diskwatch.Watcher
-	memory *memwatch.Watcher
-	home   *blobhome.Home
-	router *forward.Router
-	amqp   *amqp.Server
+	member     *cluster.Node
+	state      *state.Machine
+	disks      *diskwatch.Watcher
+	memory     *memwatch.Watcher
+	home       *blobhome.Home
+	router     *forward.Router
+	amqp       *amqp.Server
+	api        *api.Server
+	unregister func() // removes the metrics; nil without a Registerer
+	urlHost    string // set if there is no port
 
 	packs      atomic.Pointer[packs.Manager]    // nil until the node belongs to a cluster
 	engine     atomic.Pointer[engine.Engine]    // nil unless the node is serving as the leader
 	unimported atomic.Pointer[definitions.File] // nil once a leader has created what was missing
 
-	storeAgreed atomic.Bool // the node's blob store and keys have been found to be the cluster's
+	dialled     atomic.Uint32 // counts the connections from within the process
+	storeAgreed atomic.Bool   // the node's blob store and keys have been found to be the cluster's
 
 	ctx      context.Context //nolint:containedctx // it is the node's lifetime
 	stop     context.CancelCauseFunc
@@ -74,8 +78,11 @@ func Open(config Config, hooks Hooks) (*Node, error) {
 	if n.clock == nil {
 		n.clock = clock.System{}
 	}
+	if config.NoPort {
+		n.urlHost = newNowhere()
+	}
 	n.queueLogs()
-	if err := cmp.Or(config.check(), n.parseDefinitions(), n.config.checkFormat()); err != nil {
+	if err := cmp.Or(config.check(), config.checkNoPort(), n.parseDefinitions(), n.config.checkFormat()); err != nil {
 		if config.Listener != nil {
 			_ = config.Listener.Close() // err is the one to report
 		}
@@ -141,7 +148,7 @@ func (n *Node) open(hooks Hooks) (err error) {
 	}
 	n.openFrontEnds()
 	n.tendReplicas()
-	return nil
+	return n.registerMetrics()
 }
 
 func (n *Node) alone() bool {
@@ -176,6 +183,9 @@ func (n *Node) takeApart() error {
 	}
 	n.turnClientsAway()
 	n.member.Retire() // before the goodbyes, which may take a while
+	if n.unregister != nil {
+		n.unregister()
+	}
 	if n.amqp != nil {
 		n.amqp.Close()
 		n.router.Close()
@@ -206,7 +216,7 @@ func (n *Node) Addr() net.Addr { return n.member.Addr() }
 
 // URL returns the AMQP URL of the virtual host "/", with the first user's login.
 func (n *Node) URL() string {
-	u := url.URL{Scheme: "amqp", Host: n.Addr().String(), Path: "/"}
+	u := url.URL{Scheme: "amqp", Host: cmp.Or(n.urlHost, n.Addr().String()), Path: "/"}
 	u.User = url.UserPassword(cmp.Or(n.config.AdminUser, engine.Guest), cmp.Or(n.config.AdminPassword, engine.Guest))
 	if n.config.TLS != nil {
 		u.Scheme = "amqps"

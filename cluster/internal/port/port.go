@@ -29,10 +29,12 @@ type Port struct {
 	// AMQP, HTTP and Peers yield the sorted connections, with their first bytes unread. Closing one
 	// of them leaves the others open, which cmux's own listeners do not.
 	AMQP, HTTP, Peers *netqueue.Listener
+	// Local takes connections from within the process, which are sorted like the listener's.
+	Local *netqueue.Listener
 
-	root    *root
-	secured *netqueue.Listener
-	tasks   sync.WaitGroup
+	root, localRoot *root
+	secured         *netqueue.Listener
+	tasks           sync.WaitGroup
 }
 
 // Serve starts sorting. If config is not nil, clients must use TLS.
@@ -40,9 +42,21 @@ func Serve(listener net.Listener, config *tls.Config, proxies []netip.Prefix) *P
 	addr := listener.Addr()
 	p := &Port{
 		AMQP: netqueue.New(addr), HTTP: netqueue.New(addr), Peers: netqueue.New(addr),
-		root: newRoot(listener, proxies), secured: netqueue.New(addr),
+		root: newRoot(listener, proxies), secured: netqueue.New(addr), Local: netqueue.New(addr),
 	}
-	outer := newMux(p.root)
+	p.localRoot = newRoot(p.Local, nil)
+	p.sort(p.root, config)
+	p.sort(p.localRoot, config)
+	if config != nil {
+		inner := newMux(p.secured)
+		p.routeClients(inner)
+		p.tasks.Go(func() { _ = inner.Serve() })
+	}
+	return p
+}
+
+func (p *Port) sort(from *root, config *tls.Config) {
+	outer := newMux(from)
 	p.route(outer.Match(startsWith(PeerPrefix)), p.handTo(p.Peers))
 	if config == nil {
 		p.route(outer.Match(startsWith(tlsRecordByte)), refuse(""))
@@ -50,12 +64,8 @@ func Serve(listener net.Listener, config *tls.Config, proxies []netip.Prefix) *P
 	} else {
 		p.route(outer.Match(startsWith(tlsRecordByte)), func(conn net.Conn) { p.secured.Offer(tls.Server(conn, config)) })
 		p.route(outer.Match(cmux.Any()), refuse(tlsRequired))
-		inner := newMux(p.secured)
-		p.routeClients(inner)
-		p.tasks.Go(func() { _ = inner.Serve() })
 	}
 	p.tasks.Go(func() { _ = outer.Serve() })
-	return p
 }
 
 func newMux(listener net.Listener) cmux.CMux {
@@ -87,7 +97,7 @@ func (p *Port) route(from net.Listener, handle func(net.Conn)) {
 func (p *Port) handTo(to *netqueue.Listener) func(net.Conn) {
 	return func(sniffed net.Conn) {
 		conn, socket := unwrap(sniffed)
-		p.root.release(socket)
+		socket.root.release(socket)
 		to.Offer(conn)
 	}
 }
@@ -107,7 +117,7 @@ func refuse(answer string) func(net.Conn) {
 
 // Close stops listening, and ends the connections that were not yet handed out.
 func (p *Port) Close() error {
-	err := errors.Join(p.root.Close(), p.secured.Close(), p.AMQP.Close(), p.HTTP.Close(), p.Peers.Close())
+	err := errors.Join(p.root.Close(), p.localRoot.Close(), p.secured.Close(), p.AMQP.Close(), p.HTTP.Close(), p.Peers.Close())
 	p.tasks.Wait()
 	return err
 }

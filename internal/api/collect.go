@@ -1,0 +1,28 @@
+package api
+
+import (
+	"context"
+	"errors"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/cloakroom-mq/cloakroom/internal/engine"
+)
+
+// Collector returns the timer's histogram.
+func (t *CommitTimer) Collector() prometheus.Collector { return t.histogram }
+
+// Collect gives a program that embeds the broker the figures of /metrics, apart from the CommitTimer's
+// and those of the Go runtime and the process, which are the program's own.
+func (s *Server) Collect(ctx context.Context, into chan<- prometheus.Metric) {
+	var page scrape
+	err := s.measureNode(ctx, &page)
+	if e := s.config.Engine(); e != nil && err == nil {
+		err = page.measureAsLeader(e.Operator(engine.Identity{Tags: []string{string(engine.Monitoring)}}, s.nodeName()))
+	}
+	if err != nil && !errors.Is(err, context.Canceled) {
+		// An invalid metric would fail the program's whole page.
+		s.config.Logger.Warn("some metrics could not be collected", "error", err)
+	}
+	page.Collect(into)
+}
