@@ -148,7 +148,10 @@ func (c *Change) Cost() Cost {
 		cost = cost.Plus(Cost{1 + sharedRecords + 2*claimCost(e.Envelope), int64(len(e.Envelope))})
 	}
 	if len(c.Producer) > 0 { // a new producer's timer, and the queues of a partial publish
-		cost = cost.Plus(Cost{2, int64(len(c.Producer)) + 10*int64(len(c.Puts[0].Targets))})
+		cost = cost.Plus(Cost{2, int64(len(c.Producer))})
+		if len(c.Puts) > 0 { // a sequence also records a number that goes into no queue
+			cost = cost.Plus(Cost{0, 10 * int64(len(c.Puts[0].Targets))})
+		}
 	}
 	return cost
 }
