@@ -57,6 +57,8 @@ type Config struct {
 	KeepUnroutable bool
 	// Definitions is the JSON of a RabbitMQ definitions export. What is missing is created at start.
 	Definitions []byte
+	// DefinitionsSkipUnsupported leaves out, and logs, what the broker does not have. Otherwise that stops the start.
+	DefinitionsSkipUnsupported bool
 	// AdminUser and AdminPassword, if set, are the administrator that a new broker has in place of
 	// guest. They change nothing in a broker that has started before.
 	AdminUser, AdminPassword string

@@ -134,7 +134,7 @@ func readUpTo[T any](c *Call, limit int64, into *T) error {
 		text = []byte("{}")
 	}
 	// RabbitMQ ignores keys that it does not know, and its tools send back all that they were given.
-	return invalid(jsonform.Decode(text, into, jsonform.IgnoreUnknown))
+	return invalid(jsonform.Decode(text, into))
 }
 
 func marshal[T any](value T) ([]byte, error) {

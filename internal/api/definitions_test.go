@@ -2,10 +2,13 @@ package api_test
 
 import (
 	"bytes"
+	"math"
 	"mime/multipart"
 	"net/http"
 	"os"
 	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/cloakroom-mq/cloakroom/broker"
 	"github.com/cloakroom-mq/cloakroom/broker/brokertest"
@@ -69,7 +72,7 @@ func TestUnsupportedDefinitionsCanBeSkipped(t *testing.T) {
 	check(t, w.Close())
 	report := decode[view.ImportReport](c.with("Content-Type", w.FormDataContentType()), "POST definitions?skip_unsupported=true", form.String())
 	equal(t, len(report.Skipped), 10)
-	equal(t, get[view.Queue](c.as("old", "correct horse"), "queues/%2F/work").Type, "quorum")
+	equal(t, get[view.Queue](c.as("old", "correct horse"), "queues/%2F/work").Type, "classic") // as RabbitMQ, which reads only x-queue-type
 	c.awaitLog("shovel 'to-dc2'", `msg="definitions imported" user=guest`)
 }
 
@@ -123,4 +126,44 @@ func TestBadDefinitionsStopTheStart(t *testing.T) {
 		}
 		contains(t, err.Error(), reason)
 	}
+}
+
+func TestACopyRoutesAsTheOriginalWhateverItsArgumentsHold(t *testing.T) {
+	c := start(t)
+	_, ch := c.dial()
+	values := map[string]amqp.Table{
+		"bytes": {"k": []byte{0xff, 0, 1}}, "latin": {"k": "caf\xe9"}, "name": {"caf\xe9": "v"}, "float": {"k": float32(0.1)},
+		"infinity": {"k": math.Inf(1)}, "nested": {"k": amqp.Table{"in": []byte{0xfe}}}, "long": {"k": int64(math.MaxInt64)},
+	}
+	for name, arguments := range values {
+		must(ch.QueueDeclare(name, true, false, false, false, arguments))(t)
+		check(t, ch.QueueBind(name, "", "amq.match", false, arguments))
+	}
+	exported := c.want(http.StatusOK, "GET definitions", "", `"arguments":{"k":9223372036854775807}`).body
+	b := brokertest.New(t)
+	other := caller{t: t, broker: b, base: b.HTTP, user: "guest", password: "guest"}
+	other.want(http.StatusNoContent, "POST definitions", exported)
+	equal(t, other.try("GET definitions", "").body, exported)
+	_, ch = other.dial()
+	for name, headers := range values {
+		check(t, ch.Publish("amq.match", "", false, false, amqp.Publishing{Headers: headers}))
+		if q := must(ch.QueueDeclarePassive(name, true, false, false, false, nil))(t); q.Messages != 1 {
+			t.Errorf("queue %s of the copy has %d messages, want 1", name, q.Messages)
+		}
+	}
+}
+
+func TestUnsupportedDefinitionsCanBeSkippedAtStart(t *testing.T) {
+	c := start(t, brokertest.WithConfig(func(c *broker.Config) {
+		c.Definitions, c.DefinitionsSkipUnsupported = []byte(sampleExport(t, "rabbitmq3.json")), true
+	}))
+	c.want(http.StatusOK, "GET queues/%2F/work", "")
+	c.awaitLog("shovel 'to-dc2'")
+}
+
+func TestAVirtualHostIsRefusedWhatItWouldNotGet(t *testing.T) {
+	c := start(t)
+	c.want(http.StatusBadRequest, "PUT vhosts/v", `{"tracing":true}`, "unsupported", "tracing")
+	c.want(http.StatusBadRequest, "PUT vhosts/v", `{"protected_from_deletion":true}`, "unsupported", "deletion")
+	c.create("vhosts/v", `{"tracing":false}`)
 }

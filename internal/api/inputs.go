@@ -119,7 +119,7 @@ func (in inputs) checkBody(c *Call) error {
 		return nil
 	}
 	var given map[string]json.RawMessage
-	if err := jsonform.Decode(text, &given, jsonform.IgnoreUnknown); err != nil {
+	if err := jsonform.Decode(text, &given); err != nil {
 		return invalid(err)
 	}
 	known := slices.Concat(in.filters, in.keys)

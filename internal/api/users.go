@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
@@ -106,6 +107,9 @@ func putVHost(c *Call, o engine.Operator) error {
 		return err
 	}
 	given.Name = c.path("vhost")
+	if features := given.Unsupported(); len(features) > 0 {
+		return badRequest("unsupported: %s of a virtual host", strings.Join(features, " and "))
+	}
 	checked, err := given.Check()
 	if err != nil {
 		return invalid(err)

@@ -69,3 +69,14 @@ func Fits(name, hashed string) bool {
 	raw, err := base64.StdEncoding.DecodeString(hashed)
 	return err == nil && Known(name) && len(raw) == algorithms[name].saltSize+algorithms[name].digestSize
 }
+
+// AlgorithmOf names the algorithm of a hash that came without one, as those of RabbitMQ before 3.6 do. No two
+// make hashes of the same length. If none fits, it names RabbitMQ's default.
+func AlgorithmOf(hashed string) string {
+	for name := range algorithms {
+		if Fits(name, hashed) {
+			return name
+		}
+	}
+	return RabbitSHA256
+}

@@ -42,7 +42,7 @@ func checkChoice(key, text string, choices ...string) error {
 
 func checkPattern(key, source string) error {
 	if err := routing.CheckPattern(source); err != nil {
-		return fmt.Errorf("%s: %w", key, err)
+		return skippable(fmt.Errorf("%s: %w", key, err)) // RabbitMQ's PCRE knows a few more forms
 	}
 	return nil
 }
@@ -50,25 +50,37 @@ func checkPattern(key, source string) error {
 // Check returns the user as the state holds it. With neither a password nor a hash, no password works.
 // A password takes a good fraction of a second.
 func (u *User) Check() (state.User, error) {
-	checked := state.User{Name: u.Name, Algorithm: cmp.Or(u.HashingAlgorithm, auth.RabbitSHA256)}
+	checked := state.User{Name: u.Name}
 	if u.Tags != nil {
 		checked.Tags = *u.Tags
+	} else if u.Administrator {
+		checked.Tags = []string{"administrator"}
 	}
 	if u.PasswordHash != nil {
 		checked.PasswordHash = *u.PasswordHash
 	}
-	err := cmp.Or(checkName("name", u.Name),
-		checkChoice("hashing_algorithm", checked.Algorithm, auth.RabbitSHA256, auth.RabbitSHA512, auth.RabbitMD5, auth.Slow))
+	checked.Algorithm = cmp.Or(u.HashingAlgorithm, auth.AlgorithmOf(checked.PasswordHash))
+	err := checkName("name", u.Name)
 	switch hasPassword := u.Password != nil && *u.Password != ""; {
 	case err != nil:
 	case hasPassword && checked.PasswordHash != "":
 		err = errors.New("password: want either this or password_hash, not both")
 	case hasPassword:
 		checked.Algorithm, checked.PasswordHash = auth.Slow, auth.Hash(auth.Slow, *u.Password)
-	case checked.PasswordHash != "" && !auth.Fits(checked.Algorithm, checked.PasswordHash):
-		err = fmt.Errorf("password_hash: want the base64 of a salt and a digest by %s, or else another hashing_algorithm", checked.Algorithm)
+	default:
+		err = skippable(checkHash(checked))
 	}
 	return checked, err
+}
+
+func checkHash(u state.User) error {
+	if err := checkChoice("hashing_algorithm", u.Algorithm, auth.RabbitSHA256, auth.RabbitSHA512, auth.RabbitMD5, auth.Slow); err != nil {
+		return err
+	}
+	if u.PasswordHash != "" && !auth.Fits(u.Algorithm, u.PasswordHash) {
+		return fmt.Errorf("password_hash: want the base64 of a salt and a digest by %s, or else another hashing_algorithm", u.Algorithm)
+	}
+	return nil
 }
 
 // undefined is what some releases of RabbitMQ export for a queue type that was never set.
@@ -76,6 +88,20 @@ const undefined = "undefined"
 
 func (v *VHost) defaultQueueType() string {
 	return cmp.Or(strings.TrimPrefix(v.DefaultQueueType, undefined), strings.TrimPrefix(v.Metadata.DefaultQueueType, undefined))
+}
+
+// Unsupported names what the virtual host asks for and the broker lacks.
+func (v *VHost) Unsupported() (features []string) {
+	if len(v.Limits.Raw) > 0 {
+		features = append(features, "the limits")
+	}
+	if v.Tracing {
+		features = append(features, "the tracing")
+	}
+	if v.Protected || v.Metadata.Protected {
+		features = append(features, "the protection from deletion")
+	}
+	return features
 }
 
 // Check returns the virtual host as the state holds it.
@@ -108,7 +134,7 @@ func (p *Policy) Check() (checked state.Policy, warnings []string, err error) {
 		return checked, nil, err
 	}
 	if checked.Definition, warnings, err = settings.ReadPolicy(p.Definition); err != nil {
-		return checked, nil, fmt.Errorf("definition: %w", err)
+		return checked, nil, skippable(fmt.Errorf("definition: %w", err)) // plugins add keys
 	}
 	if checked.ApplyTo == "streams" {
 		warnings = append(warnings, "the policy applies to streams, and there are none")

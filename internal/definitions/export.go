@@ -11,10 +11,15 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
-// CheckExport names the first thing in d that JSON would alter. AMQP's names and keys are any bytes.
+// CheckExport names the first name or key in d that JSON would alter. In AMQP they are any bytes.
 func CheckExport(d *state.Define) error {
 	notText := func(noun, name, vhost string) error {
 		return fmt.Errorf("the %s %q in virtual host %q is not UTF-8, so JSON cannot hold it: delete it, or take a backup instead", noun, name, vhost)
+	}
+	for _, u := range d.Users {
+		if !utf8.ValidString(u.Name) {
+			return fmt.Errorf("the user %q is not UTF-8, so JSON cannot hold it: delete it, or take a backup instead", u.Name)
+		}
 	}
 	for _, q := range d.Queues {
 		if !utf8.ValidString(q.Name) {
@@ -49,17 +54,17 @@ func Export(d *state.Define, vhost, version string) *Document {
 			return Policy{where(p.VHost), p.Name, p.Pattern, p.ApplyTo, p.Definition, p.Priority}, []string{p.VHost, p.Name}
 		}),
 		Queues: sorted(d.Queues, func(q state.QueueDef) (queue, []string) {
-			given := view.QueueSettings{Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: q.Arguments}
-			return queue{Name: q.Name, VHost: where(q.VHost), QueueSettings: given}, []string{q.VHost, q.Name}
+			given := declared{q.Durable, q.AutoDelete, exactTable(q.Arguments)}
+			return queue{Name: q.Name, VHost: where(q.VHost), declared: given}, []string{q.VHost, q.Name}
 		}),
 		Exchanges: sorted(d.Exchanges, func(x state.Exchange) (exchange, []string) {
-			given := view.ExchangeSettings{Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal, Arguments: x.Arguments}
-			return exchange{Name: x.Name, VHost: where(x.VHost), ExchangeSettings: given}, []string{x.VHost, x.Name}
+			given := declared{x.Durable, x.AutoDelete, exactTable(x.Arguments)}
+			return exchange{Name: x.Name, VHost: where(x.VHost), Type: x.Type, Internal: x.Internal, declared: given}, []string{x.VHost, x.Name}
 		}),
 		Bindings: sorted(d.Bindings, func(b state.Binding) (binding, []string) {
 			out := binding{
 				Source: b.Source, VHost: where(b.VHost), Destination: b.Destination, DestinationType: view.KindOf(b.ToExchange),
-				BindingSettings: view.BindingSettings{RoutingKey: b.Key, Arguments: b.Arguments},
+				RoutingKey: b.Key, Arguments: exactTable(b.Arguments),
 			}
 			return out, []string{b.VHost, b.Source, out.DestinationType, b.Destination, b.Key, b.Arguments.Canonical()}
 		}),

@@ -5,15 +5,15 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
-// The format, as RabbitMQ 3 and 4 write it over HTTP and with rabbitmqctl. The ignored keys include
+// The format, as RabbitMQ writes it over HTTP and with rabbitmqctl. The ignored keys include
 // the statistics that tools leave in when they build a file from the API's lists.
 
 // A Document is a definitions file. One of a single virtual host has no users, virtual hosts or permissions.
 type Document struct {
 	_              struct{} `ignore:"rabbitmq_version,rabbitmq_definition_format,original_cluster_name,explanation,description,metadata"`
-	RabbitVersion  string   `json:"rabbit_version"`
+	RabbitVersion  string   `json:"rabbit_version" form:"unread"`
 	ProductName    string   `json:"product_name"`
-	ProductVersion string   `json:"product_version"`
+	ProductVersion string   `json:"product_version" form:"unread"`
 	OriginalVHost  string   `json:"original_vhost_name,omitempty"`
 
 	Users            []User            `json:"users,omitzero"`
@@ -34,21 +34,26 @@ type User struct {
 	Name string `json:"name"`
 	view.UserSettings
 	Limits field.Table `json:"limits"`
+	// Administrator is what RabbitMQ had before tags, and still reads.
+	Administrator bool `json:"administrator,omitempty"`
 }
 
 // A VHost is a virtual host in a file, or the body that sets one.
 type VHost struct {
-	_ struct{} `ignore:"tracing,protected_from_deletion,cluster_state,message_stats,messages,messages_details,messages_ready,messages_ready_details,messages_unacknowledged,messages_unacknowledged_details,messages_deferred,recv_oct,recv_oct_details,recv_cnt,send_oct,send_oct_details,send_cnt,send_pend"`
+	_ struct{} `ignore:"cluster_state,message_stats,messages,messages_details,messages_ready,messages_ready_details,messages_unacknowledged,messages_unacknowledged_details,messages_deferred,recv_oct,recv_oct_details,recv_cnt,send_oct,send_oct_details,send_cnt,send_pend"`
 
 	Name string `json:"name"`
 	view.VHostSettings
 	Metadata metadata    `json:"metadata"`
 	Limits   field.Value `json:"limits,omitzero"`
+
+	Tracing   bool `json:"tracing,omitempty"`
+	Protected bool `json:"protected_from_deletion,omitempty"`
 }
 
 type metadata struct {
-	_ struct{} `ignore:"protected_from_deletion"`
 	view.VHostSettings
+	Protected bool `json:"protected_from_deletion,omitempty"`
 }
 
 // A Permission is a permission in a file, or the body that sets one.
@@ -86,24 +91,37 @@ type Policy struct {
 
 type queue struct {
 	_     struct{} `ignore:"node,exclusive"`
-	Name  string   `json:"name"`
+	Name  string   `json:"name" form:"required"`
 	VHost string   `json:"vhost,omitempty"`
 	Type  string   `json:"type,omitempty"`
-	view.QueueSettings
+	declared
 }
 
 type exchange struct {
-	_     struct{} `ignore:"message_stats,user_who_performed_action"`
-	Name  string   `json:"name" form:"required"`
-	VHost string   `json:"vhost,omitempty"`
-	view.ExchangeSettings
+	_        struct{} `ignore:"message_stats,user_who_performed_action"`
+	Name     string   `json:"name" form:"required"`
+	VHost    string   `json:"vhost,omitempty"`
+	Type     string   `json:"type"`
+	Internal bool     `json:"internal"`
+	declared
 }
 
+// declared is what queues and exchanges share.
+type declared struct {
+	Durable    bool       `json:"durable"`
+	AutoDelete bool       `json:"auto_delete"`
+	Arguments  exactTable `json:"arguments"`
+}
+
+// SetDefaults follows RabbitMQ's import. Its PUT makes a transient one.
+func (d *declared) SetDefaults() { d.Durable = true }
+
 type binding struct {
-	_               struct{} `ignore:"properties_key"`
-	Source          string   `json:"source" form:"required"`
-	VHost           string   `json:"vhost,omitempty"`
-	Destination     string   `json:"destination" form:"required"`
-	DestinationType string   `json:"destination_type" form:"required"`
-	view.BindingSettings
+	_               struct{}   `ignore:"properties_key"`
+	Source          string     `json:"source" form:"required"`
+	VHost           string     `json:"vhost,omitempty"`
+	Destination     string     `json:"destination" form:"required"`
+	DestinationType string     `json:"destination_type" form:"required"`
+	RoutingKey      string     `json:"routing_key"`
+	Arguments       exactTable `json:"arguments"`
 }

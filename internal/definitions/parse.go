@@ -1,16 +1,20 @@
 package definitions
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/internal/auth"
 	"github.com/cloakroom-mq/cloakroom/internal/jsonform"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
 // Options say how to read a file.
@@ -57,19 +61,27 @@ type parser struct {
 	// fallback is the virtual host of objects that name none, and named the first that any object named.
 	fallback, named string
 	positions       map[object]int // in the lists of define
-	skipped         map[object]bool
-	bindings        map[bindingIdentity]bool
+	// skipped are unsupported, and reserved have names under which RabbitMQ imports nothing.
+	skipped, reserved map[object]bool
+	// ours says that this broker wrote the file.
+	ours     bool
+	bindings map[bindingIdentity]bool
 }
 
-// Parse reads an export of RabbitMQ 3 or 4, or of this broker. An error names its place in the text.
+// Parse reads an export of RabbitMQ, or of this broker. An error names its place in the text.
 func Parse(text []byte, options Options) (*File, error) {
 	var doc Document
-	if err := jsonform.Decode(text, &doc, jsonform.RefuseUnknown); err != nil {
+	passed, err := jsonform.DecodeFile(text, &doc)
+	if err != nil {
 		return nil, err
 	}
 	p := parser{
-		options: options, fallback: doc.OriginalVHost,
-		positions: map[object]int{}, skipped: map[object]bool{}, bindings: map[bindingIdentity]bool{},
+		options: options, fallback: doc.OriginalVHost, ours: doc.ProductName == view.ProductName,
+		positions: map[object]int{}, skipped: map[object]bool{}, reserved: map[object]bool{}, bindings: map[bindingIdentity]bool{},
+	}
+	p.notePassed(passed)
+	if bytes.Contains(text, []byte(alteredBytes)) {
+		p.warn("the export put a text that starts with %q in place of some bytes, and that text is what is imported", alteredBytes)
 	}
 	if options.VHost != "" && len(doc.Users)+len(doc.VHosts)+len(doc.Permissions) > 0 {
 		p.warn("the users, virtual hosts and permissions are left out of an import into one virtual host")
@@ -78,11 +90,11 @@ func Parse(text []byte, options Options) (*File, error) {
 	if len(doc.Limits.Raw) > 0 {
 		p.skip("the limits of the virtual host")
 	}
-	err := cmp.Or(
-		each("users", doc.Users, p.user), each("vhosts", doc.VHosts, p.vhost), each("permissions", doc.Permissions, p.permission),
-		each("topic_permissions", doc.TopicPermissions, p.topicPermission), each("parameters", doc.Parameters, p.parameter),
-		each("global_parameters", doc.GlobalParameters, p.globalParameter), each("policies", doc.Policies, p.policy),
-		each("exchanges", doc.Exchanges, p.exchange), each("queues", doc.Queues, p.queue), each("bindings", doc.Bindings, p.binding))
+	err = cmp.Or(
+		each(&p, "users", doc.Users, p.user), each(&p, "vhosts", doc.VHosts, p.vhost), each(&p, "permissions", doc.Permissions, p.permission),
+		each(&p, "topic_permissions", doc.TopicPermissions, p.topicPermission), each(&p, "parameters", doc.Parameters, p.parameter),
+		each(&p, "global_parameters", doc.GlobalParameters, p.globalParameter), each(&p, "policies", doc.Policies, p.policy),
+		each(&p, "exchanges", doc.Exchanges, p.exchange), each(&p, "queues", doc.Queues, p.queue), each(&p, "bindings", doc.Bindings, p.binding))
 	if err != nil {
 		return nil, err
 	}
@@ -92,6 +104,22 @@ func Parse(text []byte, options Options) (*File, error) {
 	return &p.File, nil
 }
 
+// alteredBytes starts what RabbitMQ exports in place of a value that is not UTF-8.
+const alteredBytes = "Not UTF-8, base64 is: "
+
+func (p *parser) notePassed(passed jsonform.Passed) {
+	for _, key := range passed.Unknown {
+		if key.Count == 1 {
+			p.warn("the unknown key %.200q is passed over", key.Place)
+		} else {
+			p.warn("the unknown key %.200q is passed over, there and in %d more like it", key.Place, key.Count-1)
+		}
+	}
+	for _, place := range passed.Repeated {
+		p.skip("the second value of %s, which is given twice", place)
+	}
+}
+
 func unsupported(names []string) error {
 	const shown = 50
 	list := strings.Join(names[:min(len(names), shown)], "; ")
@@ -99,12 +127,27 @@ func unsupported(names []string) error {
 		list += fmt.Sprintf("; and %d more", len(names)-shown)
 	}
 	return fmt.Errorf("nothing was imported, because these are unsupported: %s. Take them out of the file, or leave them out "+
-		"with `cloakroom definitions import --skip-unsupported` (over HTTP, ?skip_unsupported=true)", list)
+		"with `cloakroom definitions import --skip-unsupported` (over HTTP, ?skip_unsupported=true; at a start, --definitions-skip-unsupported)", list)
 }
 
-func each[T any](key string, items []T, read func(*T) error) error {
+// A skippableError refuses something that RabbitMQ may import. An import can go on without it.
+type skippableError struct{ error }
+
+func skippable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return skippableError{err}
+}
+
+func isSkippable(err error) bool { return errors.As(err, new(skippableError)) }
+
+func each[T any](p *parser, key string, items []T, read func(*T) error) error {
 	for i := range items {
-		if err := read(&items[i]); err != nil {
+		switch err := read(&items[i]); {
+		case isSkippable(err):
+			p.skip("%s[%d].%v", key, i, err)
+		case err != nil:
 			return fmt.Errorf("%s[%d].%w", key, i, err)
 		}
 	}
@@ -126,7 +169,7 @@ func add[T any](p *parser, list *[]T, o object, definition T) error {
 	case !twice:
 		p.positions[o], *list = len(*list), append(*list, definition)
 	case !reflect.DeepEqual((*list)[i], definition):
-		return fmt.Errorf("name: %s is defined twice, in different ways", o)
+		return skippable(fmt.Errorf("name: %s is defined twice, in different ways", o))
 	}
 	return nil
 }
@@ -144,20 +187,23 @@ func (p *parser) place(vhost *string) error {
 
 func (p *parser) user(u *User) error {
 	checked, err := u.Check()
-	if err != nil {
+	o := object{kind: "user", name: u.Name}
+	if isSkippable(err) { // RabbitMQ takes any hash, and then lets no password match it
+		checked.Algorithm, checked.PasswordHash = auth.RabbitSHA256, ""
+		err = skippable(fmt.Errorf("%w, so %s can have no password", err, o))
+	} else if err != nil {
 		return err
 	}
-	o := object{kind: "user", name: u.Name}
 	if len(u.Limits) > 0 {
 		p.skip("the limits of %s", o)
 	}
-	return add(p, &p.define.Users, o, checked)
+	return cmp.Or(add(p, &p.define.Users, o, checked), err)
 }
 
 func (p *parser) vhost(v *VHost) error {
 	o := object{kind: "vhost", name: v.Name}
-	if len(v.Limits.Raw) > 0 {
-		p.skip("the limits of %s", o)
+	for _, feature := range v.Unsupported() {
+		p.skip("%s of %s", feature, o)
 	}
 	if v.defaultQueueType() == stream {
 		p.skip("streams as the default queue type of %s", o)
@@ -169,7 +215,10 @@ func (p *parser) vhost(v *VHost) error {
 
 func (p *parser) permission(given *Permission) error {
 	checked, err := given.Check()
-	return cmp.Or(err, add(p, &p.define.Permissions, object{"the permission of user", given.VHost, given.User}, checked))
+	if err != nil {
+		return err
+	}
+	return add(p, &p.define.Permissions, object{"the permission of user", given.VHost, given.User}, checked)
 }
 
 func (p *parser) topicPermission(t *topicPermission) error {
@@ -187,7 +236,7 @@ var bookkeeping = []string{"internal_cluster_id", "cluster_tags", "imported_defi
 
 func (p *parser) globalParameter(given *parameter) error {
 	switch name, _ := given.Value.Text(); {
-	case given.Name == state.ClusterNameSetting:
+	case given.Name == state.ClusterNameSetting && name != "":
 		p.define.Settings = []state.Setting{{Name: state.ClusterNameSetting, Value: name}}
 		return checkName("value", name)
 	case !slices.Contains(bookkeeping, given.Name):
@@ -201,9 +250,16 @@ func (p *parser) policy(given *Policy) error {
 		return err
 	}
 	checked, warnings, err := given.Check()
+	if err != nil {
+		return err
+	}
 	o := object{"policy", given.VHost, given.Name}
 	for _, warning := range warnings {
 		p.warn("%s: %s", o, warning)
 	}
-	return cmp.Or(err, add(p, &p.define.Policies, o, checked))
+	if i, twice := p.positions[o]; twice && !reflect.DeepEqual(p.define.Policies[i], checked) {
+		p.warn("%s is defined twice, and as in RabbitMQ the later one counts", o)
+		p.define.Policies[i] = checked
+	}
+	return add(p, &p.define.Policies, o, checked)
 }

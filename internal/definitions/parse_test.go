@@ -63,7 +63,7 @@ func TestWhatIsUnsupportedIsNamed(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	f := parse(t, text, Options{SkipUnsupported: true})
-	if !slices.Equal(f.Skipped, want) || len(f.Warnings) != 4 {
+	if !slices.Equal(f.Skipped, want) || len(f.Warnings) != 5 {
 		t.Errorf("skipped %q, and warned %q", f.Skipped, f.Warnings)
 	}
 	d := f.define
@@ -76,20 +76,19 @@ func TestAFaultIsNamedWithItsPlaceAndTheAcceptedForm(t *testing.T) {
 	const q = `{"queues":[{"name":"a","vhost":"/"},{"name":"q","vhost":"/",`
 	const policy = `{"policies":[{"name":"p","vhost":"/","pattern":"","definition":`
 	for text, want := range map[string]string{
-		``:                           "line 1, column 1: this is not JSON",
-		`null`:                       "the whole text: want an object",
-		"{\n  \"queues\": [],\n}":    "line 3, column 1: this is not JSON",
-		"{\"queues\":[],\"\xe9\":1}": "not UTF-8",
-		`{"queus":[]}`:               `"queus" is an unknown key: want one of `,
-		`{"queues":{}}`:              "queues: want an array, not {}",
-		`{"queues":[null]}`:          "queues[0]: want an object, not null",
-		`{"queues":[],"queues":[]}`:  "queues is given twice",
-		`{"queues":[{"name":"q"}]}`:  "queues[0].vhost is missing",
+		``:                            "line 1, column 1: this is not JSON",
+		`null`:                        "the whole text: want an object",
+		"{\n  \"queues\": [],\n}":     "line 3, column 1: this is not JSON",
+		"{\"queues\":[],\"\xe9\":1}":  "not UTF-8",
+		`{"queus":[]}`:                `"queus" is an unknown key, and looks like queues`,
+		`{"queues":{}}`:               "queues: want an array, not {}",
+		`{"queues":[null]}`:           "queues[0]: want an object, not null",
+		`{"queues":[],"queues":[{}]}`: "queues, which is given twice",
+		`{"queues":[{"name":"q"}]}`:   "queues[0].vhost is missing",
 
-		q + `"durabel":true}]}`:                     `"queues[1].durabel" is an unknown key: want one of name, vhost, type, durable, auto_delete, arguments`,
+		q + `"durabel":true}]}`:                     `"queues[1].durabel" is an unknown key, and looks like durable`,
 		q + `"durable":"yes"}]}`:                    `queues[1].durable: want true or false, not "yes"`,
 		q + `"arguments":{"x-max-length":"big"}}]}`: "queues[1].arguments: invalid arg 'x-max-length': want a whole number",
-		q + `"type":"quorom"}]}`:                    "queues[1].type: want one of classic, quorum",
 
 		policy + `{"x-max-length":1}}]}`:                   "in a policy, write max-length",
 		policy + `{"message-ttl":"soon"}}]}`:               `policies[0].definition: message-ttl: want a whole number of milliseconds, 0 or more, or a duration such as "90s"`,

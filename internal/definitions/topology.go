@@ -30,36 +30,52 @@ func at(key string, err error) error {
 // isRabbitsOwn knows the exchanges to which RabbitMQ publishes its logs, traces and events.
 func isRabbitsOwn(exchange string) bool { return strings.HasPrefix(exchange, "amq.rabbitmq.") }
 
+// isReserved leaves out an object whose name starts with "amq.", as RabbitMQ does. Most are queues that it had
+// named for a client. This broker's own exports come back whole.
+func (p *parser) isReserved(o object) bool {
+	if !strings.HasPrefix(o.name, "amq.") || p.ours && o.kind == view.KindQueue {
+		return false
+	}
+	p.reserved[o] = true
+	p.warn("%s is passed over with its bindings, as in RabbitMQ, since the prefix 'amq.' is reserved", o)
+	return true
+}
+
 func (p *parser) exchange(given *exchange) error {
-	if err := cmp.Or(checkText("name", given.Name), p.place(&given.VHost)); err != nil || state.Builtin(given.Name) != nil {
+	err := cmp.Or(checkText("name", given.Name), p.place(&given.VHost))
+	o := object{view.KindExchange, given.VHost, given.Name}
+	if err != nil || state.Builtin(given.Name) != nil || p.isReserved(o) {
 		return err
 	}
-	o := object{view.KindExchange, given.VHost, given.Name}
 	x := state.Exchange{
 		VHost: given.VHost, Name: given.Name, Type: given.Type,
-		Durable: given.Durable, AutoDelete: given.AutoDelete, Internal: given.Internal, Arguments: given.Arguments,
+		Durable: given.Durable, AutoDelete: given.AutoDelete, Internal: given.Internal, Arguments: field.Table(given.Arguments),
 	}
-	switch {
-	case strings.HasPrefix(string(x.Kind()), "x-"), isRabbitsOwn(x.Name):
+	if strings.HasPrefix(string(x.Kind()), "x-") {
 		p.skipped[o] = true
 		p.skip("%s of type %s", o, x.Kind())
 		return nil
-	case strings.HasPrefix(x.Name, "amq."):
-		return fmt.Errorf("name: '%s' has the reserved prefix 'amq.'", x.Name)
 	}
-	return cmp.Or(checkChoice("type", x.Type, "direct", "fanout", "topic", "headers", state.DelayedType),
-		at("arguments", settings.CheckExchange(&x)), add(p, &p.define.Exchanges, o, x))
+	if err := checkChoice("type", x.Type, "direct", "fanout", "topic", "headers", state.DelayedType); err != nil {
+		return err
+	}
+	if err := settings.CheckExchange(&x); err != nil { // RabbitMQ checks no argument of an exchange
+		p.skipped[o] = true
+		return skippable(at("arguments", err))
+	}
+	return add(p, &p.define.Exchanges, o, x)
 }
 
 func (p *parser) queue(given *queue) error {
-	if err := cmp.Or(checkName("name", given.Name), p.place(&given.VHost)); err != nil {
+	err := cmp.Or(checkText("name", given.Name), p.place(&given.VHost))
+	o, arguments := object{view.KindQueue, given.VHost, given.Name}, field.Table(given.Arguments)
+	if err != nil || p.isReserved(o) {
 		return err
 	}
-	o, arguments := object{view.KindQueue, given.VHost, given.Name}, given.Arguments
-	v, typed := arguments.Get(typeArgument)
+	v, _ := arguments.Get(typeArgument)
 	named, _ := v.Text()
 	if named == undefined {
-		arguments, named, typed = arguments.Without(typeArgument), "", false
+		arguments, named = arguments.Without(typeArgument), ""
 	}
 	switch kind := cmp.Or(named, given.Type); {
 	case kind == stream || strings.HasPrefix(kind, "rabbit_"): // the types of plugins are named for their modules
@@ -67,17 +83,22 @@ func (p *parser) queue(given *queue) error {
 		p.skip("%s of type %s", o, kind)
 		return nil
 	case strings.HasSuffix(given.Name, engine.JournalSuffix):
-		return fmt.Errorf("name: '%s' is the name of a journal", given.Name)
-	case !typed && kind != "":
-		if err := checkChoice("type", kind, settings.Classic, settings.Quorum); err != nil {
-			return err
-		}
-		arguments = arguments.With(typeArgument, field.String(kind))
+		p.skipped[o] = true
+		return skippable(fmt.Errorf("name: '%s' is the name of a journal", given.Name))
+	case given.Name == "":
+		p.skipped[o] = true
+		return skippable(errors.New("name is empty"))
+	case named == "" && kind != "" && kind != settings.Classic:
+		p.warn("%s: as in RabbitMQ, its type %.40q has no effect. The argument %s sets one", o, kind, typeArgument)
 	}
-	return cmp.Or(at("arguments", settings.CheckQueue(arguments)), add(p, &p.define.Queues, o, state.QueueDef{
+	if err := settings.CheckQueue(arguments); err != nil { // RabbitMQ keeps those that only this broker knows, whatever they hold
+		p.skipped[o] = true
+		return skippable(at("arguments", err))
+	}
+	return add(p, &p.define.Queues, o, state.QueueDef{
 		VHost: given.VHost, Name: given.Name, Durable: given.Durable, AutoDelete: given.AutoDelete, Arguments: arguments,
 		Parking: given.Name == engine.UnroutableQueue,
-	}))
+	})
 }
 
 type bindingIdentity struct {
@@ -87,25 +108,26 @@ type bindingIdentity struct {
 
 func (p *parser) binding(given *binding) error {
 	err := cmp.Or(p.place(&given.VHost), checkChoice("destination_type", given.DestinationType, view.KindQueue, view.KindExchange),
-		checkName("destination", given.Destination), checkText("routing_key", given.RoutingKey))
+		checkText("destination", given.Destination), checkText("routing_key", given.RoutingKey))
 	if err != nil {
 		return err
 	}
 	id := bindingIdentity{
 		object{view.KindExchange, given.VHost, given.Source}, object{given.DestinationType, given.VHost, given.Destination},
-		given.RoutingKey, given.Arguments.Canonical(),
+		given.RoutingKey, field.Table(given.Arguments).Canonical(),
 	}
 	toExchange := given.DestinationType == view.KindExchange
 	switch {
 	case p.bindings[id], given.Source == "" && !toExchange && given.RoutingKey == given.Destination: // which every queue has
 	case given.Source == "":
-		return errors.New("source: want an exchange other than the default one, which routes only by the names of queues")
-	case p.skipped[id.source] || p.skipped[id.destination] || isRabbitsOwn(given.Source):
+		p.warn("the binding from the default exchange to %s has no effect: it routes only by the names of queues", id.destination)
+	case p.skipped[id.source] || p.skipped[id.destination] || isRabbitsOwn(given.Source) || given.Destination == "":
 		p.skip("the binding from exchange '%s' to %s", given.Source, id.destination)
+	case p.reserved[id.source] || p.reserved[id.destination]:
 	default:
 		p.define.Bindings = append(p.define.Bindings, state.Binding{
 			VHost: given.VHost, Source: given.Source, Destination: given.Destination, ToExchange: toExchange,
-			Key: given.RoutingKey, Arguments: given.Arguments,
+			Key: given.RoutingKey, Arguments: field.Table(given.Arguments),
 		})
 	}
 	p.bindings[id] = true

@@ -19,18 +19,22 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
-// Unknown says what becomes of a key that the struct has no field for.
-type Unknown bool
+// Decode reads text over the values that into has, and ignores keys that it does not know. A field with the
+// tag `form:"required"` must be present, and one with `form:"unread"` is only for output. A blank field
+// with the tag `ignore:"a,b"` lists keys that are known and unused.
+func Decode[T any](text []byte, into *T) error { return decode(text, into, nil) }
 
-// The choices.
-const (
-	IgnoreUnknown Unknown = false
-	RefuseUnknown Unknown = true
-)
+// DecodeFile is Decode for a text that people write by hand. It refuses a key that looks like a known one
+// misspelt, and returns the other keys that it has passed over.
+func DecodeFile[T any](text []byte, into *T) (passed Passed, err error) {
+	err = decode(text, into, &passed)
+	return passed, err
+}
 
-// Decode reads text over the values that into has. A field with the tag `form:"required"` must be
-// present. A blank field with the tag `ignore:"a,b"` lists keys that are known and unused.
-func Decode[T any](text []byte, into *T, unknown Unknown) error {
+// A Defaulter is given its defaults before its keys are read. That serves the elements of an array.
+type Defaulter interface{ SetDefaults() }
+
+func decode[T any](text []byte, into *T, passed *Passed) error {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	if err != nil || !utf8.Valid(text) {
 		return errors.New("the text is not UTF-8: save it in that encoding")
@@ -40,7 +44,7 @@ func Decode[T any](text []byte, into *T, unknown Unknown) error {
 		column := utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]) + 1
 		return fmt.Errorf("line %d, column %d: this is not JSON: %w", bytes.Count(before, []byte("\n"))+1, column, syntax)
 	}
-	d := decoder{json.NewDecoder(bytes.NewReader(text)), text, unknown}
+	d := decoder{json.NewDecoder(bytes.NewReader(text)), text, passed}
 	return d.value(reflect.ValueOf(into).Elem(), "")
 }
 
@@ -60,8 +64,8 @@ func (*skipped) UnmarshalJSON([]byte) error { return nil }
 // A decoder reads text that is known to be valid, so its tokens cannot fail.
 type decoder struct {
 	*json.Decoder
-	text    []byte
-	unknown Unknown
+	text   []byte
+	passed *Passed // nil unless the text is a file
 }
 
 // peek returns the first byte of the next value.
@@ -137,33 +141,50 @@ func (d decoder) array(into reflect.Value, at string) error {
 }
 
 func (d decoder) object(into reflect.Value, at string) error {
-	shape, given := shapeOf(into.Type()), map[string]bool{}
+	if defaulter, ok := into.Addr().Interface().(Defaulter); ok {
+		defaulter.SetDefaults()
+	}
+	shape, given := shapeOf(into.Type()), map[string][]byte{}
 	place := func(key string) string { return strings.TrimPrefix(at+"."+key, ".") }
 	_, _ = d.Token()
 	for d.More() {
 		token, _ := d.Token()
 		key, _ := token.(string)
 		index, known := shape.fields[key]
-		_, twice := given[key]
+		first, twice := given[key]
+		start := d.InputOffset()
+		var err error
 		switch {
-		case !known && d.unknown == RefuseUnknown:
-			return fmt.Errorf("%.200q is an unknown key: want %s", place(key), OneOf(shape.keys))
+		case !known && d.passed != nil:
+			_ = d.Decode(&skipped{})
+			err = d.passed.unknown(place(key), key, shape)
 		case index == nil:
 			_ = d.Decode(&skipped{})
+		case twice && d.passed == nil:
+			err = fmt.Errorf("%s is given twice", place(key))
 		case twice:
-			return fmt.Errorf("%s is given twice", place(key))
-		default:
-			given[key] = d.peek() != 'n'
-			if err := d.value(into.FieldByIndex(index), place(key)); err != nil {
-				return err
+			_ = d.Decode(&skipped{})
+			if !bytes.Equal(first, d.since(start)) {
+				d.passed.Repeated = append(d.passed.Repeated, place(key))
 			}
+		default:
+			err = d.value(into.FieldByIndex(index), place(key))
+			given[key] = d.since(start)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	_, _ = d.Token()
-	if i := slices.IndexFunc(shape.required, func(key string) bool { return !given[key] }); i >= 0 {
+	if i := slices.IndexFunc(shape.required, func(key string) bool { return given[key] == nil || given[key][0] == 'n' }); i >= 0 {
 		return fmt.Errorf("%s is missing", place(shape.required[i]))
 	}
 	return nil
+}
+
+// since returns the text of the value that has been read since its key ended.
+func (d decoder) since(keyEnd int64) []byte {
+	return bytes.TrimLeft(d.text[keyEnd:d.InputOffset()], " \t\r\n:")
 }
 
 // A shape is a struct's keys. Those that are ignored have no index.
@@ -183,11 +204,16 @@ func shapeOf(t reflect.Type) *shape {
 		for key := range strings.FieldsFuncSeq(f.Tag.Get("ignore"), func(r rune) bool { return r == ',' }) {
 			s.fields[key] = nil
 		}
-		if key, _, _ := strings.Cut(f.Tag.Get("json"), ","); key != "" && key != "-" {
+		key, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		switch {
+		case key == "" || key == "-":
+		case f.Tag.Get("form") == "unread":
+			s.fields[key] = nil
+		default:
 			s.fields[key], s.keys = f.Index, append(s.keys, key)
-			if f.Tag.Get("form") == "required" {
-				s.required = append(s.required, key)
-			}
+		}
+		if f.Tag.Get("form") == "required" {
+			s.required = append(s.required, key)
 		}
 	}
 	shapes.Store(t, s)

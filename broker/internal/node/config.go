@@ -37,9 +37,10 @@ type Config struct {
 	BlobTTL         time.Duration
 	BlobExtraTTL    time.Duration
 
-	KeepUnroutable           bool
-	Definitions              []byte
-	AdminUser, AdminPassword string
+	KeepUnroutable             bool
+	Definitions                []byte
+	DefinitionsSkipUnsupported bool
+	AdminUser, AdminPassword   string
 
 	Peers         []string
 	Join          string

@@ -27,14 +27,15 @@ type importAnswer struct {
 
 // An importRequest is what a follower has to define at its start.
 type importRequest struct {
-	Definitions  []byte              `json:"definitions,omitempty"`
-	Restorations []state.Restoration `json:"restorations,omitempty"`
+	Definitions     []byte              `json:"definitions,omitempty"`
+	SkipUnsupported bool                `json:"skip_unsupported,omitempty"`
+	Restorations    []state.Restoration `json:"restorations,omitempty"`
 }
 
 func (r importRequest) parse() (file *definitions.File, err error) {
 	file = &definitions.File{}
 	if len(r.Definitions) > 0 {
-		file, err = definitions.Parse(r.Definitions, definitions.Options{})
+		file, err = definitions.Parse(r.Definitions, definitions.Options{SkipUnsupported: r.SkipUnsupported})
 	}
 	if err != nil {
 		return nil, err
@@ -46,7 +47,7 @@ func (r importRequest) parse() (file *definitions.File, err error) {
 // parseDefinitions reads what the node has to define at its start: its definitions, and the
 // administrators that `cloakroom restore-admin` has asked for.
 func (n *Node) parseDefinitions() (err error) {
-	request := importRequest{Definitions: n.config.Definitions}
+	request := importRequest{Definitions: n.config.Definitions, SkipUnsupported: n.config.DefinitionsSkipUnsupported}
 	if !n.config.InMemory {
 		request.Restorations, err = definitions.Restorations(n.config.DataDir)
 	}
@@ -97,7 +98,7 @@ func (n *Node) offerDefinitions() {
 	file := n.unimported.Load()
 	for n.unimported.Load() != nil && n.pause(5*poll) {
 		if leader, _ := n.member.Leader(); leader != "" && leader != n.member.ID() {
-			if answer := n.sendDefinitions(leader, importRequest{n.config.Definitions, file.Restorations}); answer.Refusal != "" {
+			if answer := n.sendDefinitions(leader, importRequest{n.config.Definitions, n.config.DefinitionsSkipUnsupported, file.Restorations}); answer.Refusal != "" {
 				n.stop(fmt.Errorf("the definitions: %s", answer.Refusal))
 			} else if answer.Done {
 				n.imported(file)

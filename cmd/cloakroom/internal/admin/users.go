@@ -44,7 +44,11 @@ func (l *Login) ReadPassword(env *cli.Env) (*string, error) {
 	if *l.Password == "" {
 		return nil, cli.Exitf(cli.Usage, "the password is empty")
 	}
-	return l.Password, nil
+	password, err := cli.ParseSecret(*l.Password)
+	if err != nil {
+		return nil, cli.Exitf(cli.Usage, "the password: %w", err)
+	}
+	return &password, nil
 }
 
 type addUser struct {

@@ -7,11 +7,16 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/broker"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
 const maxSecret = 1 << 20
@@ -25,6 +30,8 @@ func (c *Command) check() error {
 		return errors.New("give --admin-password or --admin-password-file, not both")
 	case (c.AdminUser == "") != (c.AdminPassword == "" && c.AdminPasswordFile == ""):
 		return errors.New("--admin-user goes together with --admin-password or --admin-password-file")
+	case !utf8.ValidString(c.AdminUser) || strings.TrimSpace(c.AdminUser) != c.AdminUser:
+		return fmt.Errorf("--admin-user: want UTF-8 with no white space around it, not %.60q", c.AdminUser)
 	case len(c.Peers) > 0 && c.Join != "":
 		return errors.New("give --peers to found a cluster or --join to enter one, not both")
 	case (len(c.Peers) > 0 || c.Join != "") && c.ClusterSecretFile == "":
@@ -46,7 +53,6 @@ func (c *Command) config(logger *slog.Logger) (broker.Config, error) {
 		BlobExtraTTL:    cmp.Or(c.BlobExtraTTL.Std(), -1),
 		KeepUnroutable:  c.KeepUnroutable,
 		AdminUser:       c.AdminUser,
-		AdminPassword:   c.AdminPassword,
 		Join:            string(c.Join),
 		Advertise:       string(c.Advertise),
 		Logger:          logger,
@@ -66,6 +72,12 @@ func (c *Command) config(logger *slog.Logger) (broker.Config, error) {
 	if err != nil {
 		return config, err
 	}
+	if c.AdminPassword != "" {
+		config.AdminPassword, err = cli.ParseSecret(c.AdminPassword)
+		if err != nil {
+			return config, fmt.Errorf("--admin-password: %w", err)
+		}
+	}
 	if c.TLSCert != "" {
 		if config.TLS, err = tlsConfig(c.TLSCert, c.TLSKey, logger); err != nil {
 			return config, err
@@ -83,14 +95,14 @@ func (c *Command) readFiles(config *broker.Config) error {
 	}{
 		{"--definitions", c.Definitions, cli.MaxDefinitions, func(text []byte) error {
 			// The broker reads it again, but could not name the file in a refusal.
-			_, err := definitions.Parse(text, definitions.Options{})
-			config.Definitions = text
+			_, err := definitions.Parse(text, definitions.Options{SkipUnsupported: c.DefinitionsSkipUnsupported})
+			config.Definitions, config.DefinitionsSkipUnsupported = text, c.DefinitionsSkipUnsupported
 			return err
 		}},
-		{"--cluster-secret-file", c.ClusterSecretFile, maxSecret, func(text []byte) error { config.ClusterSecret = bytes.TrimSpace(text); return nil }},
-		{"--admin-password-file", c.AdminPasswordFile, maxSecret, func(text []byte) error {
-			config.AdminPassword = string(bytes.TrimRight(text, "\r\n"))
-			return nil
+		{"--cluster-secret-file", c.ClusterSecretFile, maxSecret, func(text []byte) error { return useClusterSecret(config, text) }},
+		{"--admin-password-file", c.AdminPasswordFile, maxSecret, func(text []byte) (err error) {
+			config.AdminPassword, err = cli.ParseSecret(string(text))
+			return err
 		}},
 		{"--blob-key-file", c.BlobKeyFile, maxSecret, func(text []byte) (err error) {
 			config.BlobKeys, err = blobstore.ParseKeys(text)
@@ -112,5 +124,17 @@ func (c *Command) readFiles(config *broker.Config) error {
 			return fmt.Errorf("%s: %s: %w", file.flag, file.path, err)
 		}
 	}
+	return nil
+}
+
+// useClusterSecret drops white space first: no one types this secret, so that is not ambiguous. A member that has data
+// starts with any secret, because to change one, all nodes must stop together.
+func useClusterSecret(config *broker.Config, text []byte) error {
+	config.ClusterSecret = bytes.TrimSpace(text)
+	_, fault := cli.ParseSecret(string(config.ClusterSecret))
+	if _, err := os.Stat(filepath.Join(config.DataDir, state.FileName)); fault == nil || err != nil {
+		return fault
+	}
+	config.Logger.Warn("a new node would refuse this cluster secret: change it on all nodes together", "reason", fault)
 	return nil
 }

@@ -21,6 +21,8 @@ type Command struct {
 	KeepUnroutable bool         `env:"CLOAKROOM_KEEP_UNROUTABLE" help:"Keep what no exchange could route in the queue cloakroom.unroutable."`
 	Definitions    string       `env:"CLOAKROOM_DEFINITIONS" placeholder:"FILE" help:"A RabbitMQ definitions export. What is missing is created at start."`
 
+	DefinitionsSkipUnsupported bool `env:"CLOAKROOM_DEFINITIONS_SKIP_UNSUPPORTED" help:"Leave out that file's shovels, streams and the like, and start."`
+
 	InlineThreshold cli.Size         `group:"Blobs" env:"CLOAKROOM_INLINE_THRESHOLD" default:"4KiB" help:"A body of this size or more goes to the blob store."`
 	BlobStore       string           `group:"Blobs" env:"CLOAKROOM_BLOB_STORE" placeholder:"URL" help:"A store that all nodes share: file:///DIR, s3://…, azblob://… or mongodb://…. By default each node keeps a copy."`
 	BlobKeyFile     string           `group:"Blobs" env:"CLOAKROOM_BLOB_KEY_FILE" placeholder:"FILE" help:"Encrypt every body with a key from 'cloakroom keygen'."`
