@@ -63,7 +63,7 @@ func appendEntry(block []byte, e Entry) []byte {
 // whole gives an entry that was read from a block its shared envelope.
 func (s *Store) whole(e Entry) Entry {
 	if e.Shared != 0 {
-		e.Envelope = s.shared.Get(e.Shared)
+		_, e.Envelope = s.shared.Get(e.Shared)
 	}
 	return e
 }

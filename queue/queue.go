@@ -59,7 +59,8 @@ type Message struct {
 	Attempts  int64 // that have failed
 	Size      int64 // of the body
 	Envelope  []byte
-	// Shared is the id of the envelope, if it is stored once for several queues, and else 0.
+	// Shared is the id of the envelope, if it is stored once for several queues, and else 0. Such a
+	// message may be added with no ArrivedAt, and then has that of its envelope.
 	Shared uint64
 }
 

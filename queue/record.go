@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"encoding/binary"
 
 	"github.com/cloakroom-mq/cloakroom/internal/varint"
@@ -83,7 +84,8 @@ func (s *Store) decode(key, value []byte) Message {
 	m.ArrivedAt, m.ExpiresAt, m.Attempts, m.Size = r.Int(), r.Int(), r.Int(), r.Int()
 	if m.Size < 0 {
 		m.Size, m.Shared = ^m.Size, r.Uint()
-		m.Envelope = s.Shared.Get(m.Shared)
+		arrivedAt, envelope := s.Shared.Get(m.Shared)
+		m.ArrivedAt, m.Envelope = cmp.Or(m.ArrivedAt, arrivedAt), envelope
 	} else {
 		m.Envelope = r.Rest()
 	}

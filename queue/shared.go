@@ -27,14 +27,18 @@ func (s *Shared) keyOf(table byte, id uint64) []byte {
 	return binary.BigEndian.AppendUint64(append(s.key[:0], table), id)
 }
 
-// Add stores an envelope under a new id, for so many holders.
-func (s *Shared) Add(id uint64, envelope []byte, holders int64) {
-	s.tx.Add(s.keyOf(tableShared, id), envelope)
+// Add stores an envelope under a new id, for so many holders. The time of its arrival is stored once too.
+func (s *Shared) Add(id uint64, arrivedAt int64, envelope []byte, holders int64) {
+	s.tx.Add(s.keyOf(tableShared, id), append(varint.AppendInts(nil, arrivedAt), envelope...))
 	s.tx.Add(s.keyOf(tableHolders, id), varint.AppendInts(nil, holders))
 }
 
-// Get returns the envelope with the id.
-func (s *Shared) Get(id uint64) []byte { return s.tx.Get(s.keyOf(tableShared, id)) }
+// Get returns what Add was given.
+func (s *Shared) Get(id uint64) (arrivedAt int64, envelope []byte) {
+	r := varint.NewReader(s.tx.Get(s.keyOf(tableShared, id)))
+	arrivedAt = r.Int()
+	return arrivedAt, r.Rest()
+}
 
 // Drop ends one holder's use of an envelope, and reports whether that was the last. The id 0 stands
 // for an envelope that is its holder's own.

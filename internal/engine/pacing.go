@@ -20,7 +20,7 @@ var (
 	// lightLimit is what a command may cost without waiting in line, and what sessions may have pending while any does.
 	lightLimit = state.Cost{Records: 1 << 10, Bytes: 1 << 20}
 	// bulkLimit is what the line lets through at a time.
-	bulkLimit = state.Cost{Records: 8 << 10, Bytes: 1 << 20}
+	bulkLimit = state.Cost{Records: 3 << 10, Bytes: 1 << 20}
 	// maxCost leaves room for 1,000 messages to 100 queues, even if those expire, are deferred or are deduplicated.
 	maxCost = state.Cost{Records: 320_000, Bytes: 56 << 20}
 )

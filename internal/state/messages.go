@@ -170,7 +170,7 @@ func (c *Change) put(m *Machine, p *Put, earlier *partial) (stored bool) {
 	}
 	envelopes := copies
 	if shared != 0 {
-		m.Messages.Shared.Add(shared, p.Envelope, copies)
+		m.Messages.Shared.Add(shared, m.now, p.Envelope, copies)
 		envelopes = 1
 	}
 	for id := range message.ClaimsOf(p.Envelope) {
@@ -180,10 +180,14 @@ func (c *Change) put(m *Machine, p *Put, earlier *partial) (stored bool) {
 }
 
 func (m *Machine) add(q *Queue, p *Put, t Target, shared uint64) {
-	position := m.Messages.Add(&q.Messages, queue.Message{
+	msg := queue.Message{
 		Position:  queue.Position{Due: t.Due, Priority: t.Priority},
-		ArrivedAt: m.now, ExpiresAt: t.ExpiresAt, Attempts: p.Attempts, Size: p.Size, Envelope: p.Envelope, Shared: shared,
-	})
+		ExpiresAt: t.ExpiresAt, Attempts: p.Attempts, Size: p.Size, Envelope: p.Envelope, Shared: shared,
+	}
+	if shared == 0 {
+		msg.ArrivedAt = m.now
+	}
+	position := m.Messages.Add(&q.Messages, msg)
 	m.remember(q, p, t, position)
 	if t.Replaces != 0 {
 		m.followID(q, t.Replaces, position, p.Envelope)

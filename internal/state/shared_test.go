@@ -18,6 +18,7 @@ func TestAFanOutIsStoredOnceAndSoAreItsJournalEntries(t *testing.T) {
 	waiting, _ := s.Messages.Get(&s.Queues[s.b].Messages, queue.Position{Seq: 1})
 	entry, _ := s.Entries.Get(&s.Journal("/", "a").Entries, 1)
 	s.expect("envelopes", [][]byte{waiting.Envelope, entry.Envelope}, [][]byte{c.Puts[0].Envelope, c.Puts[0].Envelope})
+	s.expect("arrival", waiting.ArrivedAt, s.clock)
 	s.expect("the journal's bytes", s.Journal("/", "a").Entries.Bytes, int64(len(entry.Envelope)))
 	s.Unlock()
 	s.must(&Purge{Queue: s.b})

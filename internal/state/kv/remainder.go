@@ -33,18 +33,25 @@ var errUnfinished = fmt.Errorf("the last checkpoint is unfinished, until the nod
 // It is called between checkpoints.
 func (db *DB) Unfinished() bool { return db.file != nil && db.file.remainder != 0 }
 
-// storeRemainder stores the changes from a key on, and returns their weight in the tally.
+// storeRemainder stores the changes from a key on, and returns their weight in the tally. Each key
+// leaves out the start that it shares with the one before.
 func storeRemainder(bucket *bbolt.Bucket, changes *layer, from string) (total uint64, err error) {
 	var part []byte
 	var parts uint32
+	var previous string
 	flush := func() {
 		key := binary.BigEndian.AppendUint32([]byte{remainderPrefix}, parts)
 		sealed := seal(key, part)
 		total, err = total+weight(sealed), bucket.Put(key, sealed)
-		part, parts = nil, parts+1
+		part, parts, previous = nil, parts+1, ""
 	}
 	changes.Ascend(from, func(key string, c change) bool {
-		part = varint.AppendBytes(varint.AppendFlags(varint.AppendBytes(part, key), c.value != nil), c.value)
+		same := 0
+		for same < min(len(key), len(previous)) && key[same] == previous[same] {
+			same++
+		}
+		part = varint.AppendBytes(varint.AppendUint(part, uint64(same)), key[same:])
+		part, previous = varint.AppendBytes(varint.AppendFlags(part, c.value != nil), c.value), key
 		if len(part) >= remainderPartBytes {
 			flush()
 		}
@@ -76,10 +83,12 @@ func (db *DB) loadRemainder() error {
 		return true
 	})
 	for _, part := range parts {
+		var key []byte
 		for len(part) > 0 {
 			r := varint.NewReader(part)
 			var put bool
-			key := r.Bytes()
+			same := min(r.Uint(), uint64(len(key)))
+			key = append(key[:same], r.Bytes()...)
 			r.Flags(&put)
 			if value := r.Bytes(); put {
 				db.Put(key, value)
