@@ -94,18 +94,18 @@ func (v *vhost) places() (places []Place) {
 
 // ways leaves out the default exchange, which leads to every queue.
 func (v *vhost) ways() (ways []way) {
-	for name := range v.Exchanges {
+	for name := range paced(v.e, maps.Keys(v.Exchanges)) {
 		from := Place{view.KindExchange, name}
 		ways = slices.Grow(ways, v.Graph.CountFrom(name))
-		for b := range v.Graph.From(name) {
+		for b := range paced(v.e, v.Graph.From(name)) {
 			ways = append(ways, way{"binding", from, Place{view.KindOf(b.ToExchange), b.Destination}, b.Key, b.Arguments})
 		}
-		if alternate, ok := v.Alternate(name); ok {
+		if alternate, ok := v.Alternate(name); ok && !v.e.stopped() {
 			ways = append(ways, way{kind: "alternate", from: from, to: Place{view.KindExchange, alternate}})
 		}
 	}
-	for name, stored := range v.Queues {
-		s := &v.e.queues[stored.ID].settings
+	for q := range paced(v.e, v.liveQueues()) {
+		name, s := q.Name, &q.settings
 		if s.DeadLetterExchange == nil {
 			continue
 		}

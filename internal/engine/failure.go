@@ -165,8 +165,11 @@ func (q *liveQueue) park(p queue.Position, envelope message.Envelope, reason mes
 
 // sendDeadLetter parks a message that would go to more queues than one command can reach. It has been confirmed, so it cannot be refused.
 func (q *liveQueue) sendDeadLetter(p queue.Position, put state.Put, envelope message.Envelope, reason message.Reason, s *Session, again func()) {
-	var b bill
-	if err := b.add(q.e, &put, false); err != nil {
+	b := q.e.newBill()
+	for _, t := range put.Targets {
+		b.addQueue(q.e.queues[t.Queue])
+	}
+	if err := b.add(&put, false); err != nil {
 		envelope.AddFailure(1, q.e.config.Clock.Now(), "it cannot be dead-lettered: "+reply.From(err).Text)
 		q.parkInErrorQueue(p, envelope, reason, s, again)
 		return

@@ -44,7 +44,11 @@ func withLock[T any](o Operator, r Rank, read func() (T, error)) (answer T, err 
 		return answer, err
 	}
 	defer o.e.leave()
-	return read()
+	answer, err = read()
+	if err == nil && o.e.stopped() { // so a paced walk may have been cut short
+		err = ErrStopped
+	}
+	return answer, err
 }
 
 // vhost returns a virtual host in which the user has a permission, or any for a user of the rank.
@@ -109,11 +113,34 @@ func (l listing[T, V]) run(o Operator, vhostName string) ([]V, error) {
 			return nil, err
 		}
 		for _, object := range slice {
-			views = l.show(views, object)
+			if !o.e.stopped() {
+				views = l.show(views, object)
+			}
 		}
+		stopped := o.e.stopped()
 		o.e.leave()
+		if stopped {
+			return nil, ErrStopped
+		}
 	}
 	return views, nil
+}
+
+// paced yields what all does, for a long walk with the lock held. It lets the lock go now and then,
+// so the things that it has yielded may change or go meanwhile. It ends early if the engine stops.
+func paced[T any](e *Engine, all iter.Seq[T]) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for item := range all {
+			if !yield(item) {
+				return
+			}
+			e.pacing.steps++
+			e.m.Pace(e.pacing.steps)
+			if e.stopped() {
+				return
+			}
+		}
+	}
 }
 
 // inEach makes a listing's pick from one of a virtual host's tables.

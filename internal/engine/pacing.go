@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
@@ -34,9 +36,13 @@ type pacing struct {
 	// line holds what waits for its turn. Each does what there is room for, and joins again if it has more.
 	line    []func()
 	serving bool
+	// resting stops the line for a moment after a very heavy command, so that those who have waited for it go first.
+	resting bool
 	// postponing has the sessions with outcomes that wait for room.
 	postponing []*Session
 	disk       DiskRoom
+	lastBill   uint64
+	steps      int // of all paced walks
 }
 
 // DiskRoom is the free bytes of the node's fullest disk, and the limit below which publishers are blocked.
@@ -99,7 +105,7 @@ func (e *Engine) hasBulkRoom() bool {
 	if p := &e.proposals; p.takenBy == nil {
 		bulk = bulk.Plus(p.takes.Removals)
 	}
-	return bulk.Below(bulkLimit) && !e.m.Congested()
+	return bulk.Below(bulkLimit) && !e.pacing.resting && !e.m.Congested()
 }
 
 // hasTurn reports whether heavy work may be proposed now. If not, the caller may joinLine.
@@ -119,6 +125,23 @@ func (e *Engine) inLine(work func()) {
 	} else {
 		e.joinLine(work)
 	}
+}
+
+// endBulk is called as a command that has come through the line completes.
+func (e *Engine) endBulk(cost state.Cost, spent state.Spent) {
+	const veryHeavy, rest = 8 << 10, 5 * time.Millisecond
+	p := &e.pacing
+	p.bulk = p.bulk.Minus(cost)
+	if spent.Records < veryHeavy || p.resting {
+		return
+	}
+	p.resting = true
+	time.AfterFunc(rest, func() {
+		e.m.Lock()
+		defer e.m.Unlock()
+		p.resting = false
+		e.wakeTimers()
+	})
 }
 
 // resumeWork lets on what has waited for room.
@@ -177,8 +200,13 @@ type bill struct {
 	cost state.Cost
 	// copies counts each message once for each of its queues, and more for what else makes it slow.
 	copies int64
-	// queues has those that the change has been charged for, once there are several.
-	queues map[uint64]struct{}
+	// number tells it from all other bills.
+	number uint64
+}
+
+func (e *Engine) newBill() bill {
+	e.pacing.lastBill++
+	return bill{number: e.pacing.lastBill}
 }
 
 // What the first message for a queue, each message, and each body in a pack count as, in copies.
@@ -188,22 +216,21 @@ const (
 	blobCopies    = 4
 )
 
-// add charges for a Put, and refuses it if the change is then too costly.
-func (b *bill) add(e *Engine, put *state.Put, newBlob bool) error {
+// addQueue charges for a queue that a Put goes to, unless an earlier one has.
+func (b *bill) addQueue(q *liveQueue) {
+	if q.lastBill != b.number {
+		q.lastBill = b.number
+		b.copies += queueCopies
+		b.cost.Bytes += q.SummaryCost().Bytes
+	}
+}
+
+// add charges for a Put, after its queues, and refuses it if the change is then too costly.
+func (b *bill) add(put *state.Put, newBlob bool) error {
 	b.cost = b.cost.Plus(put.Cost())
 	b.copies += messageCopies + int64(len(put.Targets))
 	if newBlob {
 		b.copies += blobCopies
-	}
-	for i := range put.Targets {
-		id := put.Targets[i].Queue
-		if _, charged := b.queues[id]; !charged {
-			b.copies += queueCopies
-			b.cost.Bytes += e.m.Queues[id].SummaryCost().Bytes
-		}
-		if b.queues != nil {
-			b.queues[id] = struct{}{}
-		}
 	}
 	if b.copies > maxCopies {
 		return reply.Errorf(reply.PreconditionFailed,

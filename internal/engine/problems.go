@@ -55,12 +55,13 @@ func (v *vhost) holes() (problems []view.Problem) {
 		}
 		problems = append(problems, p)
 	}
-	for _, stored := range v.Queues {
-		if p, ok := v.e.queues[stored.ID].deadLetterHole(queueless); ok {
+	problems = append(problems, v.undecidedHoles()...)
+	for q := range paced(v.e, v.liveQueues()) {
+		if p, ok := q.deadLetterHole(queueless); ok {
 			problems = append(problems, p)
 		}
 	}
-	return append(problems, v.undecidedHoles()...)
+	return problems
 }
 
 // isUnusedBuiltin spares operators the exchanges that they never asked for.

@@ -152,7 +152,7 @@ func (e *Engine) complete(result *state.Result) {
 		}
 		e.pacing.pending = e.pacing.pending.Minus(o.cost)
 		if o.bulk {
-			e.pacing.bulk = e.pacing.bulk.Minus(o.cost)
+			e.endBulk(o.cost, result.Spent)
 		}
 		if o.session != nil {
 			o.session.pending = o.session.pending.Minus(o.cost)

@@ -239,7 +239,7 @@ func (ch *Channel) publish(p *publication) {
 	}
 	e.change.Reset()
 	e.envelope = e.envelope[:0]
-	var b bill
+	b := e.newBill()
 	fate, err := ch.stage(p, &e.change, &b)
 	if err == nil && fate == returned && p.producer != nil {
 		err = noRoute(p)

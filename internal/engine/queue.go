@@ -46,6 +46,7 @@ type liveQueue struct {
 	// expiryFrom is a time before which no ready message has an expiry of its own.
 	expiryFrom int64
 	lastUsed   int64
+	lastBill   uint64 // the latest that has been charged for it
 	// returnBy is when an auto-delete queue stops waiting for the consumers of an earlier leader, or 0.
 	returnBy int64
 

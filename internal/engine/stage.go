@@ -71,11 +71,12 @@ func (ch *Channel) stage(p *publication, change *state.Change, b *bill) (fate, e
 		}
 		put.Targets = append(put.Targets, t)
 		q.counters.Published++
+		b.addQueue(q)
 	}
 	if p.packInUse {
 		change.Blobs = append(change.Blobs, p.blob)
 	}
-	if err := b.add(e, put, p.packInUse); err != nil {
+	if err := b.add(put, p.packInUse); err != nil {
 		return dropped, err
 	}
 	return stored, e.admitCost(b.cost)

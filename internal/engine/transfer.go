@@ -49,8 +49,8 @@ func (e *Engine) Import(plan func(*state.Machine) (*state.Define, error)) error 
 	})
 }
 
-// Export returns the definitions of one virtual host, or Everywhere, in no order. Each virtual host
-// is read in one hold of the lock, so that no binding lacks an end. Exclusive queues are left out.
+// Export returns the definitions of one virtual host, or Everywhere, in no order.
+// Exclusive queues are left out.
 func (o Operator) Export(vhostName string) (*state.Define, error) {
 	d := &state.Define{}
 	vhosts, err := withLock(o, Administrator, func() ([]*vhost, error) {
@@ -76,8 +76,13 @@ func (o Operator) Export(vhostName string) (*state.Define, error) {
 		if o.e.m.VHosts[v.Name] == v.VHost {
 			v.export(d)
 		}
+		stopped := o.e.stopped()
 		o.e.leave()
+		if stopped {
+			return nil, ErrStopped
+		}
 	}
+	dropLooseBindings(d)
 	d.Permissions = slices.DeleteFunc(d.Permissions, func(p state.Permission) bool { return !users[p.User] }) // made meanwhile
 	return d, nil
 }
@@ -91,21 +96,38 @@ func (v *vhost) export(d *state.Define) {
 		d.Policies = append(d.Policies, *p)
 	}
 	d.Queues = slices.Grow(d.Queues, len(v.Queues))
-	for _, q := range v.Queues {
+	for q := range paced(v.e, maps.Values(v.Queues)) {
 		if q.Owner == 0 {
 			d.Queues = append(d.Queues, q.QueueDef)
 		}
 	}
-	for name, x := range v.Exchanges {
-		if state.Builtin(name) == nil {
+	for x := range paced(v.e, maps.Values(v.Exchanges)) {
+		if state.Builtin(x.Name) == nil {
 			d.Exchanges = append(d.Exchanges, *x)
 		}
-		for b := range v.Graph.From(name) {
-			if b.ToExchange || v.Queues[b.Destination].Owner == 0 {
-				d.Bindings = append(d.Bindings, v.Binding(b))
-			}
+		d.Bindings = slices.Grow(d.Bindings, v.Graph.CountFrom(x.Name))
+		for b := range paced(v.e, v.Graph.From(x.Name)) {
+			d.Bindings = append(d.Bindings, v.Binding(b))
 		}
 	}
+}
+
+// dropLooseBindings removes those to exclusive queues, and to what was made or deleted during the export.
+func dropLooseBindings(d *state.Define) {
+	type end struct {
+		vhost, name string
+		exchange    bool
+	}
+	exported := map[end]bool{}
+	for _, q := range d.Queues {
+		exported[end{q.VHost, q.Name, false}] = true
+	}
+	for _, x := range d.Exchanges {
+		exported[end{x.VHost, x.Name, true}] = true
+	}
+	d.Bindings = slices.DeleteFunc(d.Bindings, func(b state.Binding) bool {
+		return !exported[end{b.VHost, b.Destination, b.ToExchange}] && (!b.ToExchange || state.Builtin(b.Destination) == nil)
+	})
 }
 
 // SetClusterName gives the cluster the name that clients and the API see.

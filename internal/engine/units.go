@@ -130,7 +130,7 @@ func (ch *Channel) commit(u *unit, done func(error)) {
 	e, change := ch.e, state.Change{Whole: true}
 	e.envelope = nil // the change's envelopes may be many, and are not worth keeping room for
 	defer func() { e.envelope = nil }()
-	b := bill{queues: map[uint64]struct{}{}}
+	b := e.newBill()
 	fates := make([]fate, len(u.publications))
 	for i, p := range u.publications {
 		var err error

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -54,6 +55,17 @@ func (v *vhost) queue(name string) *liveQueue {
 	return nil
 }
 
+// liveQueues yields those that the engine knows, which is all of them unless it has stopped.
+func (v *vhost) liveQueues() iter.Seq[*liveQueue] {
+	return func(yield func(*liveQueue) bool) {
+		for _, stored := range v.Queues {
+			if q := v.e.queues[stored.ID]; q != nil && !yield(q) {
+				return
+			}
+		}
+	}
+}
+
 func (v *vhost) reloadPolicies() {
 	for _, old := range v.policies {
 		if v.Policies[old.Name] != old {
@@ -62,8 +74,8 @@ func (v *vhost) reloadPolicies() {
 	}
 	v.policies = slices.SortedFunc(maps.Values(v.Policies), byPrecedence)
 	v.exchangePolicies, v.undecided = map[string]*state.Policy{}, map[Place]string{}
-	for name := range v.Queues {
-		if q := v.queue(name); q != nil && !q.stale {
+	for q := range v.liveQueues() {
+		if !q.stale {
 			q.stale, v.e.stale = true, append(v.e.stale, q)
 		}
 	}

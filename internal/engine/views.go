@@ -209,7 +209,7 @@ func (v *vhost) showExchange(x *state.Exchange) view.Exchange {
 // Bindings lists bindings, with those that the default exchange has to every queue, in no order.
 func (o Operator) Bindings(vhostName string) ([]state.Binding, error) {
 	return exchangeListing(o, func(views []state.Binding, v *vhost, x *state.Exchange) []state.Binding {
-		return slices.AppendSeq(views, v.bindingsFrom(x.Name))
+		return slices.AppendSeq(views, paced(o.e, v.bindingsFrom(x.Name)))
 	}).run(o, vhostName)
 }
 
@@ -220,7 +220,7 @@ func (o Operator) BindingsFrom(vhostName, source string) ([]state.Binding, error
 		if err != nil {
 			return nil, err
 		}
-		return slices.Collect(v.bindingsFrom(source)), nil
+		return slices.Collect(paced(o.e, v.bindingsFrom(source))), nil
 	})
 }
 
@@ -234,7 +234,7 @@ func (o Operator) BindingsTo(vhostName, destination string, toExchange bool) ([]
 		if !toExchange && v.Queues[destination] != nil {
 			bindings = append(bindings, state.Binding{VHost: v.Name, Destination: destination, Key: destination})
 		}
-		for b := range v.Graph.To(destination, toExchange) {
+		for b := range paced(o.e, v.Graph.To(destination, toExchange)) {
 			bindings = append(bindings, v.Binding(b))
 		}
 		return bindings, nil
