@@ -108,6 +108,7 @@ func (ch *Channel) answer(number uint64, err error) {
 	case number == 0:
 	case err != nil:
 		ch.sendConfirms()
+		ch.logNack(err)
 		ch.outlet.Refused(number, err, ch.producer != nil)
 	default:
 		if ch.confirmedRun == 0 {

@@ -65,6 +65,7 @@ type Engine struct {
 	pacing    pacing
 	timers    timers
 	discards  discards
+	nacks     nackLog
 	watch     watch
 	patterns  map[string]*pattern
 	matched   matchMemory
@@ -102,6 +103,7 @@ type Engine struct {
 func Start(config Config, log Log) (*Engine, error) {
 	e := &Engine{
 		config: config, m: config.State, logins: newLogins(), discards: newDiscards(), patterns: map[string]*pattern{}, matched: newMatchMemory(),
+		nacks:  newNackLog(config.Logger),
 		vhosts: map[*state.VHost]*vhost{}, queues: map[uint64]*liveQueue{}, journals: map[state.Name]*liveJournal{},
 		sessions: map[uint64]*Session{}, repliers: map[string]*consumer{},
 	}

@@ -162,6 +162,7 @@ func (e *Engine) tick() {
 	e.reloadStale()
 	e.tidy(now)
 	e.commitDiscardsIfDue()
+	e.nacks.writeDue(time.Now())
 	e.advanceHorizon()
 	e.flush()
 	e.proposals.progress.Broadcast()
