@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"log/slog"
 	"strings"
 )
 
@@ -42,6 +43,13 @@ type Store interface {
 
 	// Close releases connections and files. The objects stay.
 	Close() error
+}
+
+// A LoggingStore is a [Store] that has things to tell an operator which are no operation's error.
+type LoggingStore interface {
+	Store
+	// SetLogger may be called at any time. Until then the store logs nothing.
+	SetLogger(*slog.Logger)
 }
 
 // A Writer is an object being written, by one goroutine. It ends with Commit or Abort.

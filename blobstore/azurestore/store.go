@@ -11,8 +11,10 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
@@ -25,9 +27,11 @@ import (
 
 type store struct {
 	remote.Location
-	client    *container.Client
-	transport *http.Transport
-	spool     remote.Spool
+	remote.Warner
+	client      *container.Client
+	transport   *http.Transport
+	spool       remote.Spool
+	softDeletes sync.Once
 }
 
 func (s *store) blob(name string) *blockblob.Client {
@@ -86,7 +90,15 @@ func (s *store) Delete(ctx context.Context, name string) error {
 	if err := blobstore.CheckName(name); err != nil {
 		return err
 	}
-	_, err := s.blob(name).Delete(ctx, nil)
+	var answer *http.Response
+	_, err := s.blob(name).Delete(policy.WithCaptureResponse(ctx, &answer), nil)
+	// No request can delete such a blob for good, and reading the account's settings takes a wider permission.
+	if err == nil && answer.Header.Get("x-ms-delete-type-permanent") == "false" {
+		s.softDeletes.Do(func() {
+			s.Logger().Warn("the storage account has soft delete on, so every body is kept and billed for its retention period "+
+				"after it is consumed: turn that off, or use an account of its own", "store", s.String())
+		})
+	}
 	if bloberror.HasCode(err, bloberror.BlobNotFound) {
 		return nil
 	}

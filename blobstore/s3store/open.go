@@ -5,14 +5,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/http"
+	"net/url"
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/minio/minio-go/v7/pkg/s3utils"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/blobstore/internal/remote"
@@ -22,8 +22,6 @@ const (
 	// S3 takes up to 10,000 parts, each of at least 5 MiB but the last.
 	partBytes = 8 << 20
 	maxParts  = 10_000
-
-	credentialsTime = 5 * time.Second
 )
 
 // Open returns the store at s3://BUCKET/FOLDER, without contacting it. The bucket must exist.
@@ -31,8 +29,8 @@ const (
 // The URL's options are endpoint, region and use_path_style. Without them, AWS_ENDPOINT_URL_S3,
 // AWS_ENDPOINT_URL, AWS_REGION and AWS_DEFAULT_REGION apply. Credentials come from the AWS_*
 // variables, the shared credentials file, or the role of the pod, task or instance.
-func Open(url string) (blobstore.Store, error) {
-	location, err := remote.ParseLocation(url, "s3", "endpoint", "region", "use_path_style")
+func Open(address string) (blobstore.Store, error) {
+	location, err := remote.ParseLocation(address, "s3", "endpoint", "region", "use_path_style")
 	if err != nil {
 		return nil, err
 	}
@@ -44,8 +42,10 @@ func Open(url string) (blobstore.Store, error) {
 	if strings.Trim(endpoint.Path, "/") != "" {
 		return nil, errors.New("an S3 endpoint has no path: the bucket follows s3://")
 	}
+	s := &store{Location: location, amazon: s3utils.IsAmazonEndpoint(*endpoint), spool: remote.Spool{PartBytes: partBytes, MaxParts: maxParts}}
+	s.keyring = newKeyring(findSources(s.amazon), &s.Warner)
 	options := &minio.Options{
-		Creds:  findCredentials(),
+		Creds:  credentials.New(s.keyring),
 		Secure: endpoint.Scheme == "https",
 		Region: cmp.Or(option("region"), os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")),
 	}
@@ -57,24 +57,44 @@ func Open(url string) (blobstore.Store, error) {
 			options.BucketLookup = minio.BucketLookupPath
 		}
 	}
-	transport, err := minio.DefaultTransport(options.Secure)
-	if err != nil {
-		return nil, err
-	}
-	options.Transport = transport
-	core, err := minio.NewCore(endpoint.Host, options)
-	if err != nil {
+	if err := s.connect(endpoint, options); err != nil {
 		return nil, fmt.Errorf("%s: %w", location, err)
 	}
-	return &store{Location: location, core: core, transport: transport, spool: remote.Spool{PartBytes: partBytes, MaxParts: maxParts}}, nil
+	return s, nil
 }
 
-func findCredentials() *credentials.Credentials {
-	providers := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
-	// The library knows neither AWS's switch for the metadata service nor a time limit for it.
-	hasRole := cmp.Or(os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE"), os.Getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"), os.Getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI")) != ""
-	if hasRole || !strings.EqualFold(os.Getenv("AWS_EC2_METADATA_DISABLED"), "true") {
-		providers = append(providers, &credentials.IAM{Client: &http.Client{Timeout: credentialsTime}})
+func (s *store) connect(endpoint *url.URL, options *minio.Options) error {
+	host, err := chooseHost(endpoint, s.Bucket, options.Region)
+	if err != nil {
+		return err
 	}
-	return credentials.NewChainCredentials(providers)
+	if s.transport, err = minio.DefaultTransport(options.Secure); err != nil {
+		return err
+	}
+	options.Transport = s.transport
+	if s.core, err = minio.NewCore(host, options); err != nil {
+		return err
+	}
+	// The library would turn each of Amazon's hosts into its dual-stack one, which a VPC's private DNS does not cover.
+	s.core.SetS3EnableDualstack(strings.Contains(endpoint.Host, "dualstack") || strings.EqualFold(os.Getenv("AWS_USE_DUALSTACK_ENDPOINT"), "true"))
+	return nil
+}
+
+// isDirectoryBucket reports whether a name is that of a bucket of S3 Express, or of an access point to one.
+func isDirectoryBucket(name string) bool {
+	return strings.HasSuffix(name, "--x-s3") || strings.HasSuffix(name, "--xa-s3")
+}
+
+// chooseHost returns the host to give the library. For a directory bucket at Amazon that is the region's
+// control endpoint: with any other, the library signs for ordinary S3 and sends its requests there.
+func chooseHost(endpoint *url.URL, bucket, region string) (string, error) {
+	public := s3utils.IsAmazonEndpoint(*endpoint) && !s3utils.IsAmazonPrivateLinkEndpoint(*endpoint) && !s3utils.IsAmazonFIPSEndpoint(*endpoint)
+	if !public || !s3utils.IsS3ExpressBucket(bucket) {
+		return endpoint.Host, nil
+	}
+	region = cmp.Or(region, s3utils.GetRegionFromURL(*endpoint))
+	if region == "" {
+		return "", errors.New("a directory bucket cannot be asked for its region: add the option region")
+	}
+	return "s3express-control." + region + ".amazonaws.com", nil
 }

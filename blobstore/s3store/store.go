@@ -2,6 +2,7 @@ package s3store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -19,6 +20,9 @@ import (
 
 type store struct {
 	remote.Location
+	remote.Warner
+	amazon    bool
+	keyring   *keyring
 	core      *minio.Core
 	transport *http.Transport
 	spool     remote.Spool
@@ -85,15 +89,23 @@ func (s *store) Delete(ctx context.Context, name string) error {
 	return s.explain(name, err)
 }
 
+// keyPrefix is what to ask for in a listing of prefix. A directory bucket lists only whole folders.
+func (s *store) keyPrefix(prefix string) string {
+	if isDirectoryBucket(s.Bucket) {
+		return s.Folder
+	}
+	return s.Folder + prefix
+}
+
 func (s *store) List(ctx context.Context, prefix string) iter.Seq2[blobstore.Object, error] {
 	return func(yield func(blobstore.Object, error) bool) {
-		for info := range s.core.ListObjectsIter(ctx, s.Bucket, minio.ListObjectsOptions{Prefix: s.Folder + prefix, FetchOwner: new(false)}) {
+		for info := range s.core.ListObjectsIter(ctx, s.Bucket, minio.ListObjectsOptions{Prefix: s.keyPrefix(prefix), FetchOwner: new(false)}) {
 			if info.Err != nil {
 				yield(blobstore.Object{}, fmt.Errorf("%s: %w", s, info.Err))
 				return
 			}
 			name := strings.TrimPrefix(info.Key, s.Folder)
-			if blobstore.CheckName(name) == nil && !yield(blobstore.Object{Name: name, Size: info.Size}, nil) {
+			if strings.HasPrefix(name, prefix) && blobstore.CheckName(name) == nil && !yield(blobstore.Object{Name: name, Size: info.Size}, nil) {
 				return
 			}
 		}
@@ -104,28 +116,48 @@ func (s *store) List(ctx context.Context, prefix string) iter.Seq2[blobstore.Obj
 }
 
 func (s *store) Tidy(ctx context.Context, prefix string, abandoned func(string) bool) error {
+	wanted := func(name string) bool { return strings.HasPrefix(name, prefix) && abandoned(name) }
+	listed, err := s.abortUploads(ctx, s.keyPrefix(prefix), wanted)
+	if err != nil || listed > 0 || s.amazon || s.keyPrefix(prefix) == "" {
+		return err
+	}
+	// MinIO takes a prefix for a whole key, and lists other uploads only when it is given none.
+	_, err = s.abortUploads(ctx, "", wanted)
+	if refusal, _ := errors.AsType[minio.ErrorResponse](err); refusal.Code == minio.AccessDenied {
+		return nil // the credentials may be for the folder alone
+	}
+	return err
+}
+
+// abortUploads aborts the wanted ones among the unfinished uploads under keyPrefix, and returns how many were listed.
+func (s *store) abortUploads(ctx context.Context, keyPrefix string, wanted func(name string) bool) (listed int, err error) {
 	for afterKey, afterID := "", ""; ; {
-		page, err := s.core.ListMultipartUploads(ctx, s.Bucket, s.Folder+prefix, afterKey, afterID, "", 1000)
+		page, err := s.core.ListMultipartUploads(ctx, s.Bucket, keyPrefix, afterKey, afterID, "", 1000)
 		if err != nil {
-			return fmt.Errorf("%s: listing unfinished uploads: %w", s, err)
+			return listed, fmt.Errorf("%s: listing unfinished uploads: %w", s, err)
 		}
+		listed += len(page.Uploads)
 		for _, found := range page.Uploads {
 			name, ours := strings.CutPrefix(found.Key, s.Folder)
-			if !ours || !strings.HasPrefix(name, prefix) || blobstore.CheckName(name) != nil || !abandoned(name) {
+			if !ours || blobstore.CheckName(name) != nil || !wanted(name) {
 				continue
 			}
 			if err := (&upload{store: s, name: name, id: found.UploadID}).Abort(ctx); err != nil {
-				return err
+				return listed, err
 			}
 		}
+		if isDirectoryBucket(s.Bucket) { // which goes by the key's marker alone
+			page.NextUploadIDMarker = ""
+		}
 		if !page.IsTruncated || page.NextKeyMarker == afterKey && page.NextUploadIDMarker == afterID {
-			return nil
+			return listed, nil
 		}
 		afterKey, afterID = page.NextKeyMarker, page.NextUploadIDMarker
 	}
 }
 
 func (s *store) Close() error {
+	s.keyring.close()
 	s.transport.CloseIdleConnections()
 	return nil
 }

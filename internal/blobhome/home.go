@@ -46,6 +46,7 @@ func Open(ctx context.Context, cfg Config) (*Home, error) {
 	if err != nil {
 		return nil, err
 	}
+	removeSpills(cfg.Dir)
 	switch {
 	case h.record.Rewriting:
 		err = errors.New("`cloakroom blobs move` was interrupted while it rewrote the blobs: run it again")
@@ -70,6 +71,9 @@ func Open(ctx context.Context, cfg Config) (*Home, error) {
 
 func open(ctx context.Context, cfg Config) (_ *Home, err error) {
 	h := &Home{cfg: cfg, raw: cfg.Shared, settled: make(chan struct{})}
+	if cfg.Shared != nil && cfg.Dir != "" {
+		h.raw = spillingStore{cfg.Shared, cfg.Dir}
+	}
 	folder := func(name string) (blobstore.Store, error) {
 		if cfg.Dir == "" {
 			return blobstore.NewMemory(), nil

@@ -89,7 +89,7 @@ func (w *writer) fill(p []byte) (n int, err error) {
 		err = w.send()
 	}
 	if err = cmp.Or(context.Cause(w.ctx), err); err == nil && w.filling == nil {
-		w.filling, err = w.spool.newPart(w.partBytes)
+		w.filling, err = w.spool.newPart(w.partBytes, blobstore.SpillDir(w.ctx))
 	}
 	if err != nil {
 		return 0, err
@@ -168,7 +168,7 @@ type part struct {
 	size  int64
 }
 
-func (s *Spool) newPart(capacity int64) (*part, error) {
+func (s *Spool) newPart(capacity int64, spillDir string) (*part, error) {
 	if s.lent.Add(1) <= partsInMemory && capacity == s.PartBytes {
 		buf, ok := s.buffers.Get().(*[]byte)
 		if !ok {
@@ -177,7 +177,7 @@ func (s *Spool) newPart(capacity int64) (*part, error) {
 		return &part{spool: s, buf: buf}, nil
 	}
 	s.lent.Add(-1)
-	file, err := os.CreateTemp("", "cloakroom-part-")
+	file, err := os.CreateTemp(spillDir, blobstore.SpillPrefix)
 	if err != nil {
 		return nil, fmt.Errorf("no room for another upload: %w", err)
 	}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/internal/amqp"
 	"github.com/cloakroom-mq/cloakroom/internal/api"
@@ -133,6 +134,9 @@ func (n *Node) open(hooks Hooks) (err error) {
 	}
 	if n.state, err = state.Open(path); err != nil {
 		return err
+	}
+	if store, ok := c.BlobStore.(blobstore.LoggingStore); ok {
+		store.SetLogger(c.Logger)
 	}
 	if n.home, err = blobhome.Open(n.ctx, blobhome.Config{Dir: c.DataDir, Shared: c.BlobStore, Keys: c.BlobKeys}); err != nil {
 		return err
