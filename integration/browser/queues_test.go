@@ -103,6 +103,15 @@ func TestARedriveSaysWhatDidNotFit(t *testing.T) {
 	s.sees("Redrove 2 messages. 3 did not fit in work.")
 }
 
+func TestADeferredMessageIsRescheduled(t *testing.T) {
+	s := newScene(t, client.Queue{Name: "work"})
+	s.send("work", []byte("{}"), client.WithType("Later"), client.WithDelay(time.Hour))
+	s.visit("queue", "name", "work", "tab", "deferred")
+	s.click("Choose Later", "Reschedule", "Reschedule")
+	s.sees("Rescheduled 1 message.")
+	equal(t, "what came due", s.broker.Receive("work").Type, "Later")
+}
+
 func TestPublishing(t *testing.T) {
 	s := newScene(t, client.Queue{Name: "work"})
 	s.visit("queue", "name", "work")

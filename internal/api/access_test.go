@@ -65,6 +65,7 @@ func TestPermissionsHoldOverHTTP(t *testing.T) {
 			"DELETE queues/%2F/theirs/contents", "PUT queues/%2F/new",
 			"GET queues/other", "GET queues/other/hidden", "GET routing/other", "GET holes/other", "GET discards/other", "POST blobs/other",
 		},
+		`{"all":true,"due_at":4073533200000}`:          {"POST queues/%2F/theirs/reschedule"},
 		`{"all":true,"to":"theirs"}`:                   {"POST queues/%2F/theirs/redrive", "POST queues/%2F/mine/redrive", "POST journals/%2F/mine/replay"},
 		`{"all":true}`:                                 {"POST queues/%2F/theirs/messages/delete"},
 		`{"ackmode":"ack_requeue_false"}`:              {"POST queues/%2F/theirs/get"},

@@ -7,12 +7,10 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
-func (c *Call) messageState() engine.MessageState {
-	return choice(c, "state", engine.Ready, engine.Deferred, engine.Unacked)
-}
+var allStates = []engine.MessageState{engine.Ready, engine.Deferred, engine.Unacked}
 
 func browseQueue(c *Call, s *engine.Session) error {
-	in, filter, limit, show := c.messageState(), c.filter(), c.limit(), c.presenter()
+	in, filter, limit, show := choice(c, "state", allStates...), c.filter(), c.limit(), c.presenter()
 	if c.malformed != nil {
 		return c.malformed
 	}
@@ -51,7 +49,7 @@ func deleteMessage(c *Call, s *engine.Session) error {
 }
 
 func deleteMessages(c *Call, s *engine.Session) error {
-	chosen, _, err := c.chosenMessages()
+	chosen, _, err := c.chosenMessages(allStates...)
 	if err != nil {
 		return err
 	}
@@ -59,22 +57,22 @@ func deleteMessages(c *Call, s *engine.Session) error {
 }
 
 func redriveMessages(c *Call, s *engine.Session) error {
-	chosen, to, err := c.chosenMessages()
+	chosen, given, err := c.chosenMessages(allStates...)
 	if err != nil {
 		return err
 	}
-	return c.resent(s.Redrive(c.path("queue"), chosen, to))
+	return c.resent(s.Redrive(c.path("queue"), chosen, given.To))
 }
 
-func (c *Call) chosenMessages() (chosen engine.Choice, to string, err error) {
-	var given view.Choice
-	chosen.In, chosen.Filter = c.messageState(), c.filter()
+// chosenMessages takes the first of the states if the query names none.
+func (c *Call) chosenMessages(states ...engine.MessageState) (chosen engine.Choice, given view.Choice, err error) {
+	chosen.In, chosen.Filter = choice(c, "state", states...), c.filter()
 	err = c.readChoice(&given, "refs", func() bool { return given.Refs != nil })
 	chosen.All = given.All
 	for _, ref := range given.Refs {
 		chosen.Refs = append(chosen.Refs, engine.Ref(ref))
 	}
-	return chosen, given.To, err
+	return chosen, given, err
 }
 
 // readChoice insists on a list or on "all", so that a missing list cannot pick every message.

@@ -160,6 +160,7 @@ func messageRoutes() []Route {
 		{"DELETE /api/queues/{vhost}/{queue}/messages/{ref}", anyone, inVHost(deleteMessage)},
 		{"POST /api/queues/{vhost}/{queue}/messages/delete", anyone, inVHost(deleteMessages)},
 		{"POST /api/queues/{vhost}/{queue}/redrive", anyone, inVHost(redriveMessages)},
+		{"POST /api/queues/{vhost}/{queue}/reschedule", anyone, inVHost(rescheduleMessages)},
 
 		{"GET /api/journals/{vhost}/{queue}", anyone, inVHost(peekJournal)},
 		{"DELETE /api/journals/{vhost}/{queue}", anyone, inVHost(purgeJournal)},

@@ -75,7 +75,7 @@ type JournalPage struct {
 	Newest   uint64    `json:"newest"`
 }
 
-// A Choice is the body that picks messages to delete or redrive, or entries to replay.
+// A Choice is the body that picks messages to delete, redrive or reschedule, or entries to replay.
 type Choice struct {
 	Refs      []string `json:"refs,omitempty"`
 	LookupIDs []uint64 `json:"lookup_ids,omitempty"`
@@ -83,6 +83,8 @@ type Choice struct {
 	All bool `json:"all,omitempty"`
 	// To names the queue that gets them.
 	To string `json:"to,omitempty"`
+	// DueAt is the new time of those that are rescheduled, in Unix milliseconds.
+	DueAt int64 `json:"due_at,omitempty"`
 }
 
 // A Count is how many messages a request acted on.

@@ -176,7 +176,8 @@ func (c *redrive) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error
 		fmt.Sprintf("what is left stays in queue %q, so make room and redrive again", c.Queue))
 }
 
-type cancel struct {
+// waiting picks the messages to cancel or reschedule.
+type waiting struct {
 	Queue     name   `arg:""`
 	MessageID name   `arg:"" optional:"" name:"message-id"`
 	Ref       []name `sep:"none" placeholder:"REF" help:"The message that 'queues browse' calls so. Repeat it for more."`
@@ -185,20 +186,29 @@ type cancel struct {
 	filter
 }
 
-func (c *cancel) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
+// act posts the choice to path, and returns how many messages that hit.
+func (c *waiting) act(ctx context.Context, b *remote.Broker, path string, choice view.Choice) (int64, error) {
 	if c.MessageID != "" && c.ID != "" {
-		return cli.Exitf(cli.Usage, "give the message id once: as an argument, or with --id")
+		return 0, cli.Exitf(cli.Usage, "give the message id once: as an argument, or with --id")
 	}
 	c.ID = cmp.Or(c.MessageID, c.ID)
 	if c.All == (c.given() || len(c.Ref) > 0) {
-		return cli.Exitf(cli.Usage, "say which messages: give a message id, a filter or --ref, or else --all")
+		return 0, cli.Exitf(cli.Usage, "say which messages: give a message id, a filter or --ref, or else --all")
 	}
-	answer, err := c.choose(ctx, b, route(b, "queues", c.Queue, "messages", "delete")+"?state="+c.State+"&", view.Choice{Refs: texts(c.Ref)})
+	choice.Refs = texts(c.Ref)
+	answer, err := c.choose(ctx, b, path+"?state="+c.State+"&", choice)
+	if err == nil && answer.Count == 0 && !c.All {
+		err = cli.Exitf(cli.NotFound, "no %s message in queue %q matches", c.State, c.Queue)
+	}
+	return answer.Count, err
+}
+
+type cancel struct{ waiting }
+
+func (c *cancel) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
+	count, err := c.act(ctx, b, route(b, "queues", c.Queue, "messages", "delete"), view.Choice{})
 	if err != nil {
 		return err
 	}
-	if answer.Count == 0 && !c.All {
-		return cli.Exitf(cli.NotFound, "no %s message in queue %q matches", c.State, c.Queue)
-	}
-	return report(env, answer.Count, "Cancelled %s.", counted(answer.Count, "message"))
+	return report(env, count, "Cancelled %s.", counted(count, "message"))
 }

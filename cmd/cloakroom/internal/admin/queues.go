@@ -12,14 +12,15 @@ import (
 )
 
 type queues struct {
-	List    listQueues   `cmd:"" default:"withargs" help:"List queues with their depths."`
-	Show    showQueue    `cmd:"" help:"Show one queue, with its effective policy."`
-	Declare declareQueue `cmd:"" help:"Create a queue, unless it exists."`
-	Browse  browse       `cmd:"" help:"Look at messages, and change nothing."`
-	Redrive redrive      `cmd:"" help:"Send parked or dead-lettered messages back."`
-	Cancel  cancel       `cmd:"" help:"Delete deferred messages before they are due."`
-	Purge   purgeQueue   `cmd:"" help:"Delete all ready and deferred messages."`
-	Delete  deleteQueue  `cmd:"" help:"Delete a queue with its messages."`
+	List       listQueues   `cmd:"" default:"withargs" help:"List queues with their depths."`
+	Show       showQueue    `cmd:"" help:"Show one queue, with its effective policy."`
+	Declare    declareQueue `cmd:"" help:"Create a queue, unless it exists."`
+	Browse     browse       `cmd:"" help:"Look at messages, and change nothing."`
+	Redrive    redrive      `cmd:"" help:"Send parked or dead-lettered messages back."`
+	Cancel     cancel       `cmd:"" help:"Delete deferred messages before they are due."`
+	Reschedule reschedule   `cmd:"" help:"Change when deferred messages are due."`
+	Purge      purgeQueue   `cmd:"" help:"Delete all ready and deferred messages."`
+	Delete     deleteQueue  `cmd:"" help:"Delete a queue with its messages."`
 }
 
 type listQueues struct{ scope }

@@ -3,7 +3,7 @@ import { queryText, route, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, plural, visible } from "../lib/format.js";
 import { ask } from "../ui/dialog.js";
-import { field, nameInput } from "../ui/form.js";
+import { field, input, nameInput } from "../ui/form.js";
 import { named } from "../ui/parts.js";
 
 /** @param {string} done @param {View.Count} answer @param {number} [asked] */
@@ -43,6 +43,20 @@ export function redrive(vhost, queue, chosen, after) {
       asked &&= answer.left; // for another try
       if (answer.count || !answer.left) after();
       return resent("Redrove", answer, "What is left stays where it is: make room, and redrive again.", expected);
+    },
+  });
+}
+
+/** @param {string} vhost @param {string} queue @param {string[]} refs @param {() => unknown} after */
+export function reschedule(vhost, queue, refs, after) {
+  const due = input({ type: "datetime-local", name: "due", step: 1 });
+  ask({
+    title: `Reschedule ${plural(refs.length, "message")}?`, verb: "Reschedule", after,
+    body: [h("p", {}, "Each stays in ", named(queue), " and keeps its id and its count of attempts."), field("Due at", due, "In your time zone. Leave it empty for now.")],
+    async act() {
+      if (due.validity.badInput) throw new Error("Give a whole date and time, or none.");
+      const due_at = due.value ? new Date(due.value).getTime() : Date.now();
+      return outcome("Rescheduled", await send("POST", route`queues/${vhost}/${queue}/reschedule`, { refs, due_at }), refs.length);
     },
   });
 }

@@ -7,7 +7,7 @@ import { form, searchBox, select } from "../ui/form.js";
 import { pager } from "../ui/list.js";
 import { button, empty, muted, named, when } from "../ui/parts.js";
 import { table } from "../ui/table.js";
-import { deleteMessages, redrive } from "./actions.js";
+import { deleteMessages, redrive, reschedule } from "./actions.js";
 import { inspect } from "./inspector.js";
 import { GLIMPSE_BYTES, sizeColumn, summary, titleOf } from "./rows.js";
 
@@ -64,6 +64,7 @@ export function browser({ vhost, signal }, queue, state, changed) {
     render(actions, refs.length
       ? [muted(`${count(refs.length)} chosen`),
         button("Redrive", () => redrive(vhost, queue, refs, after), { icon: "again" }),
+        state === "deferred" && button("Reschedule", () => reschedule(vhost, queue, refs, after), { icon: "pause" }),
         button("Delete chosen", () => deleteMessages(vhost, queue, refs, after), { icon: "discard" })]
       : parked && button("Redrive all", () => redrive(vhost, queue, { state, ...filter }, after), { icon: "again" }));
   }

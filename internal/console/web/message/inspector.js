@@ -7,7 +7,7 @@ import { onlyLatest } from "../lib/signals.js";
 import { openDialog } from "../ui/dialog.js";
 import { icon } from "../ui/icons.js";
 import { button, code, iconButton, muted, named, notice, objectLink } from "../ui/parts.js";
-import { deleteMessages, redrive, replay } from "./actions.js";
+import { deleteMessages, redrive, replay, reschedule } from "./actions.js";
 import { bodyBytes, bodyPreview } from "./body.js";
 import { envelope, failures, header, headers } from "./envelope.js";
 import { GLIMPSE_BYTES, messageBadges, placeOf, sightingsOf, sightingsTable, titleOf } from "./rows.js";
@@ -58,6 +58,7 @@ export function inspect(first, changed) {
     const after = () => (dialog.close(), changed());
     return state !== "unacked" && [
       button("Redrive", () => redrive(vhost, queue, [ref], after), { icon: "again" }),
+      state === "deferred" && button("Reschedule", () => reschedule(vhost, queue, [ref], after), { icon: "pause" }),
       button("Delete", () => deleteMessages(vhost, queue, [ref], after), { icon: "discard" }),
     ];
   }
