@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/client/internal/refs"
 	"github.com/cloakroom-mq/cloakroom/client/internal/rest"
 )
 
@@ -32,6 +33,12 @@ type DataOptions struct {
 	TTL time.Duration
 	// ExtraTTL keeps the blobs of a message that expires for this long after its expiry.
 	ExtraTTL time.Duration
+	// TempDir holds an unlinked, unencrypted copy of each stream that cannot seek while it is uploaded,
+	// so that a cut upload can start again. The default is [os.TempDir]. If nothing can be written
+	// there, such a stream of over 1 MiB is refused before its upload starts.
+	TempDir string
+	// NoTempFile uploads such streams with no copy. A cut behind the first 1 MiB then fails the send.
+	NoTempFile bool
 }
 
 func (o DataOptions) check() error {
@@ -69,7 +76,18 @@ func (c *Client) Put(ctx context.Context, r io.Reader, ttl time.Duration) (Data,
 // Blob returns the data that a claim names. Whether it still exists shows when it is read or sent.
 func (c *Client) Blob(claim string) Data { return Data{claim: claim, client: c} }
 
+// upload notes the claims that the content names, so that it need not be read again if it becomes a body.
 func (c *Client) upload(ctx context.Context, r io.Reader, lease time.Duration) (Data, error) {
+	var scanner refs.Scanner
+	d, err := c.store(ctx, scanner.Tee(r), lease)
+	if err != nil {
+		return Data{}, err
+	}
+	d.names = names{claims: scanner.Claims(), known: true}
+	return d, nil
+}
+
+func (c *Client) store(ctx context.Context, r io.Reader, lease time.Duration) (Data, error) {
 	if k := keeperOf(ctx, c); k != nil {
 		return k.upload(ctx, r, lease)
 	}

@@ -28,12 +28,17 @@ type Filter struct {
 	// AppSpecific holds tags, of which a message must have one.
 	AppSpecific             []uint32
 	ID, CorrelationID, Type string
+	// All allows an otherwise empty filter in a call that changes messages. Without it, an id that is
+	// empty by mistake is an error, and does not select everything.
+	All bool
 }
 
 func (f Filter) query() url.Values {
-	query := url.Values{
-		"encoding": {"amqp"}, "limit": {strconv.Itoa(pageSize)},
-		"message_id": {f.ID}, "correlation_id": {f.CorrelationID}, "type": {f.Type},
+	query := url.Values{}
+	for name, value := range map[string]string{"message_id": f.ID, "correlation_id": f.CorrelationID, "type": f.Type} {
+		if value != "" {
+			query.Set(name, value)
+		}
 	}
 	for _, tag := range f.AppSpecific {
 		query.Add("app_specific", strconv.FormatUint(uint64(tag), 10))
@@ -97,6 +102,8 @@ func eachPage[Position string | uint64](ctx context.Context, c *Client, path str
 	if !c.publisher.Extended {
 		return needsCloakroom("listing messages")
 	}
+	query.Set("encoding", "amqp")
+	query.Set("limit", strconv.Itoa(pageSize))
 	for {
 		var page struct {
 			Messages []listedMessage `json:"messages"`
@@ -111,7 +118,7 @@ func eachPage[Position string | uint64](ctx context.Context, c *Client, path str
 				return err
 			}
 			if l.Claim != "" {
-				m.Body = Data{claim: l.Claim, size: l.Size, client: c}
+				m.Body = Data{claim: l.Claim, size: l.Size, client: c, names: names{claims: m.attachments, known: true, attached: true}}
 			}
 			if !use(m) {
 				return nil

@@ -18,14 +18,15 @@ const flushTimeout = 10 * time.Second
 // A Client talks to one virtual host of one broker. It is safe for concurrent use; a program needs only
 // one. While the broker is out of reach, calls wait for it until their context ends.
 type Client struct {
-	options      Dialer // with the defaults filled in
-	broker       *link.Dialer
-	traceHeaders []string
-	publisher    *link.Publisher
-	http         *rest.Client
-	walker       walk.Walker[Data]
-	topology     topology
-	replies      replies
+	options   Dialer // with the defaults filled in
+	broker    *link.Dialer
+	sender    Sender // the send middleware; nil if there is none
+	telemetry *telemetry
+	publisher *link.Publisher
+	http      *rest.Client
+	walker    walk.Walker[Data]
+	topology  topology
+	replies   replies
 
 	// Close ends consuming first and life last, because a running handler still needs the client.
 	consuming, life    context.Context
@@ -58,6 +59,8 @@ func (c *Client) Close() error {
 		if conn := c.takeIdle(); conn != nil {
 			_ = conn.Close() // it holds nothing
 		}
+		c.broker.StopLookout()
+		c.telemetry.flush()
 	})
 	return c.closeErr
 }

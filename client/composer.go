@@ -20,7 +20,7 @@ type Composer struct {
 
 // Composer returns a composer whose messages are those that a client with these options would send.
 func (d Dialer) Composer() (*Composer, error) {
-	if err := d.Data.check(); err != nil {
+	if err := d.check(); err != nil {
 		return nil, failed("compose", err)
 	}
 	return &Composer{d.client(new(link.Dialer))}, nil
@@ -37,7 +37,7 @@ func (c *Composer) Compose(ctx context.Context, keep Keep, to Address, body any,
 	d := newDraft(c.client, to)
 	defer d.release()
 	if attempt := attemptIn(ctx); attempt != nil {
-		d.follow(c.client, &attempt.message)
+		d.follow(&attempt.message)
 		k.source = attempt.client
 	}
 	publish, err := d.compose(context.WithValue(ctx, keeperKey{}, k), c.client, body, options)

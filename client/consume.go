@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/client/internal/link"
@@ -23,10 +22,12 @@ const (
 // A Consumer says how a queue is consumed. Only Queue is required.
 type Consumer struct {
 	Queue string
-	// Concurrency is how many handlers run at once. The default is 1, which keeps the queue's order.
+	// Concurrency is how many handlers run at once. The default is 1, which starts messages in the queue's
+	// order. That does not hold through failures: later messages pass one that waits for its retry.
 	Concurrency int
 	// Prefetch is how many messages are held, running or waiting; at most 65,535. More is faster for
-	// short handlers, but a crash counts as a failed attempt for all of them. The default is Concurrency.
+	// short handlers, but a crash counts as a failed attempt for all of them. The default is Concurrency,
+	// times the size of a batch.
 	Prefetch int
 	// MaxAttempts is how often a message is tried before it goes to the queue's dead-letter exchange,
 	// or else to the queue Queue+".error". The default is 5, and -1 is no limit.
@@ -34,10 +35,16 @@ type Consumer struct {
 	// RetryDelays are the waits after each failed attempt. The last repeats. The default is 30 s, 2 min
 	// and 5 min. A queue's own delays and limit win over these two fields.
 	RetryDelays []time.Duration
+	// Timeout is how long a handler may run, with its middleware. Its context then ends and the attempt
+	// fails, whatever it goes on to do. The default is no limit.
+	Timeout time.Duration
 	// ShutdownTimeout is how long running handlers get before their context ends. The default is 30 s.
 	ShutdownTimeout time.Duration
 	// ClaimAbove is the size in bytes above which a body is fetched only when it is read. The default is 1 MiB.
 	ClaimAbove int64
+	// InheritHeaders names the headers that are copied to what a handler sends or forwards. No others are,
+	// apart from the trace context.
+	InheritHeaders []string
 	// Middleware wraps every handler, the first outermost.
 	Middleware []Middleware
 }
@@ -50,17 +57,9 @@ func (c *Client) Consume(ctx context.Context, consumer Consumer, routes ...Route
 }
 
 func (c *Client) consume(ctx context.Context, consumer Consumer, routes []Route) error {
-	consumer, err := consumer.withDefaults()
+	d, err := c.newDuty(consumer, routes)
 	if err != nil {
 		return err
-	}
-	router, err := newRouter(routes)
-	if err != nil {
-		return err
-	}
-	handler := Handler(router.handle)
-	for _, wrap := range slices.Backward(consumer.Middleware) {
-		handler = wrap(handler)
 	}
 	if !c.addConsumer() {
 		return ErrClosed
@@ -69,9 +68,29 @@ func (c *Client) consume(ctx context.Context, consumer Consumer, routes []Route)
 
 	ctx, cancel := link.Join(ctx, c.consuming)
 	defer cancel()
-	return c.subscribe(ctx, consumer.Queue, consumer.Prefetch, consumer.arguments, func(sub *link.Subscription) error {
-		return runShift(ctx, c, consumer, handler, sub)
+	return c.subscribe(ctx, consumer.Queue, d.consumer.Prefetch, d.consumer.arguments, func(sub *link.Subscription) error {
+		return d.runShift(ctx, sub)
 	})
+}
+
+func (c *Client) newDuty(consumer Consumer, routes []Route) (*duty, error) {
+	router, err := newRouter(c, routes)
+	if err != nil {
+		return nil, err
+	}
+	d := &duty{client: c, handler: router.handle, batching: routes[0].batching}
+	batchSize := 1
+	if d.batching != nil {
+		batchSize = d.batching.size
+		if len(consumer.Middleware) > 0 {
+			return nil, invalid("Middleware wraps the handling of one message, so it cannot go with HandleBatch")
+		}
+	}
+	for _, wrap := range slices.Backward(consumer.Middleware) {
+		d.handler = wrap(isolated(d.handler))
+	}
+	d.consumer, err = consumer.withDefaults(batchSize)
+	return d, err
 }
 
 func (c *Client) addConsumer() bool {
@@ -84,9 +103,10 @@ func (c *Client) addConsumer() bool {
 	return true
 }
 
-func (o Consumer) withDefaults() (Consumer, error) {
+func (o Consumer) withDefaults(batchSize int) (Consumer, error) {
 	o.Concurrency = cmp.Or(o.Concurrency, 1)
-	o.Prefetch = cmp.Or(o.Prefetch, o.Concurrency)
+	o.Prefetch = cmp.Or(o.Prefetch, o.Concurrency*batchSize)
+	o.InheritHeaders = slices.Clone(o.InheritHeaders)
 	o.MaxAttempts = cmp.Or(o.MaxAttempts, 5)
 	o.ShutdownTimeout = cmp.Or(o.ShutdownTimeout, 30*time.Second)
 	o.ClaimAbove = cmp.Or(o.ClaimAbove, defaultClaimAbove)
@@ -98,21 +118,19 @@ func (o Consumer) withDefaults() (Consumer, error) {
 		return o, invalid("the Consumer names no Queue")
 	case o.Concurrency < 1 || o.Prefetch < o.Concurrency || o.Prefetch > math.MaxUint16:
 		return o, invalid("want 1 <= Concurrency (%d) <= Prefetch (%d) <= %d", o.Concurrency, o.Prefetch, math.MaxUint16)
-	case o.MaxAttempts < -1 || o.ShutdownTimeout < 0 || o.ClaimAbove < 0 || slices.Min(o.RetryDelays) < 0:
-		return o, invalid("MaxAttempts, RetryDelays, ShutdownTimeout or ClaimAbove is negative")
+	case o.Prefetch < batchSize:
+		return o, invalid("a Prefetch of %d never fills a batch of %d", o.Prefetch, batchSize)
+	case o.MaxAttempts < -1 || o.Timeout < 0 || o.ShutdownTimeout < 0 || o.ClaimAbove < 0 || slices.Min(o.RetryDelays) < 0:
+		return o, invalid("MaxAttempts, RetryDelays, Timeout, ShutdownTimeout or ClaimAbove is negative")
 	}
 	return o, nil
 }
 
 // arguments hands the schedule to the broker, which alone can count the attempts that end in a crash.
 func (o Consumer) arguments() field.Table {
-	delays := make([]string, len(o.RetryDelays))
-	for i, delay := range o.RetryDelays {
-		delays[i] = fmt.Sprintf("%dms", delay.Milliseconds())
-	}
 	return field.Table{}.
-		Append("x-retry-delays", field.String(strings.Join(delays, ","))).
-		Append("x-delivery-limit", field.Int64(int64(max(o.MaxAttempts-1, -1)))).
+		Append("x-retry-delays", field.String(delaysText(o.RetryDelays))).
+		Append("x-delivery-limit", deliveryLimit(o.MaxAttempts)).
 		Append(argumentClaimAbove, field.Int64(o.ClaimAbove))
 }
 

@@ -27,6 +27,7 @@ type Data struct {
 	claim  string  // set if a store has the content, which may be inline too
 	size   int64   // of the blob; 0 if unknown
 	client *Client // reads the claim
+	names  names
 }
 
 // A form says how a Data holds its content locally.

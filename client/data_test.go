@@ -112,7 +112,7 @@ func TestForwardingMovesNoBytes(t *testing.T) {
 	check(t, direct.Send(ctx, toJobs, IndexDocument{Content: client.Bytes(want)}))
 	p := startProxy(t, b.URL)
 	c := dial(t, b.Dialer(), p.url)
-	b.Consume(c, jobs, client.HandleAny(func(ctx context.Context, m *client.Message) error {
+	b.Consume(c, client.Consumer{Queue: "jobs", InheritHeaders: []string{"k"}}, client.HandleAny(func(ctx context.Context, m *client.Message) error {
 		return c.Forward(ctx, toResults, m)
 	}))
 

@@ -8,10 +8,13 @@ import (
 	"math"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cloakroom-mq/cloakroom/client/internal/link"
 	"github.com/cloakroom-mq/cloakroom/client/internal/rest"
@@ -27,14 +30,23 @@ type Dialer struct {
 	// returns. The default is TCP. The method DialContext of an embedded broker fits here.
 	NetDial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Heartbeat is how often each side shows that it is alive; the default is 10 s. A connection that
-	// has been silent for twice as long is replaced.
+	// has been silent for twice as long is replaced. With several URLs, a frozen node is left sooner.
 	Heartbeat time.Duration
 	// Data says which [Data] values go to the blob store, and for how long.
 	Data DataOptions
+	// Codecs encode the values that they take, the first that does, and decode their content types. All
+	// else is JSON.
+	Codecs []Codec
+	// SendMiddleware wraps every send, the first outermost.
+	SendMiddleware []SendMiddleware
 	// Logger gets reconnections and failed attempts. The default is [slog.Default].
 	Logger *slog.Logger
 	// Propagator carries trace context from senders to handlers. The default is W3C Trace Context and Baggage.
 	Propagator propagation.TextMapPropagator
+	// TracerProvider and MeterProvider get spans and metrics by OpenTelemetry's messaging conventions.
+	// The defaults are the global ones.
+	TracerProvider trace.TracerProvider
+	MeterProvider  metric.MeterProvider
 	// Now is the clock for SentAt, delays and expiry. The default is [time.Now].
 	Now func() time.Time
 }
@@ -56,11 +68,24 @@ func (d Dialer) Dial(ctx context.Context, urls ...string) (*Client, error) {
 	c := d.client(broker)
 	c.consuming, c.stopConsuming = context.WithCancelCause(context.Background())
 	c.life, c.end = context.WithCancelCause(context.Background())
-	c.http = rest.New(c.life, broker)
-	if c.publisher, err = link.StartPublisher(ctx, broker, c.restore); err != nil {
+	c.http = rest.New(c.life, broker, rest.Spool{Dir: d.Data.TempDir, Off: d.Data.NoTempFile})
+	broker.StartLookout()
+	c.publisher, err = link.StartPublisher(ctx, broker, c.restore)
+	if err != nil || !c.publisher.Extended { // another broker's port speaks no HTTP
+		broker.StopLookout()
+	}
+	if err != nil {
 		return nil, failed("dial", err)
 	}
 	return c, nil
+}
+
+// check covers the options that composing a message needs.
+func (d Dialer) check() error {
+	if slices.Contains(d.Codecs, nil) || slices.ContainsFunc(d.SendMiddleware, func(m SendMiddleware) bool { return m == nil }) {
+		return invalid("a codec or a send middleware is nil")
+	}
+	return d.Data.check()
 }
 
 // client returns a client that has all it needs to compose a message, and no connection.
@@ -74,7 +99,8 @@ func (d Dialer) client(broker *link.Dialer) *Client {
 	if d.Propagator == nil {
 		c.options.Propagator = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
 	}
-	c.traceHeaders = c.options.Propagator.Fields()
+	c.options.Codecs = slices.Clone(d.Codecs)
+	c.sender, c.telemetry = chainSenders(d.SendMiddleware), newTelemetry(d, broker.Addresses)
 	return c
 }
 
@@ -85,7 +111,7 @@ func (d Dialer) broker(urls []string) (*link.Dialer, error) {
 	if d.Heartbeat < 0 || d.Heartbeat > math.MaxUint16*time.Second {
 		return nil, invalid("a heartbeat of %v is not between 0 and 18 hours", d.Heartbeat)
 	}
-	if err := d.Data.check(); err != nil {
+	if err := d.check(); err != nil {
 		return nil, err
 	}
 	var first login

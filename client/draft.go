@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -33,6 +34,7 @@ type draft struct {
 	claim       string         // the blob that is the body
 	replyToken  string
 	attachments []string
+	mistake     error // in an option
 
 	headers    field.Table // scratch space, kept between uses
 	properties []byte
@@ -53,21 +55,42 @@ func (d *draft) release() {
 }
 
 // follow makes the draft a consequence of m.
-func (d *draft) follow(c *Client, m *Message) {
+func (d *draft) follow(m *Message) {
 	d.ReceivedID, d.CorrelationID = m.ID, m.CorrelationID
-	for name, value := range m.Headers {
-		if c.inheritable(name) {
+	for _, name := range m.inherited {
+		if value, ok := m.Headers[name]; ok {
 			d.setHeader(name, value)
 		}
 	}
 }
 
-// compose applies the options, uploads what needs it, and encodes the message.
-func (d *draft) compose(ctx context.Context, c *Client, body any, options []SendOption) (link.Publish, error) {
+// compose takes a message as far as it can go without being sent, through the send middleware too.
+func (d *draft) compose(ctx context.Context, c *Client, body any, options []SendOption) (publish link.Publish, err error) {
+	content, err := d.prepare(ctx, c, body, options)
+	if err != nil {
+		return publish, err
+	}
+	if c.sender == nil {
+		return d.seal(ctx, c, content)
+	}
+	calls := 0
+	err = d.intercept(ctx, c, body, content, func(_ context.Context, p link.Publish) error {
+		publish = p
+		calls++
+		return nil
+	})
+	if err == nil && calls != 1 {
+		err = invalid("send middleware must call next once for a message that is stored, and called it %d times", calls)
+	}
+	return publish, err
+}
+
+// prepare applies the options, uploads the large fields, and returns the encoded body.
+func (d *draft) prepare(ctx context.Context, c *Client, body any, options []SendOption) (Data, error) {
 	content, raw := rawBody(body)
+	var codec Codec
 	if !raw {
-		d.ContentType = "application/json"
-		d.Type, d.QualifiedType = typeNames(reflect.TypeOf(body))
+		codec = d.describe(c, body)
 	}
 	c.options.Propagator.Inject(ctx, (*carrier)(&d.Envelope))
 	for _, option := range options {
@@ -75,14 +98,33 @@ func (d *draft) compose(ctx context.Context, c *Client, body any, options []Send
 			option.apply(d)
 		}
 	}
-	err := d.complete()
-	if err == nil && !raw {
-		content, err = d.encodeJSON(ctx, c, body)
+	if err := d.complete(); err != nil || raw {
+		return content, err
 	}
-	if err == nil && (content.form != formBytes || len(content.inline) > d.uploadAbove) {
-		content, err = c.place(ctx, content, d.uploadAbove, c.options.Data.lease(d))
+	return d.marshal(ctx, c, codec, body)
+}
+
+// describe sets the types of a body that is a value, and returns its codec, or nil for JSON.
+func (d *draft) describe(c *Client, body any) Codec {
+	d.ContentType = contentTypeJSON
+	d.Type, d.QualifiedType = typeNames(reflect.TypeOf(body))
+	codec, schema := c.codecFor(body)
+	if codec != nil {
+		d.ContentType, d.QualifiedType = codec.ContentType(), cmp.Or(schema, d.QualifiedType)
 	}
-	if err != nil {
+	return codec
+}
+
+// seal uploads the body if it needs that, attaches what it names, and encodes the message.
+func (d *draft) seal(ctx context.Context, c *Client, content Data) (link.Publish, error) {
+	if content.form != formBytes || len(content.inline) > d.uploadAbove {
+		d.attachments = append(d.attachments, content.names.claims...)
+		var err error
+		if content, err = c.place(ctx, content, d.uploadAbove, c.options.Data.lease(d)); err != nil {
+			return link.Publish{}, err
+		}
+	}
+	if err := d.attachNamed(ctx, c, content); err != nil {
 		return link.Publish{}, err
 	}
 	d.claim = content.claim
@@ -115,6 +157,10 @@ func (d *draft) complete() error {
 	if d.ttl != nil {
 		d.ExpiresAt = d.due().Add(*d.ttl)
 	}
+	return cmp.Or(d.mistake, d.checkNames())
+}
+
+func (d *draft) checkNames() error {
 	if err := checkNames("exchange or key", d.To.Exchange, d.To.Key, d.ReplyTo); err != nil {
 		return err
 	}
@@ -137,12 +183,18 @@ func (d *draft) due() time.Time {
 	return d.now
 }
 
-func (d *draft) encodeJSON(ctx context.Context, c *Client, body any) (Data, error) {
+func (d *draft) marshal(ctx context.Context, c *Client, codec Codec, body any) (Data, error) {
 	switch body.(type) {
 	case *Message, Message, *Entry, Entry:
 		return Data{}, invalid("a received message is sent on with Forward")
 	}
-	body, err := c.walker.Replace(body, func(data Data) (Data, error) {
+	placed, err := c.walker.Replace(body, func(data Data) (Data, error) {
+		if codec != nil && !isJSON(codec.ContentType()) {
+			return data, invalid("a Data field travels only in JSON: send the claim from Client.Put, and WithAttachments")
+		}
+		if data.names.attached && c.sharesStore(data.client) { // a received body, which is wrapped in this one
+			d.attachments = append(d.attachments, data.names.claims...)
+		}
 		data, err := c.attach(ctx, data, c.options.Data.lease(d))
 		if isClaim(data.claim) {
 			d.attachments = append(d.attachments, data.claim)
@@ -152,7 +204,14 @@ func (d *draft) encodeJSON(ctx context.Context, c *Client, body any) (Data, erro
 	if err != nil {
 		return Data{}, err
 	}
-	text, err := json.Marshal(body)
+	encode := json.Marshal
+	if codec != nil {
+		encode = codec.Marshal
+		if !isJSON(codec.ContentType()) {
+			placed = body // the walk copies what it passes through, which not every codec's values allow
+		}
+	}
+	text, err := encode(placed)
 	if err != nil {
 		return Data{}, invalid("%v", err)
 	}
@@ -160,7 +219,7 @@ func (d *draft) encodeJSON(ctx context.Context, c *Client, body any) (Data, erro
 }
 
 func (d *draft) encode(body []byte) (link.Publish, error) {
-	headers, err := d.appendHeaders(d.headers)
+	headers, err := d.appendHeaders(d.headers[:0])
 	if err != nil {
 		return link.Publish{}, err
 	}
@@ -172,13 +231,14 @@ func (d *draft) encode(body []byte) (link.Publish, error) {
 	}
 	if len(d.attachments) > 0 {
 		slices.Sort(d.attachments)
+		d.attachments = slices.Compact(d.attachments)
 		var claims []field.Value
-		for _, claim := range slices.Compact(d.attachments) {
+		for _, claim := range d.attachments {
 			claims = append(claims, field.String(claim))
 		}
 		headers = headers.Append(message.HeaderAttachments, field.Array(claims...))
 	}
-	properties := d.appendProperties(d.properties, headers)
+	properties := d.appendProperties(d.properties[:0], headers)
 	if n := len(properties); n > link.MaxProperties {
 		return link.Publish{}, invalid("the headers and %d attachments take %d bytes, and the limit is %d", len(d.attachments), n, link.MaxProperties)
 	}

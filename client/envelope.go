@@ -53,8 +53,8 @@ type Envelope struct {
 	AppSpecific     uint32 // a tag by which journals can be filtered
 
 	// Headers holds the headers that no field above shows. A received value is a string, []byte, bool,
-	// int64, float64, time.Time, []any, map[string]any or nil. What a handler sends inherits them,
-	// except CC, BCC, trace context and names that start with "x-".
+	// int64, float64, time.Time, []any, map[string]any or nil. What a handler sends inherits
+	// only those in [Consumer.InheritHeaders].
 	Headers map[string]any
 }
 

@@ -57,14 +57,20 @@ func failed(doing string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if refusal, ok := errors.AsType[*reply.Error](err); ok {
-		kind := kindOf(refusal.Code)
-		if errors.Is(err, ErrUnconfirmed) {
-			kind = errors.Join(kind, ErrUnconfirmed)
-		}
-		err = &kindError{kind, err.Error()}
+	return fmt.Errorf("cloakroom: %s: %w", doing, classified(err))
+}
+
+// classified turns a refusal by the broker into its kind, and leaves any other error as it is.
+func classified(err error) error {
+	refusal, ok := errors.AsType[*reply.Error](err)
+	if !ok {
+		return err
 	}
-	return fmt.Errorf("cloakroom: %s: %w", doing, err)
+	kind := kindOf(refusal.Code)
+	if errors.Is(err, ErrUnconfirmed) {
+		kind = errors.Join(kind, ErrUnconfirmed)
+	}
+	return &kindError{kind, err.Error()}
 }
 
 func kindOf(code reply.Code) error {

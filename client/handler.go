@@ -1,7 +1,9 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"reflect"
 )
@@ -10,40 +12,51 @@ import (
 // ctx commits in the same step. If it returns an error or panics, none of that is sent, the text is
 // recorded, and the message is retried; see [Consumer] and [Permanent].
 //
-// ctx carries the sender's trace context. It ends if the connection is lost, or shutdown takes too long.
+// ctx carries the sender's trace context. It ends at the consumer's Timeout, if the connection is lost,
+// or if shutdown takes too long. A handler that is still running 2 s later is left behind: the consumer
+// goes on without it.
 type Handler func(ctx context.Context, m *Message) error
 
-// Middleware wraps a handler. It also sees the messages that no route takes.
+// Middleware wraps a handler. It also sees the messages that no route takes. If a call of next fails,
+// what that call has sent is dropped. A nil from next means that the handler is done, and [OnSettled]
+// tells whether the broker has committed its work.
 type Middleware func(next Handler) Handler
 
 // A Route gives a handler the messages of one type.
 type Route struct {
 	name, qualified string
+	decodes         reflect.Type // nil if it leaves that to the handler
 	fallback        bool
 	handler         Handler
-	err             error // why it is of no use
+	batching        *batching // in place of the handler
+	err             error     // why it is of no use
 }
 
 // Handle routes the messages that were sent as a T to handle, with their bodies decoded. A []byte or
 // a [Data] is sent with no Type, so a route for one of those takes every message that has none.
+//
+// A type of the same name in another package counts as a T, unless it shares no field with it: such a
+// message is parked. So is one with no Type that shares none, which otherwise goes to a consumer's only route.
 func Handle[T any](handle func(ctx context.Context, m *Message, body T) error) Route {
-	var route Route
-	t := reflect.TypeFor[T]()
-	route.name, route.qualified = typeNames(t)
-	if t.Kind() == reflect.Interface && t.NumMethod() > 0 || t == reflect.TypeFor[*Data]() {
-		route.err = invalid("no body decodes as %v: handle each concrete type, or Data for a stream", t)
-	}
+	route := routeFor[T]()
 	if handle != nil {
 		route.handler = func(ctx context.Context, m *Message) error {
-			var body T
-			if err := m.Decode(ctx, &body); err != nil {
+			body, err := decodeRouted[T](ctx, m)
+			if err != nil {
 				return err
-			}
-			if v := reflect.ValueOf(body); v.Kind() == reflect.Pointer && v.IsNil() {
-				return Permanent(invalid("the body of a %s is null", m.Type))
 			}
 			return handle(ctx, m, body)
 		}
+	}
+	return route
+}
+
+func routeFor[T any]() Route {
+	t := reflect.TypeFor[T]()
+	route := Route{decodes: t}
+	route.name, route.qualified = typeNames(t)
+	if t.Kind() == reflect.Interface && t.NumMethod() > 0 || t == reflect.TypeFor[*Data]() {
+		route.err = invalid("no body decodes as %v: handle each concrete type, or Data for a stream", t)
 	}
 	return route
 }
@@ -65,17 +78,28 @@ func HandleAny(handle Handler) Route { return Route{fallback: true, handler: han
 type router struct {
 	byName   map[string][]Route
 	fallback Handler
+	only     *Route // set if there is just one
 }
 
-func newRouter(routes []Route) (*router, error) {
+func newRouter(c *Client, routes []Route) (*router, error) {
 	if len(routes) == 0 {
 		return nil, invalid("no route given: pass at least one Handle, HandleType or HandleAny")
 	}
 	r := &router{byName: map[string][]Route{}}
+	if len(routes) == 1 {
+		r.only = new(routes[0])
+	}
 	for _, route := range routes {
+		if route.decodes != nil && route.name != "" {
+			_, schema := c.codecFor(sampleOf(route.decodes))
+			route.qualified = cmp.Or(schema, route.qualified)
+		}
 		switch {
 		case route.err != nil:
 			return nil, route.err
+		case route.batching != nil && r.only == nil:
+			return nil, invalid("HandleBatch must be a consumer's only route")
+		case route.batching != nil:
 		case route.handler == nil:
 			return nil, invalid("a route has no handler")
 		case route.fallback && r.fallback != nil:
@@ -103,6 +127,9 @@ func (r *router) handle(ctx context.Context, m *Message) error {
 	}
 	if r.fallback != nil {
 		return r.fallback(ctx, m)
+	}
+	if r.only != nil && m.Type == "" && (r.only.decodes != nil || isJSON(m.ContentType) || json.Valid(m.Body.inline)) {
+		return r.only.handler(ctx, m) // as other languages often name no type
 	}
 	if len(candidates) > 1 {
 		return Permanent(fmt.Errorf("several handlers take the message type %q, but none takes %q", m.Type, m.QualifiedType))

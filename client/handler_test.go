@@ -98,14 +98,14 @@ func TestEachWayToFailIsRecordedAndSendsNothing(t *testing.T) {
 func TestWhatAHandlerSendsFollowsItsMessageAndWaitsForTheAck(t *testing.T) {
 	ctx, b, c := start(t)
 	handlerCtx, proceed := make(chan context.Context, 1), make(chan struct{})
-	b.Consume(c, jobs, client.HandleAny(func(ctx context.Context, _ *client.Message) error {
+	b.Consume(c, client.Consumer{Queue: "jobs", InheritHeaders: []string{"tenant", "absent"}}, client.HandleAny(func(ctx context.Context, _ *client.Message) error {
 		err := errors.Join(c.Send(ctx, toResults, Result{2}), c.Send(ctx, toResults, Result{1}, client.Immediately()))
 		handlerCtx <- ctx
 		<-proceed
 		return err
 	}))
 	check(t, c.Send(ctx, toJobs, nil, client.WithID("first"), client.WithCorrelationID("talk"), client.WithJournal(false),
-		client.WithHeader("tenant", "acme"), client.WithHeader("x-own", 1), client.WithHeader("CC", []string{"other"})))
+		client.WithHeader("tenant", "acme"), client.WithHeader("Authorization", "secret"), client.WithHeader("x-own", 1), client.WithHeader("CC", []string{"other"})))
 	stale := await(t, handlerCtx)
 	equal(t, "the immediate one", brokertest.Expect[Result](b, "results"), Result{1})
 	b.ExpectNone("results")

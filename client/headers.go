@@ -6,7 +6,6 @@ import (
 	"math"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
@@ -95,15 +94,6 @@ func texts(v field.Value) []string {
 		all[i] = element.String()
 	}
 	return all
-}
-
-// inheritable reports whether a received header is copied to the messages that follow from it.
-func (c *Client) inheritable(name string) bool {
-	switch name {
-	case "CC", "BCC", "traceparent", "tracestate", "baggage":
-		return false
-	}
-	return !strings.HasPrefix(name, "x-") && !slices.Contains(c.traceHeaders, name)
 }
 
 // A carrier shows an envelope's headers to a propagator.

@@ -110,7 +110,7 @@ func TestTheClientLinksNoPartOfTheBroker(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, banned := range []string{"raft", "bolt", "cloakroom/broker", "amqp091"} {
+	for _, banned := range []string{"raft", "bolt", "cloakroom/broker", "amqp091", "protobuf", "otel/sdk"} {
 		if strings.Contains(string(out), banned) {
 			t.Errorf("the client depends on %s", banned)
 		}

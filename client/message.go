@@ -2,10 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/client/internal/link"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
@@ -23,6 +19,7 @@ type Message struct {
 	client      *Client // that received it; nil in a handler's unit test
 	replyToken  string
 	attachments []string // the claims that the body refers to
+	inherited   []string // the names of the headers that what follows from it gets
 }
 
 func (c *Client) received(d *link.Delivery) (*Message, error) {
@@ -55,41 +52,13 @@ func (m *Message) read(c *Client, d *link.Delivery) error {
 			m.readHeader(name, v)
 		}
 	}
+	if len(m.attachments) > 0 || m.Body.claim != "" {
+		m.Body.client, m.Body.names = c, names{claims: m.attachments, known: true, attached: true}
+	}
 	if p.Expiration != nil && !d.ArrivedAt.IsZero() {
 		m.readExpiration(p.Expiration, d.ArrivedAt)
 	}
 	return nil
-}
-
-// Decode reads the body as JSON into what pointer points to, and makes the [Data] in it readable.
-// A body that does not fit the type gives a [Permanent] error. A []byte or a Data gets the body as it
-// is, since that is how [Client.Send] sends those.
-func (m *Message) Decode(ctx context.Context, pointer any) error {
-	if target, _ := pointer.(*Data); target != nil {
-		*target = m.Body
-		return nil
-	}
-	text, err := m.Body.Bytes(ctx)
-	if err != nil {
-		return err
-	}
-	if target, _ := pointer.(*[]byte); target != nil {
-		*target = slices.Clone(text)
-		return nil
-	}
-	if err := json.Unmarshal(text, pointer); err != nil {
-		return Permanent(failed(fmt.Sprintf("decode a message of type %q", m.Type), invalid("%v", err)))
-	}
-	c := m.client
-	if c == nil {
-		return nil
-	}
-	return failed("decode", c.walker.ReplaceAt(pointer, func(d Data) (Data, error) {
-		if d.claim != "" {
-			d.client = c
-		}
-		return d, nil
-	}))
 }
 
 // Reply sends body to the message's ReplyTo, as [Client.Send] does. A reply to a [Client.Request] whose
@@ -104,7 +73,7 @@ func (m *Message) Reply(ctx context.Context, body any, options ...SendOption) er
 	}
 	answer := func(d *draft) {
 		d.ReceivedID, d.CorrelationID, d.replyToken = m.ID, m.CorrelationID, m.replyToken
-		d.optional = strings.HasPrefix(m.ReplyTo, replyQueuePrefix) || strings.HasPrefix(m.ReplyTo, "amq.rabbitmq.reply-to")
+		d.optional = isReplyQueue(m.ReplyTo)
 	}
 	return c.Send(ctx, ToQueue(m.ReplyTo), body, append([]SendOption{{answer}}, options...)...)
 }

@@ -1,11 +1,13 @@
 package client_test
 
 import (
+	"bytes"
 	"net"
 	"net/url"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 type direction int
@@ -22,6 +24,9 @@ type proxy struct {
 	muted    atomic.Int64    // connections up to this number pass nothing more to the client, and stay open
 	opened   atomic.Int64
 	cuts     atomic.Int64
+	frozen   atomic.Bool   // nothing passes and nothing is closed, as with a stopped process
+	stalled  atomic.Bool   // the same for all but health checks, as with a hung disk
+	checks   atomic.Int64  // health checks that have passed
 	accepted chan struct{} // signalled for each of the first connections
 
 	mu     sync.Mutex
@@ -55,6 +60,8 @@ func startProxy(t *testing.T, brokerURL string) *proxy {
 	})
 	t.Cleanup(func() {
 		listener.Close()
+		p.frozen.Store(false)
+		p.stalled.Store(false)
 		p.setDown(true)
 		running.Wait()
 	})
@@ -82,6 +89,7 @@ func (p *proxy) pipe(from, to net.Conn, way direction, number int64) {
 		if err != nil {
 			return
 		}
+		p.hold(way, buf[:n])
 		if way == toClient && number <= p.muted.Load() {
 			continue
 		}
@@ -92,6 +100,16 @@ func (p *proxy) pipe(from, to net.Conn, way direction, number int64) {
 		if _, err := to.Write(buf[:n]); err != nil || cut {
 			return
 		}
+	}
+}
+
+func (p *proxy) hold(way direction, data []byte) {
+	isCheck := bytes.HasPrefix(data, []byte("GET /healthz"))
+	for p.frozen.Load() || p.stalled.Load() && way == toBroker && !isCheck {
+		time.Sleep(5 * time.Millisecond)
+	}
+	if isCheck {
+		p.checks.Add(1)
 	}
 }
 

@@ -20,6 +20,7 @@ func (c *Client) Receive(ctx context.Context, queue string, use func(*Message) e
 	if err := checkQueue(queue); err != nil {
 		return failed(doing, err)
 	}
+	_, seen := c.telemetry.begin(ctx, receiving, queue)
 	var outcome error
 	err := c.administer(ctx, func(ctx context.Context, conn *link.Conn) error {
 		d, err := conn.Get(ctx, queue, defaultClaimAbove)
@@ -34,9 +35,13 @@ func (c *Client) Receive(ctx context.Context, queue string, use func(*Message) e
 		if err != nil {
 			return err
 		}
+		seen.describe(&m.Envelope)
+		seen.delivered(c, m)
+		seen.end(nil)
 		outcome = use(m)
 		return conn.Settle(d.Tag, outcome == nil)
 	})
+	seen.end(err)
 	return cmp.Or(outcome, failed(doing, err))
 }
 

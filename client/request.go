@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,6 +25,11 @@ const (
 	replyClaimAbove = 32 << 20
 	replyHold       = time.Minute
 )
+
+// isReplyQueue reports whether a queue is one that a client has made for itself, and that goes with it.
+func isReplyQueue(name string) bool {
+	return strings.HasPrefix(name, replyQueuePrefix) || strings.HasPrefix(name, "amq.rabbitmq.reply-to")
+}
 
 // Request sends a message as [Client.Send] does, and waits for what a handler gives to [Message.Reply].
 // It goes at once, also from a handler. The request expires with ctx's deadline, unless an option says
@@ -126,7 +132,7 @@ func (r *replies) wait() {
 }
 
 func (in *inbox) run(c *Client) error {
-	queue := Queue{Name: in.queue, Arguments: map[string]any{"x-expires": replyQueueExpiry}}
+	queue := Queue{Name: in.queue, Expires: replyQueueExpiry}
 	if err := c.declare(c.life, queue); err != nil {
 		return err
 	}

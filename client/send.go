@@ -12,8 +12,12 @@ import (
 //   - A []byte is sent as it is, and may be reused when Send returns.
 //   - An [io.Reader] is streamed to its end, whatever its length.
 //   - A [Data] is sent as its content. If the broker has that already, no bytes move.
-//   - Anything else is encoded by [encoding/json], with each [Data] in it inline or attached. The
-//     message's Type is the name of the Go type, or what its method MessageType() string returns.
+//   - Anything else is encoded by a [Codec] that takes it, or by [encoding/json], with each [Data] in it
+//     inline or attached. The message's Type is the name of the Go type, or what its method
+//     MessageType() string returns.
+//
+// In whichever of these ways a body is JSON, each claim that it has as a "data-ref" is attached. If one
+// is gone, the send is refused.
 //
 // If ctx is that of one of this client's handlers, or derives from it, Send only adds the message to
 // those that commit with the handler's ack; see [Immediately].
@@ -21,12 +25,7 @@ import (
 // If ctx ends first, the message is not sent again, but may have been stored: see [ErrUnconfirmed].
 // A Read that is blocked then, in a reader that cannot seek, is left to end by itself.
 func (c *Client) Send(ctx context.Context, to Address, body any, options ...SendOption) error {
-	pending, err := c.send(ctx, to, body, options)
-	if pending != nil {
-		if err = pending.Wait(ctx); err != nil {
-			err = pending.Abandon(err)
-		}
-	}
+	_, err := c.send(ctx, to, body, options, true)
 	return sendFailed(to, err)
 }
 
@@ -34,7 +33,7 @@ func (c *Client) Send(ctx context.Context, to Address, body any, options ...Send
 // which is many times as fast. It blocks while 32,768 messages or 32 MiB are unconfirmed, and while it
 // uploads. ctx covers only that: afterwards the client keeps trying until it is closed.
 func (c *Client) SendAsync(ctx context.Context, to Address, body any, options ...SendOption) (Confirm, error) {
-	pending, err := c.send(ctx, to, body, options)
+	pending, err := c.send(ctx, to, body, options, false)
 	err = sendFailed(to, err)
 	return Confirm{pending, err}, err
 }
@@ -55,7 +54,7 @@ func (c Confirm) Wait(ctx context.Context) error {
 
 // Forward sends a received message on, as [Client.Send] does, without moving a large body or any
 // attachment. The copy has a new ID, and m's as its ReceivedID. It keeps m's type, correlation, reply
-// address, priority, expiry, tag and inheritable headers.
+// address, priority, expiry, tag, and the headers in its consumer's InheritHeaders.
 //
 // The broker frees a blob with the last message that refers to it, so forward before m is acknowledged.
 func (c *Client) Forward(ctx context.Context, to Address, m *Message, options ...SendOption) error {
@@ -63,7 +62,7 @@ func (c *Client) Forward(ctx context.Context, to Address, m *Message, options ..
 		return sendFailed(to, invalid("attachments cannot be forwarded to another broker or virtual host: decode the message, and send the value"))
 	}
 	keep := func(d *draft) {
-		d.follow(c, m)
+		d.follow(m)
 		d.Type, d.QualifiedType, d.ContentType, d.ContentEncoding = m.Type, m.QualifiedType, m.ContentType, m.ContentEncoding
 		d.ReplyTo, d.Priority, d.ExpiresAt, d.AppSpecific = m.ReplyTo, m.Priority, m.ExpiresAt, m.AppSpecific
 		d.attachments, d.replyToken = append(d.attachments, m.attachments...), m.replyToken
@@ -71,8 +70,8 @@ func (c *Client) Forward(ctx context.Context, to Address, m *Message, options ..
 	return c.Send(ctx, to, m.Body, append([]SendOption{{keep}}, options...)...)
 }
 
-// send returns nothing pending for a message that joins a handler's attempt.
-func (c *Client) send(ctx context.Context, to Address, body any, options []SendOption) (*link.Pending, error) {
+// send returns what is pending only if it does not wait, and the message does not join a handler's attempt.
+func (c *Client) send(ctx context.Context, to Address, body any, options []SendOption, wait bool) (*link.Pending, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -81,19 +80,91 @@ func (c *Client) send(ctx context.Context, to Address, body any, options []SendO
 	}
 	d := newDraft(c, to)
 	defer d.release()
-	attempt := attemptIn(ctx)
-	if attempt != nil {
-		d.follow(c, &attempt.message)
-		d.uploadAbove = attempt.room()
+	way := dispatch{client: c, wait: wait, attempt: attemptIn(ctx)}
+	if way.attempt != nil {
+		d.follow(&way.attempt.message)
+		d.uploadAbove = way.attempt.room()
 	}
-	publish, err := d.compose(ctx, c, body, options)
+	ctx, way.seen = c.telemetry.begin(ctx, sending, to.destination())
+	content, err := d.prepare(ctx, c, body, options)
+	way.seen.describe(&d.Envelope)
+	if way.attempt != nil && (way.attempt.client != c || d.immediate) {
+		way.attempt = nil
+	}
+	var pending *link.Pending
+	switch {
+	case err != nil:
+	case c.sender != nil:
+		pending, err = way.throughMiddleware(ctx, d, body, content)
+	default:
+		pending, err = way.direct(ctx, d, content)
+	}
+	if err != nil {
+		way.seen.end(err)
+	}
+	return pending, err
+}
+
+// A dispatch is the way that one send takes once its message is prepared.
+type dispatch struct {
+	client  *Client
+	attempt *attempt // whose ack it waits for, if any
+	wait    bool     // for the broker's answer
+	seen    *observation
+}
+
+func (w dispatch) direct(ctx context.Context, d *draft, content Data) (*link.Pending, error) {
+	publish, err := d.seal(ctx, w.client, content)
 	if err != nil {
 		return nil, err
 	}
-	if attempt != nil && attempt.client == c && !d.immediate {
-		return nil, attempt.add(publish)
+	return w.deliver(ctx, publish)
+}
+
+func (w dispatch) throughMiddleware(ctx context.Context, d *draft, value any, content Data) (pending *link.Pending, err error) {
+	delivered := false
+	err = d.intercept(ctx, w.client, value, content, func(ctx context.Context, publish link.Publish) (err error) {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		pending, err = w.deliver(ctx, publish)
+		delivered = delivered || err == nil
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	return c.publisher.Publish(ctx, publish)
+	if !delivered {
+		w.seen.end(nil)
+	}
+	return pending, nil
+}
+
+// deliver sees to it that the observation ends, unless it returns an error.
+func (w dispatch) deliver(ctx context.Context, publish link.Publish) (*link.Pending, error) {
+	if w.attempt != nil && w.seen != nil {
+		return nil, w.attempt.add(publish, w.seen.end)
+	}
+	if w.attempt != nil {
+		return nil, w.attempt.add(publish, nil)
+	}
+	pending, err := w.client.publisher.Publish(ctx, publish)
+	if err != nil {
+		return nil, err
+	}
+	if !w.wait {
+		if seen := w.seen; seen != nil {
+			w.client.telemetry.later(func() { seen.end(pending.Wait(context.Background())) })
+		}
+		return pending, nil
+	}
+	if err = pending.Wait(ctx); err != nil {
+		err = pending.Abandon(err)
+	}
+	if err == nil {
+		w.seen.end(nil)
+	}
+	return nil, err
 }
 
 func sendFailed(to Address, err error) error {

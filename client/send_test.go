@@ -195,3 +195,18 @@ func TestTraceContextPassesThroughAHandler(t *testing.T) {
 }
 
 func ignore(context.Context, *client.Message) error { return nil }
+
+func TestDeclareRefusesWhatWouldBeIgnored(t *testing.T) {
+	ctx, _, c := start(t)
+	misspelt := client.Queue{Name: "q", Arguments: map[string]any{"x-max-lenght": 1}}
+	for _, declaration := range []client.Declaration{
+		misspelt, client.Exchange{Name: "e", Arguments: map[string]any{"x-alternate-exchange": "other"}},
+		client.Queue{Name: "q", MaxLength: 1, Arguments: map[string]any{"x-max-length": 2}}, client.Queue{Name: "q", MessageTTL: -1},
+	} {
+		wantError(t, c.Declare(ctx, declaration), client.ErrInvalid)
+	}
+	check(t, c.Delete(ctx, misspelt))
+	check(t, c.Declare(ctx,
+		client.Queue{Name: "q", Journal: true, Arguments: map[string]any{"x-journal": true, "x-retry-delays": "30s,2m", "x-max-length": 7}},
+		client.Queue{Name: "q", Journal: true, RetryDelays: []time.Duration{30 * time.Second, 2 * time.Minute}, MaxLength: 7}))
+}

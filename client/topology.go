@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
+	"time"
 
 	"github.com/cloakroom-mq/cloakroom/client/internal/link"
-	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
 // A Declaration is a [Queue], an [Exchange] or a [Binding].
@@ -21,6 +19,7 @@ type Declaration interface {
 type plan struct {
 	identity
 	create, remove wire.Method
+	misspelt       error // refuses only the creation
 }
 
 // An identity is what makes two declarations the same thing. Only a binding has more than a name.
@@ -41,14 +40,45 @@ func (id identity) String() string {
 	return target
 }
 
-// A Queue holds messages until they are consumed. Every queue is durable.
+// A Queue holds messages until they are consumed. Every queue is durable. A field that is zero is left to
+// the broker's policies and defaults.
 type Queue struct {
 	Name string
-	// Journal keeps a copy of each consumed message; see [Client.Journal].
-	Journal bool
+	Type QueueType
 	// AutoDelete removes the queue, and its messages, when its last consumer goes.
 	AutoDelete bool
-	// Arguments holds other settings, such as "x-max-length". A [time.Duration] becomes milliseconds.
+	// Expires removes the queue once it has been unused for this long.
+	Expires time.Duration
+
+	// MessageTTL is how long a message may wait once it is due.
+	MessageTTL time.Duration
+	// MaxLength and MaxLengthBytes bound what is ready, and Overflow says what happens then.
+	MaxLength, MaxLengthBytes int64
+	Overflow                  Overflow
+	// MaxPriority is the priority that higher ones count as.
+	MaxPriority uint8
+	// DedupWindow is how long a message's ID makes later ones with that ID duplicates.
+	DedupWindow time.Duration
+
+	// SingleActiveConsumer gives messages to only one consumer at a time.
+	SingleActiveConsumer bool
+	// ConsumerTimeout is how long the broker lets a consumer hold a message.
+	ConsumerTimeout time.Duration
+	// MaxAttempts and RetryDelays are as in [Consumer], and win over those.
+	MaxAttempts int
+	RetryDelays []time.Duration
+	// DeadLetter gets what has expired, is pushed out or has no attempt left. With an exchange and no
+	// key, a message keeps its own.
+	DeadLetter Address
+
+	// Journal keeps a copy of each consumed message; see [Client.Journal].
+	Journal bool
+	// JournalMaxAge, JournalMaxBytes and JournalMaxBlobBytes bound the journal's entries and their blobs.
+	JournalMaxAge                        time.Duration
+	JournalMaxBytes, JournalMaxBlobBytes int64
+
+	// Arguments holds AMQP arguments by name: a limit of 0, which a field cannot say, or another broker's
+	// setting. A [time.Duration] becomes milliseconds.
 	Arguments map[string]any
 }
 
@@ -56,11 +86,12 @@ func (q Queue) plan() (plan, error) {
 	if q.Name == "" {
 		return plan{}, invalid("a Queue needs a Name")
 	}
-	arguments, err := encodeArguments(q.Arguments, message.HeaderJournal, q.Journal)
+	arguments, err := encodeArguments(q.Arguments, q.settings())
 	return plan{
 		identity: identity{queue: q.Name},
 		create:   &wire.QueueDeclare{Queue: q.Name, Durable: true, AutoDelete: q.AutoDelete, Arguments: arguments},
 		remove:   &wire.QueueDelete{Queue: q.Name},
+		misspelt: checkSpelling(q.Arguments, q.settings()),
 	}, cmp.Or(err, checkNames("queue", q.Name))
 }
 
@@ -93,14 +124,15 @@ func (e Exchange) plan() (plan, error) {
 	if e.Name == "" {
 		return plan{}, invalid("an Exchange needs a Name")
 	}
-	arguments, err := encodeArguments(e.Arguments, "alternate-exchange", e.Alternate)
+	arguments, err := encodeArguments(e.Arguments, e.settings())
 	return plan{
 		identity: identity{exchange: e.Name},
 		create: &wire.ExchangeDeclare{
 			Exchange: e.Name, Type: string(cmp.Or(e.Kind, Direct)),
 			Durable: true, Internal: e.Internal, AutoDelete: e.AutoDelete, Arguments: arguments,
 		},
-		remove: &wire.ExchangeDelete{Exchange: e.Name},
+		remove:   &wire.ExchangeDelete{Exchange: e.Name},
+		misspelt: checkSpelling(e.Arguments, e.settings()),
 	}, cmp.Or(err, checkNames("exchange", e.Name))
 }
 
@@ -130,24 +162,18 @@ func (b Binding) plan() (plan, error) {
 	return p, cmp.Or(err, checkNames("name or key", b.Exchange, b.Key, b.Queue, b.ToExchange))
 }
 
-// encodeArguments encodes a user's arguments, with one more unless its value is zero.
-func encodeArguments[T comparable](arguments map[string]any, name string, value T) (field.Table, error) {
-	all := map[string]any{}
-	maps.Copy(all, arguments)
-	if value != *new(T) {
-		all[name] = value
-	}
-	return appendMap(nil, all, 1)
-}
-
 // Declare creates each thing that is missing, in order. One that exists with other settings is an
-// [ErrInvalid]. The client declares them all again after it has reconnected.
+// [ErrInvalid], and so is an unknown argument that is close to a known one. The client declares
+// them all again after it has reconnected.
 func (c *Client) Declare(ctx context.Context, declarations ...Declaration) error {
 	return failed("declare", c.declare(ctx, declarations...))
 }
 
 func (c *Client) declare(ctx context.Context, declarations ...Declaration) error {
 	return c.eachPlan(ctx, declarations, func(ctx context.Context, conn *link.Conn, p plan) error {
+		if p.misspelt != nil {
+			return link.GiveUp(p.misspelt)
+		}
 		_, err := link.Call[wire.Method](ctx, conn, p.create)
 		if err == nil {
 			c.topology.remember(p)

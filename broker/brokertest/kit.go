@@ -27,7 +27,8 @@ type kit struct {
 	urls   []string              // set once the nodes have started
 	engine func() *engine.Engine // the leader's, or nil while there is none
 
-	own *client.Client // the helpers', dialled for the first that needs it
+	changes []func(*client.Dialer)
+	own     *client.Client // the helpers', dialled for the first that needs it
 }
 
 // init comes before anything else of the kit is started, so that the log is the last thing to close.
@@ -41,7 +42,17 @@ func (k *kit) init(t testing.TB, leader func() *engine.Engine) {
 // Dialer returns options that share the broker's clock, trust its certificate and log to the test.
 // It is for code that dials by itself.
 func (k *kit) Dialer() client.Dialer {
-	return client.Dialer{Now: k.clock.Now, Logger: k.logger, TLS: k.tls}
+	dialer := client.Dialer{Now: k.clock.Now, Logger: k.logger, TLS: k.tls}
+	for _, change := range k.changes {
+		change(&dialer)
+	}
+	return dialer
+}
+
+// ConfigureClients changes the options of the clients that the kit makes from now on, also of the one
+// with which it receives. [Expect] needs that for a body in a codec's format.
+func (k *kit) ConfigureClients(change func(*client.Dialer)) {
+	k.changes, k.own = append(k.changes, change), nil
 }
 
 // Client returns a new connected client, which the test's cleanup closes.

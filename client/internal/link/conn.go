@@ -26,6 +26,7 @@ type Conn struct {
 	Extended bool
 
 	socket net.Conn
+	use    *Use
 	in     *wire.Reader
 	out    *writer
 	now    func() time.Time
@@ -37,12 +38,13 @@ type Conn struct {
 	ack     wire.BasicAck
 }
 
-func newConn(socket net.Conn, heartbeat time.Duration, now func() time.Time) *Conn {
+func newConn(socket net.Conn, use *Use, heartbeat time.Duration, now func() time.Time) *Conn {
 	return &Conn{
 		now:    now,
 		opened: time.Now(),
 		socket: socket,
-		in:     wire.NewReader(watchedReader{socket, 2*heartbeat + time.Second}),
+		use:    use,
+		in:     wire.NewReader(watchedReader{socket, use, 2*heartbeat + time.Second}),
 		out:    startWriter(socket, heartbeat/2),
 	}
 }
@@ -50,6 +52,7 @@ func newConn(socket net.Conn, heartbeat time.Duration, now func() time.Time) *Co
 // A watchedReader fails when the broker has been silent for too long.
 type watchedReader struct {
 	socket  net.Conn
+	use     *Use
 	silence time.Duration
 }
 
@@ -57,7 +60,11 @@ func (r watchedReader) Read(p []byte) (int, error) {
 	if err := r.socket.SetReadDeadline(time.Now().Add(r.silence)); err != nil {
 		return 0, err
 	}
-	return r.socket.Read(p)
+	n, err := r.socket.Read(p)
+	if n > 0 {
+		r.use.Heard()
+	}
+	return n, err
 }
 
 // Send queues a method. A failure to write shows as a failure to read.
@@ -247,6 +254,7 @@ func (c *Conn) CloseAfter(err error) {
 func (c *Conn) Drop() {
 	c.interrupt()
 	c.out.stop()
+	c.use.End()
 }
 
 func (c *Conn) interrupt() { _ = c.socket.Close() }

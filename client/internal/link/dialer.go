@@ -30,6 +30,7 @@ type Dialer struct {
 	Now            func() time.Time // message time, which no timeout uses
 
 	preferred atomic.Uint32 // the index of the address that last worked
+	lookout   *lookout      // nil with only one address
 }
 
 // Dial tries each address once.
@@ -38,7 +39,11 @@ func (d *Dialer) Dial(ctx context.Context) (*Conn, error) {
 	first := int(d.preferred.Load())
 	for i := range d.Addresses {
 		index := (first + i) % len(d.Addresses)
-		conn, err := d.dial(ctx, d.Addresses[index])
+		if d.Avoids(ctx, index) {
+			failures = append(failures, fmt.Errorf("%s does not answer", d.Addresses[index]))
+			continue
+		}
+		conn, err := d.dial(ctx, index)
 		if err == nil {
 			d.preferred.Store(uint32(index))
 			return conn, nil
@@ -52,20 +57,31 @@ func (d *Dialer) Dial(ctx context.Context) (*Conn, error) {
 	return nil, errors.Join(failures...)
 }
 
-func (d *Dialer) dial(ctx context.Context, address string) (*Conn, error) {
+func (d *Dialer) dial(ctx context.Context, index int) (*Conn, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, dialTimeout, fmt.Errorf("no AMQP answer within %v", dialTimeout))
 	defer cancel()
-	socket, err := d.Socket(ctx, address)
+	unfrozen, cut := context.WithCancelCause(context.Background())
+	use := d.Watch(index, cut)
+	ctx, stop := Join(ctx, unfrozen)
+	defer stop()
+
+	raw, err := d.Socket(ctx, d.Addresses[index])
+	socket := raw
 	if err == nil && d.TLS != nil {
-		socket, err = d.secure(ctx, socket, address)
+		socket, err = d.secure(ctx, raw, d.Addresses[index])
 	}
 	if err != nil {
+		use.End()
 		return nil, err
 	}
-	conn := newConn(socket, d.Heartbeat, d.Now)
+	context.AfterFunc(unfrozen, func() { _ = raw.Close() }) // beneath TLS, which would wait to say goodbye
+	conn := newConn(socket, use, d.Heartbeat, d.Now)
 	if err := d.handshake(ctx, conn); err != nil {
 		conn.Drop()
 		return nil, err
+	}
+	if d.lookout != nil && conn.Extended {
+		d.lookout.reached.Store(true)
 	}
 	return conn, nil
 }

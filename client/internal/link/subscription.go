@@ -25,8 +25,8 @@ type Subscription struct {
 	answered   chan struct{} // signalled at each answer to Finish
 
 	mu        sync.Mutex
-	unsettled []uint64 // delivery tags, ascending
-	finishing int      // calls of Finish that await their answer
+	unsettled []uint64               // delivery tags, ascending
+	finishing map[uint64]func(error) // the calls of Finish that await their answer; nil once none can come
 }
 
 // Subscribe takes over conn, and consumes from queue on it.
@@ -45,12 +45,14 @@ func Subscribe(ctx context.Context, conn *Conn, queue string, prefetch uint16, a
 
 	life, end := context.WithCancelCause(context.Background())
 	s := &Subscription{deliveries: make(chan Delivery, prefetch), conn: conn, ctx: life, closing: make(chan struct{}), answered: make(chan struct{}, 1)}
+	s.finishing = map[uint64]func(error){}
 	s.reading.Go(func() {
 		stop := conn.closeWhen(s.closing)
 		err := s.read()
 		stop()
 		end(err)
 		close(s.deliveries)
+		s.abandonFinishing()
 		conn.CloseAfter(err)
 	})
 	return s, nil
@@ -139,28 +141,55 @@ func (s *Subscription) Fail(tag uint64, text string, permanent bool) {
 	s.settle(tag, &wire.Fail{DeliveryTag: tag, Text: text, Permanent: permanent})
 }
 
-// Finish commits the ack and the publishes together. If the broker refuses, the attempt fails with
-// its text. It needs the extensions.
-func (s *Subscription) Finish(tag uint64, publishes []Publish) {
+// Finish commits the ack and the publishes together. It needs the extensions. done is called once, and
+// must not block: with nil, with ErrUnconfirmed, or with a refusal, after which it must settle the delivery.
+func (s *Subscription) Finish(tag uint64, publishes []Publish, done func(error)) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.finishing++
-	s.conn.out.method(&wire.Finish{DeliveryTag: tag, Publishes: uint16(len(publishes))}, publishes...)
+	open := s.finishing != nil
+	if open {
+		s.finishing[tag] = done
+		s.conn.out.method(&wire.Finish{DeliveryTag: tag, Publishes: uint16(len(publishes))}, publishes...)
+	}
+	s.mu.Unlock()
+	if !open {
+		done(s.lost())
+	}
 }
 
 func (s *Subscription) finished(m *wire.Finished) {
-	if m.Code != reply.Success {
-		s.Fail(m.DeliveryTag, refusal(m.Code, m.Text).Error(), false)
+	var err error
+	s.mu.Lock()
+	done := s.finishing[m.DeliveryTag]
+	if m.Code == reply.Success {
+		s.forget(m.DeliveryTag)
+	} else {
+		err = refusal(m.Code, m.Text)
+	}
+	s.mu.Unlock()
+	if done != nil {
+		done(err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.forget(m.DeliveryTag)
-	s.finishing--
+	delete(s.finishing, m.DeliveryTag) // only now, so that Close waits for what done sends
 	select {
 	case s.answered <- struct{}{}:
 	default:
 	}
 }
+
+func (s *Subscription) abandonFinishing() {
+	s.mu.Lock()
+	unanswered := s.finishing
+	s.finishing = nil
+	s.mu.Unlock()
+	for _, done := range unanswered {
+		done(s.lost())
+	}
+}
+
+// lost keeps only the text of why the subscription ended, as that is no refusal of what was sent.
+func (s *Subscription) lost() error { return unconfirmed(errors.New(context.Cause(s.ctx).Error())) }
 
 // Quiet asks for no more deliveries while any is unsettled. Some may still be on their way.
 func (s *Subscription) Quiet() {
@@ -190,7 +219,7 @@ func (s *Subscription) Close() {
 func (s *Subscription) awaitsAnswers() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.finishing > 0
+	return len(s.finishing) > 0
 }
 
 // Send queues a method that has no answer.

@@ -48,6 +48,22 @@ func (c *Client) Size(ctx context.Context, claim string) (size int64, err error)
 	return size, err
 }
 
+// Head returns up to n bytes from the start of a blob.
+func (c *Client) Head(ctx context.Context, claim string, n int64) (head []byte, err error) {
+	ctx, cancel := link.Join(ctx, c.life)
+	defer cancel()
+	err = link.Retry(ctx, func() error {
+		response, err := c.do(ctx, http.MethodGet, c.Path("blobs", claim), http.Header{"Range": {fmt.Sprintf("bytes=0-%d", n-1)}}, nil)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		head, _ = io.ReadAll(io.LimitReader(response.Body, n)) // a part serves too, and a damaged block would never give more
+		return nil
+	})
+	return head, err
+}
+
 // Download prepares to read a blob of a known size, and transfers nothing yet. ctx covers all reads.
 func (c *Client) Download(ctx context.Context, claim string, size int64) *Download {
 	ctx, cancel := link.Join(ctx, c.life)

@@ -1,18 +1,19 @@
 package rest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"sync"
 )
 
-// What cannot seek is recorded, so that an upload can start again: first in memory, then in a
-// temporary file. Past the second limit the upload goes on without that safety.
 const (
+	// What cannot seek is recorded, so that an upload can start again: this much in memory, and the
+	// rest in a temporary file.
 	recordInMemory = 1 << 20
-	recordAtMost   = 1 << 30
 	// trustLengthFrom passes over the made-up sizes of files such as those in /proc.
 	trustLengthFrom = 1 << 20
 )
@@ -26,11 +27,37 @@ type replay interface {
 	discard()
 }
 
-func replayable(r io.Reader) replay {
+// A Spool says where streams that cannot seek are recorded.
+type Spool struct {
+	Dir string // "" for the system's
+	Off bool   // only in memory
+}
+
+// replayable finds out now whether r can be recorded, and not at the first cut, which may be months away.
+func (s Spool) replayable(ctx context.Context, r io.Reader, logger *slog.Logger) (replay, error) {
 	if seeker, start := Seekable(r); seeker != nil {
-		return seeking{seeker, start}
+		return seeking{seeker, start}, nil
 	}
-	return &recording{source: r}
+	record := &recording{source: r, logger: logger}
+	if s.Off {
+		return record, nil
+	}
+	noFile := record.openTail(s.Dir)
+	if noFile == nil {
+		return record, nil
+	}
+	var err error
+	if stuck := Await(ctx, r, func() { _, err = io.CopyN(io.Discard, record, recordInMemory+1) }); stuck != nil {
+		return nil, stuck
+	}
+	switch {
+	case err == nil:
+		return nil, fmt.Errorf("a stream that cannot seek needs a temporary copy to outlast a failover, and none can be made (%w): "+
+			"set Data.TempDir or Data.NoTempFile, or send an io.Seeker", noFile)
+	case !record.ended:
+		return nil, fmt.Errorf("read the stream: %w", err)
+	}
+	return record, nil // it is all in memory
 }
 
 type seeking struct {
@@ -57,6 +84,7 @@ func (seeking) discard() {}
 // is stuck in the source.
 type recording struct {
 	source io.Reader
+	logger *slog.Logger
 	ended  bool // a terminal would wait for more if it were read again
 
 	mu           sync.Mutex
@@ -103,23 +131,27 @@ func (r *recording) record(p []byte) {
 	case r.lost != nil:
 	case r.size <= recordInMemory:
 		r.head = append(r.head, p...)
-	case r.size > recordAtMost:
-		r.giveUp(errors.New("a stream that cannot seek is replayed only up to 1 GiB; send a file or another io.Seeker"))
+	case r.tail == nil:
+		r.giveUp(errors.New("with Data.NoTempFile, only the first 1 MiB of a stream that cannot seek is kept"))
 	default:
-		if err := r.spill(p); err != nil {
+		// The upload may still succeed, and what was read from the stream cannot be put back.
+		if _, err := r.tail.WriteAt(p, r.size-int64(len(p)+len(r.head))); err != nil {
+			r.logger.Warn("cloakroom: an upload goes on without its temporary copy, and fails if it is cut", "error", err)
 			r.giveUp(fmt.Errorf("keep a copy of the stream: %w", err))
 		}
 	}
 }
 
-func (r *recording) spill(p []byte) (err error) {
-	if r.tail == nil {
-		if r.tail, err = os.CreateTemp("", "cloakroom-upload-"); err != nil {
-			return err
-		}
-		_ = os.Remove(r.tail.Name()) // so that a crash leaves nothing, where the system allows it
+func (r *recording) openTail(dir string) error {
+	tail, err := os.CreateTemp(dir, "cloakroom-upload-")
+	if err != nil {
+		return err
 	}
-	_, err = r.tail.Write(p)
+	_ = os.Remove(tail.Name()) // so that a crash leaves nothing, where the system allows it
+	r.tail = tail
+	if _, err = tail.WriteAt([]byte{0}, 0); err != nil { // a full disk still has room for an empty file
+		r.giveUp(nil)
+	}
 	return err
 }
 

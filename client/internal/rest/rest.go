@@ -33,12 +33,14 @@ type Client struct {
 	broker    *link.Dialer
 	life      context.Context
 	transport *http.Transport
+	patient   *http.Transport // for requests that take as long as their work, each on a new connection
+	spool     Spool
 	failures  atomic.Uint32 // picks the address: each failure moves on to the next
 }
 
 // New returns a client of the broker that the dialer names. Its requests end when life does.
-func New(life context.Context, broker *link.Dialer) *Client {
-	return &Client{broker: broker, life: life, transport: &http.Transport{
+func New(life context.Context, broker *link.Dialer, spool Spool) *Client {
+	c := &Client{broker: broker, life: life, spool: spool, transport: &http.Transport{
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
 			conn, err := broker.Socket(ctx, address)
 			if err != nil {
@@ -53,6 +55,9 @@ func New(life context.Context, broker *link.Dialer) *Client {
 		MaxIdleConnsPerHost:   16,
 		DisableCompression:    true,
 	}}
+	c.patient = c.transport.Clone()
+	c.patient.ResponseHeaderTimeout, c.patient.DisableKeepAlives = 0, true
+	return c
 }
 
 // Close ends the idle connections.
@@ -80,13 +85,15 @@ func (c *Client) Path(kind string, names ...string) string {
 
 // do makes one attempt. It always closes body, though possibly after it has returned.
 func (c *Client) do(ctx context.Context, method, target string, header http.Header, body *requestBody) (*http.Response, error) {
-	scheme, turn := "http://", c.failures.Load()
-	if c.broker.TLS != nil {
-		scheme = "https://"
-	}
-	address := c.broker.Addresses[int(turn)%len(c.broker.Addresses)]
-	request, err := http.NewRequestWithContext(ctx, method, scheme+address+target, nil)
+	return c.doWith(ctx, c.transport, method, target, header, body)
+}
+
+func (c *Client) doWith(ctx context.Context, transport *http.Transport, method, target string, header http.Header, body *requestBody) (*http.Response, error) {
+	turn, index := c.pick(ctx)
+	ctx, cut := context.WithCancelCause(ctx)
+	request, err := http.NewRequestWithContext(ctx, method, c.broker.BaseURL(c.broker.Addresses[index])+target, nil)
 	if err != nil {
+		cut(nil)
 		if body != nil {
 			_ = body.Close()
 		}
@@ -97,17 +104,58 @@ func (c *Client) do(ctx context.Context, method, target string, header http.Head
 	}
 	maps.Copy(request.Header, header)
 	request.SetBasicAuth(c.broker.User, c.broker.Password)
-	response, err := c.transport.RoundTrip(request)
-	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
+	watched := &watchedBody{use: c.broker.Watch(index, cut), cut: cut}
+	response, err := transport.RoundTrip(request)
+	if err == nil {
+		watched.use.Heard()
+		watched.ReadCloser, response.Body = response.Body, watched
+		if response.StatusCode < http.StatusMultipleChoices {
+			return response, nil
+		}
 		err = refusal(response)
 	}
-	if err != nil {
-		if !link.Final(err) {
-			c.failures.CompareAndSwap(turn, turn+1)
-		}
-		return nil, err
+	watched.end()
+	if !link.Final(err) {
+		c.failures.CompareAndSwap(turn, turn+1)
 	}
-	return response, nil
+	return nil, err
+}
+
+// pick returns the address whose turn it is, after passing over those of frozen nodes.
+func (c *Client) pick(ctx context.Context) (turn uint32, index int) {
+	for left := len(c.broker.Addresses) - 1; ; left-- {
+		turn = c.failures.Load()
+		index = int(turn % uint32(len(c.broker.Addresses)))
+		if left == 0 || !c.broker.Avoids(ctx, index) {
+			return turn, index
+		}
+		c.failures.CompareAndSwap(turn, turn+1)
+	}
+}
+
+// A watchedBody keeps a request under the lookout's eye until its answer is closed.
+type watchedBody struct {
+	io.ReadCloser
+	use *link.Use
+	cut context.CancelCauseFunc
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if n > 0 {
+		b.use.Heard()
+	}
+	return n, err
+}
+
+func (b *watchedBody) Close() error {
+	defer b.end()
+	return b.ReadCloser.Close()
+}
+
+func (b *watchedBody) end() {
+	b.use.End()
+	b.cut(nil)
 }
 
 // refusal reads and closes an error response.

@@ -26,7 +26,10 @@ func (c *Client) Upload(ctx context.Context, r io.Reader, ttl time.Duration) (Bl
 	if ttl > 0 {
 		target += fmt.Sprintf("?ttl=%dms", max(ttl.Milliseconds(), 1))
 	}
-	source := replayable(r)
+	source, err := c.spool.replayable(ctx, r, c.broker.Logger)
+	if err != nil {
+		return Blob{}, err
+	}
 	defer source.discard()
 
 	size := source.length() // which lets the broker refuse at once what is too large
