@@ -4,7 +4,7 @@
 // [Client.Send] sends any value as JSON, and returns once the broker has it on disk. A [Data] field
 // in that value can be of any size: large ones go to the broker's blob store and travel as a claim.
 // [Client.Consume] calls a typed handler for each message, and retries those that fail.
-// [Client.Journal] shows what was consumed.
+// [Client.Journal] shows what was consumed. A [Dialer] takes a [Codec], [SendMiddleware] and OpenTelemetry's providers.
 //
 // # Guarantees
 //

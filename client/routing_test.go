@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cloakroom-mq/cloakroom/broker/brokertest"
@@ -23,10 +24,10 @@ type Sparse struct {
 
 func TestAStrangerIsParkedAndACopyIsHandled(t *testing.T) {
 	ctx, b, c := start(t)
-	handled := 0
+	var handled atomic.Int64
 	b.Consume(c, jobs,
-		client.Handle(func(context.Context, *client.Message, *Created) error { handled++; return nil }),
-		client.Handle(func(context.Context, *client.Message, Sparse) error { handled++; return nil }))
+		client.Handle(func(context.Context, *client.Message, *Created) error { handled.Add(1); return nil }),
+		client.Handle(func(context.Context, *client.Message, Sparse) error { handled.Add(1); return nil }))
 	send := func(name, text string) {
 		check(t, c.Send(ctx, toJobs, []byte(text), client.WithEnvelope(client.Envelope{Type: name, QualifiedType: "example.com/v2." + name})))
 	}
@@ -40,7 +41,7 @@ func TestAStrangerIsParkedAndACopyIsHandled(t *testing.T) {
 	send("Sparse", `{}`)
 	b.WaitIdle("jobs")
 	b.ExpectNone("jobs.error")
-	equal(t, "handled", handled, 4)
+	equal(t, "handled", handled.Load(), 4)
 }
 
 func TestJSONWithNoTypeReachesOnlyAnOnlyRoute(t *testing.T) {

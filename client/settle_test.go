@@ -261,3 +261,28 @@ func TestConcurrentBatchesHandleEachMessageOnce(t *testing.T) {
 	b.WaitIdle("jobs")
 	equal(t, "handled", total.Load(), n)
 }
+
+func TestOrderHoldsThroughFailuresOnlyWithoutARetryDelay(t *testing.T) {
+	for delay, want := range map[time.Duration]string{0: "[0 1 2]", time.Hour: "[1 2 0]"} {
+		t.Run(delay.String(), func(t *testing.T) {
+			ctx, b, c := start(t)
+			for n := range 3 {
+				check(t, c.Send(ctx, toJobs, Job{n}))
+			}
+			var done []int
+			stop := b.Consume(c, client.Consumer{Queue: "jobs", MaxAttempts: -1, RetryDelays: []time.Duration{delay}},
+				client.Handle(func(_ context.Context, m *client.Message, job Job) error {
+					if job.N == 0 && len(m.Failures) == 0 {
+						return errors.New("not yet")
+					}
+					done = append(done, job.N)
+					return nil
+				}))
+			b.WaitIdle("jobs")
+			b.Advance(delay)
+			b.WaitIdle("jobs")
+			stop()
+			equal(t, "order", fmt.Sprint(done), want)
+		})
+	}
+}
