@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"net/http"
+	"strconv"
 
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
@@ -44,7 +45,8 @@ func deleteQueue(c *Call, s *engine.Session) error {
 }
 
 func purgeQueue(c *Call, s *engine.Session) error {
-	_, err := s.Purge(c.path("queue"))
+	count, err := s.Purge(c.path("queue"))
+	c.Writer.Header().Set(view.PurgedHeader, strconv.FormatInt(count, 10))
 	return c.done(err)
 }
 

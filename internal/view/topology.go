@@ -162,3 +162,6 @@ type PolicyMatch struct {
 	// Rival is the best of the other policies that match.
 	Rival string `json:"rival,omitempty"`
 }
+
+// PurgedHeader counts the messages of a purge, whose answer has no body in RabbitMQ's API.
+const PurgedHeader = "X-Purged-Count"

@@ -53,9 +53,9 @@ func options(size int64) *bbolt.Options {
 	o := &bbolt.Options{Timeout: 100 * time.Millisecond, FreelistType: bbolt.FreelistMapType, PageSize: pageSize}
 	// Growing the map waits for every reader, and a snapshot reads for a long time. Address space
 	// is free, except on Windows, where the file would grow with it, and on 32-bit machines.
-	// Under a limit the map starts smaller, and bbolt grows it with the file.
+	// Under a limit the map starts smaller, with room for the file to double if that can be had, and bbolt grows it.
 	if runtime.GOOS != "windows" && math.MaxInt > math.MaxInt32 {
-		o.InitialMmapSize = int(addrspace.Share(max(64<<30, 4*size), 8))
+		o.InitialMmapSize = int(max(addrspace.Share(max(64<<30, 4*size), 8), addrspace.Share(2*size, 2)))
 	}
 	return o
 }

@@ -2,7 +2,10 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
+	"strconv"
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/drain"
@@ -86,17 +89,37 @@ type purgeQueue struct {
 }
 
 func (c *purgeQueue) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	// Unlike the HTTP route, AMQP says how many there were.
-	conn, err := drain.Dial(ctx, b)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	n, err := conn.Purge(ctx, string(c.Queue))
+	n, err := c.purge(ctx, b)
 	if err != nil {
 		return err
 	}
 	return report(env, n, "Purged %s.", counted(n, "message"))
+}
+
+// purge prefers AMQP, which needs no tag. A broker that is low on memory answers only over HTTP.
+func (c *purgeQueue) purge(ctx context.Context, b *remote.Broker) (int64, error) {
+	conn, err := drain.Dial(ctx, b)
+	if errors.Is(err, drain.ErrTurnedAway) {
+		return c.purgeOverHTTP(ctx, b)
+	}
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	return conn.Purge(ctx, string(c.Queue))
+}
+
+func (c *purgeQueue) purgeOverHTTP(ctx context.Context, b *remote.Broker) (int64, error) {
+	response, err := b.Stream(ctx, http.MethodDelete, route(b, "queues", c.Queue)+"/contents", nil)
+	if err != nil {
+		return 0, err
+	}
+	defer response.Body.Close()
+	n, err := strconv.ParseInt(response.Header.Get(view.PurgedHeader), 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("the queue is purged, but %s did not say of how many messages", b.Address)
+	}
+	return n, nil
 }
 
 type deleteQueue struct {

@@ -32,6 +32,8 @@ type Conn struct {
 	extended bool   // the broker has Cloakroom's extensions
 	blocked  string // why the broker has stopped reading, if it has
 	lost     bool
+	// turnedAway means that the broker has closed the connection, and said why.
+	turnedAway bool
 }
 
 // Count returns how many messages are ready in a queue.
@@ -103,7 +105,7 @@ func (c *Conn) next(ctx context.Context) (wire.Method, error) {
 		c.send(channel, &wire.ChannelCloseOk{})
 		return nil, c.refusal(m.Code, m.Text)
 	case *wire.ConnectionClose:
-		c.lost = true
+		c.lost, c.turnedAway = true, true
 		c.send(0, &wire.ConnectionCloseOk{})
 		_ = c.out.Flush() // It is a courtesy.
 		return nil, c.refusal(m.Code, m.Text)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 
@@ -70,9 +71,15 @@ func connect(ctx context.Context, b *remote.Broker) (net.Conn, error) {
 	return secure, nil
 }
 
+// ErrTurnedAway means that the broker takes no AMQP connection for now, whoever asks.
+var ErrTurnedAway = errors.New("turned away")
+
 func (c *Conn) greet(ctx context.Context) error {
 	c.write([]byte(wire.ProtocolHeader))
 	start, err := await[*wire.ConnectionStart](ctx, c)
+	if err != nil && c.turnedAway {
+		return fmt.Errorf("%w: %w", ErrTurnedAway, err)
+	}
 	if err != nil {
 		return fmt.Errorf("%w (is that its AMQP port, and does it need amqps://?)", err)
 	}
