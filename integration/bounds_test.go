@@ -8,11 +8,11 @@ import (
 )
 
 // fanout makes queues behind one exchange, without waiting for each.
-func (c *amqpClient) fanout(queues int) (exchange, last string) {
+func (c *amqpClient) fanout(queues int, arguments amqp.Table) (exchange, last string) {
 	exchange = c.exchange("fanout", "fanout", nil)
 	for i := range queues {
 		last = c.name(fmt.Sprint(i))
-		_, err := c.QueueDeclare(last, true, false, false, true, nil)
+		_, err := c.QueueDeclare(last, true, false, false, true, arguments)
 		check(c.t, err)
 		check(c.t, c.QueueBind(last, "", exchange, true, nil))
 	}
@@ -21,7 +21,7 @@ func (c *amqpClient) fanout(queues int) (exchange, last string) {
 
 func TestLimitOnTheCopiesOfOneCommit(t *testing.T) {
 	c := connect(t)
-	exchange, queue := c.fanout(100)
+	exchange, queue := c.fanout(100, nil)
 	commit := func(messages int) func(*amqpClient) error {
 		return func(c *amqpClient) error {
 			check(t, c.Tx())
@@ -35,6 +35,22 @@ func TestLimitOnTheCopiesOfOneCommit(t *testing.T) {
 	equal(t, "messages after the refusal", c.ready(queue), 0)
 	check(t, commit(1000)(c.plainChannel()))
 	equal(t, "messages", c.ready(queue), 1000)
+}
+
+func TestLimitOnWhatOneCommitWrites(t *testing.T) {
+	c := connect(t)
+	exchange, queue := c.fanout(100, amqp.Table{"x-dedup-window": 60_000})
+	c.refuses(406, func(c *amqpClient) error {
+		check(t, c.Tx())
+		for i := range 1000 {
+			m := amqp.Publishing{MessageId: fmt.Sprint(i), Headers: amqp.Table{"x-ignore-until": int64(1) << 50}}
+			check(t, c.Publish(exchange, "", false, false, m))
+		}
+		return c.TxCommit()
+	}, "320000 records")
+	purged, err := c.QueuePurge(queue, false)
+	check(t, err)
+	equal(t, "messages", purged, 0)
 }
 
 func TestAPurgeBesideManyHeldMessagesKeepsThoseAndNoOthers(t *testing.T) {
