@@ -80,7 +80,8 @@ type Engine struct {
 	holdingBytes int // of all sessions
 	totals       Counters
 
-	dismantling bool // a slice of that is under way
+	dismantling, importing bool // a slice of that is under way
+	lastImport             uint64
 	// stale has the queues that are yet to be given the settings of changed policies.
 	stale []*liveQueue
 
@@ -146,6 +147,9 @@ func (e *Engine) takeOver() error {
 		if q.Owner != 0 {
 			orphans.Queues = append(orphans.Queues, q.ID)
 		}
+	}
+	for _, id := range e.m.UndecidedImports() {
+		e.propose(&state.Import{ID: id, Abandon: true}, op{})
 	}
 	for q := range e.m.GoingQueues() {
 		e.queues[q.ID].stayDoomed()

@@ -170,6 +170,8 @@ func (e *Engine) costOf(c state.Command, encodedBytes int) state.Cost {
 		cost = c.Cost()
 	case *state.TendJournal:
 		cost = c.Cost()
+	case *state.Import:
+		cost = c.Cost()
 	case *state.Purge:
 		cost = c.Cost()
 	case *state.NoteDiscards:

@@ -232,12 +232,7 @@ func (e *Engine) execute(c state.Command) (count int64, err error) {
 	case *state.Remove:
 		return e.remove(c)
 	case *state.Define:
-		for _, slice := range c.Slices() {
-			if _, err := e.executeInTurn(slice); err != nil {
-				return 0, err
-			}
-		}
-		return 0, nil
+		return 0, e.define(c)
 	}
 	return e.executeInTurn(c)
 }

@@ -159,6 +159,7 @@ func (e *Engine) tick() {
 	}
 	e.resumeWork()
 	e.dismantle()
+	e.goOnImporting()
 	e.reloadStale()
 	e.tidy(now)
 	e.commitDiscardsIfDue()
@@ -172,6 +173,7 @@ func (e *Engine) tick() {
 func (e *Engine) afterEntry() {
 	e.resumeWork()
 	e.dismantle()
+	e.goOnImporting()
 	if e.timers.provide {
 		e.provideUnroutableQueues()
 	}
@@ -230,5 +232,5 @@ func (e *Engine) bulkPending() bool {
 			return true
 		}
 	}
-	return len(e.pacing.line)+len(e.pacing.postponing)+len(e.stale) > 0 || e.dismantling
+	return len(e.pacing.line)+len(e.pacing.postponing)+len(e.stale) > 0 || e.dismantling || e.importing
 }

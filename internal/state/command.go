@@ -34,6 +34,7 @@ const (
 	kindNoteDiscards
 	kindCompare
 	kindSeal
+	kindImport
 )
 
 func (m *Machine) blank(k kind) Command {
@@ -64,6 +65,8 @@ func (m *Machine) blank(k kind) Command {
 		return &RaiseLevel{}
 	case kindNoteDiscards:
 		return &NoteDiscards{}
+	case kindImport:
+		return &Import{}
 	case kindCompare:
 		return &Compare{}
 	case kindSeal:

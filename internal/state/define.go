@@ -31,8 +31,10 @@ func (*Define) kind() kind { return kindDefine }
 
 // Slices returns commands that together do what c does, each with little work. Users, virtual hosts
 // and what else is few come first and together, so that there is never a moment with no administrator.
-func (c *Define) Slices() []*Define {
-	const sliceObjects, sliceBytes = 1024, 512 << 10
+func (c *Define) Slices() []*Define { return c.slicesOf(1024) }
+
+func (c *Define) slicesOf(sliceObjects int) []*Define {
+	const sliceBytes = 512 << 10
 	first := *c
 	first.Permissions, first.Policies, first.Exchanges, first.Queues, first.Bindings = nil, nil, nil, nil, nil
 	all, objects, bytes := []*Define{&first}, 0, 0

@@ -82,6 +82,7 @@ type Machine struct {
 
 	discards  discardTotals
 	condemned map[condemned]bool
+	imports   map[uint64]importing
 
 	observer     Observer
 	observedTerm uint64
@@ -185,7 +186,8 @@ func (m *Machine) load() error {
 	loadTable(m, tableBinding, func(b *Binding) { m.VHosts[b.VHost].Graph.Bind(b.Edge()) })
 	loadTable(m, tableJournal, func(j *Journal) { m.VHosts[j.VHost].Journals[j.Queue] = j })
 	m.loadDiscards()
-	m.condemned = map[condemned]bool{}
+	m.condemned, m.imports = map[condemned]bool{}, map[uint64]importing{}
+	loadTable(m, tableImport, func(progress importing) { m.imports[progress.ID] = progress })
 	loadTable(m, tableCondemned, func(c condemned) { m.condemned[c] = true })
 	return m.db.Err()
 }

@@ -24,20 +24,22 @@ const (
 	tableBinding    = 'I'
 	tableJournal    = 'J'
 
+	tableImport        = 'V'
 	tableCondemned     = 'W'
 	tableDiscardLog    = 'X'
 	tableDiscardTotals = 'Y'
 
 	// These stay on disk until they are needed.
-	tableBlob      = 'b'
-	tableDuplicate = 'd'
-	tableGrave     = 'g'
-	tablePackBlob  = 'o'
-	tablePack      = 'p'
-	tableProducer  = 'r'
-	tablePartial   = 's'
-	tableTimer     = 't'
-	tableDiscard   = 'x'
+	tableBlob        = 'b'
+	tableDuplicate   = 'd'
+	tableGrave       = 'g'
+	tableImportSlice = 'i'
+	tablePackBlob    = 'o'
+	tablePack        = 'p'
+	tableProducer    = 'r'
+	tablePartial     = 's'
+	tableTimer       = 't'
+	tableDiscard     = 'x'
 )
 
 func nameKey(table byte, names ...string) []byte {
