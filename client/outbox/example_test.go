@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
+	_ "modernc.org/sqlite"
+
 	"github.com/cloakroom-mq/cloakroom/broker"
 	"github.com/cloakroom-mq/cloakroom/client"
 	"github.com/cloakroom-mq/cloakroom/client/outbox"

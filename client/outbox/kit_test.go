@@ -3,11 +3,9 @@ package outbox_test
 import (
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"errors"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"sync"
@@ -15,7 +13,6 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
-	_ "modernc.org/sqlite"
 
 	"github.com/cloakroom-mq/cloakroom/broker/brokertest"
 	"github.com/cloakroom-mq/cloakroom/client"
@@ -42,21 +39,6 @@ type backend struct {
 	name   string
 	create func(testing.TB) (address string)
 	open   func(address string) (db database, closeDB func(), err error)
-}
-
-var sqliteBackend = backend{
-	name: "sqlite",
-	create: func(t testing.TB) string {
-		return filepath.Join(t.TempDir(), "db") + "?_pragma=busy_timeout(60000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)&_txlock=immediate"
-	},
-	open: func(address string) (database, func(), error) {
-		db, err := sql.Open("sqlite", address)
-		if err != nil {
-			return nil, nil, err
-		}
-		db.SetMaxOpenConns(1) // which must not deadlock a relay
-		return anyTx[*sql.Tx]{outbox.SQLite(db)}, func() { db.Close() }, nil
-	},
 }
 
 type anyTx[Tx any] struct{ outbox.Database[Tx] }
