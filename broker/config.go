@@ -77,7 +77,7 @@ type Config struct {
 	// Logger defaults to discarding. Its handler is called from a goroutine of the broker's, a moment
 	// after the event. If it falls 8 MiB behind, lines are dropped and counted. Close waits up to 3 s for it.
 	Logger *slog.Logger
-	// Registerer, if set, gets the broker's metrics until it stops. They are those of /metrics, without
+	// Registerer, if set, gets the broker's metrics until it stops. They are the cloakroom_ series of /metrics, without
 	// the Go runtime's and the process's.
 	Registerer prometheus.Registerer
 }

@@ -13,7 +13,7 @@ func absentRoutes() (routes []Route) {
 	for _, path := range []string{
 		"parameters", "parameters/{component}", "parameters/{component}/{vhost}", "global-parameters",
 		"operator-policies", "operator-policies/{vhost}", "topic-permissions", "users/{user}/topic-permissions", "vhosts/{vhost}/topic-permissions",
-		"user-limits", "user-limits/{user}", "vhost-limits", "vhost-limits/{vhost}", "feature-flags", "deprecated-features", "deprecated-features/used",
+		"user-limits", "user-limits/{user}", "vhost-limits", "vhost-limits/{vhost}", "deprecated-features", "deprecated-features/used",
 		"shovels", "shovels/{vhost}", "federation-links", "federation-links/{vhost}",
 	} {
 		routes = append(routes, Route{"GET /api/" + path, engine.Management, empty})

@@ -12,13 +12,13 @@ import (
 // Collector returns the timer's histogram.
 func (t *CommitTimer) Collector() prometheus.Collector { return t.histogram }
 
-// Collect gives a program that embeds the broker the figures of /metrics, apart from the CommitTimer's
+// Collect gives a program that embeds the broker the cloakroom_ series of /metrics, apart from the CommitTimer's
 // and those of the Go runtime and the process, which are the program's own.
 func (s *Server) Collect(ctx context.Context, into chan<- prometheus.Metric) {
 	var page scrape
 	err := s.measureNode(ctx, &page)
 	if e := s.config.Engine(); e != nil && err == nil {
-		err = page.measureAsLeader(e.Operator(engine.Identity{Tags: []string{string(engine.Monitoring)}}, s.nodeName()))
+		err = withCensus(e.Operator(engine.Identity{Tags: []string{string(engine.Monitoring)}}, s.nodeName()), page.measureAsLeader)
 	}
 	if err != nil && !errors.Is(err, context.Canceled) {
 		// An invalid metric would fail the program's whole page.

@@ -58,10 +58,14 @@ func (s *Server) alarm() string {
 }
 
 func (s *Server) checkAlarms(c *Call) error {
+	reason := s.alarm()
 	if s.config.Engine() == nil {
-		return c.health(s.whyNoLeader())
+		reason = s.whyNoLeader()
 	}
-	return c.health(s.alarm())
+	if reason == "" {
+		return c.health("")
+	}
+	return Send(c, http.StatusServiceUnavailable, view.Health{Status: "failed", Reason: reason, Alarms: s.nodeAlarms(c.Request.Context())})
 }
 
 // checkQuorum fails if stopping one more voter would stop the cluster. A lone node passes, as in RabbitMQ.
@@ -75,7 +79,8 @@ func (s *Server) checkQuorum(c *Call) error {
 		}
 	}
 	if voters > 1 && running-1 <= voters/2 {
-		return c.health(fmt.Sprintf("%d of %d voters are running, so stopping one would leave no majority", running, voters))
+		reason := fmt.Sprintf("%d of %d voters are running, so stopping one would leave no majority", running, voters)
+		return Send(c, http.StatusServiceUnavailable, view.Health{Status: "failed", Reason: reason, Queues: endangeredQueues(c)})
 	}
 	return c.health("")
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/jsonform"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
@@ -19,6 +20,8 @@ const (
 	defaultPageSize = 100
 	maxPageSize     = 500
 	maxNameFilter   = 1000
+	// maxFilterSteps is for one name, and only a pattern with backreferences needs it.
+	maxFilterSteps = 25_000
 )
 
 // operating makes a handler that works with the user's rank.
@@ -148,11 +151,12 @@ func (c *Call) named(items reflect.Value) []int {
 	if c.flag("use_regex") {
 		source = text
 	}
-	pattern, err := regexp.Compile("(?i)" + source)
-	if err != nil || len(text) > maxNameFilter {
-		c.invalid("name", text, "up to 1,000 bytes, and with use_regex a regular expression with no lookaround")
+	source = "(?i)" + source
+	if len(text) > maxNameFilter || exchange.CheckPattern(source) != nil {
+		c.invalid("name", text, "up to 1,000 bytes, and with use_regex a regular expression")
 		return nil
 	}
+	pattern, _ := exchange.CompilePattern(source) // it has been checked
 	var names []func(reflect.Value) reflect.Value
 	for _, path := range [...]string{"name", "queue.name", "queue", "source", "destination", "user"} {
 		if read := fieldOf(t, path); read != nil {
@@ -163,9 +167,16 @@ func (c *Call) named(items reflect.Value) []int {
 	}
 	chosen := make([]int, 0, items.Len())
 	for i := range items.Len() {
-		if text == "" || slices.ContainsFunc(names, func(read func(reflect.Value) reflect.Value) bool {
-			return pattern.MatchString(read(items.Index(i)).String())
-		}) {
+		matched := text == ""
+		for n := 0; n < len(names) && !matched; n++ {
+			var err error
+			matched, err = pattern.MatchWithin(names[n](items.Index(i)).String(), maxFilterSteps)
+			if err != nil || c.Request.Context().Err() != nil {
+				c.invalid("name", text, "a regular expression that backtracks less")
+				return nil
+			}
+		}
+		if matched {
 			chosen = append(chosen, i)
 		}
 	}

@@ -54,10 +54,9 @@ func (s *Server) measureNode(ctx context.Context, p *scrape) error {
 	return err
 }
 
-func (p *scrape) measureBroker(o engine.Operator) error {
-	t, err := o.Totals()
-	waits, also := o.ConfirmLatency()
-	if err = cmp.Or(err, also); err != nil {
+func (p *scrape) measureBroker(o engine.Operator, t *view.Totals) error {
+	waits, err := o.ConfirmLatency()
+	if err != nil {
 		return err
 	}
 	p.one("connections", "Open AMQP connections.", int64(t.ObjectTotals.Connections))
@@ -95,9 +94,8 @@ func (p *scrape) measureBroker(o engine.Operator) error {
 	return nil
 }
 
-func (p *scrape) measureQueues(o engine.Operator) error {
-	queues, err := o.Queues(engine.Everywhere)
-	journals, also := o.Journals(engine.Everywhere)
+func (p *scrape) measureQueues(o engine.Operator, queues []view.Queue) error {
+	journals, err := o.Journals(engine.Everywhere)
 	now := o.Now()
 	perQueue := func(name, help string, value func(*view.Queue) int64) {
 		add := p.series("queue_"+name, help, "vhost", "queue")
@@ -124,7 +122,7 @@ func (p *scrape) measureQueues(o engine.Operator) error {
 		blobs(float64(j.BlobBytes), j.VHost, j.Queue)
 	}
 	p.measureCursors(journals)
-	return cmp.Or(err, also)
+	return err
 }
 
 func (p *scrape) measureCursors(journals []view.Journal) {

@@ -78,7 +78,7 @@ func TestBrowsingPagesAndFiltersAndChangesNothing(t *testing.T) {
 	for _, query := range []string{"state=x", "limit=0", "after=x", "app_specific=-1", "encoding=x", "type=%zz"} {
 		c.want(http.StatusBadRequest, "GET queues/%2F/q/messages?"+query, "")
 	}
-	equal(t, get[view.Queue](c, "queues/%2F/q").Depth, view.Depth{Messages: 6, MessagesReady: 4, MessagesUnacknowledged: 1, MessagesDeferred: 1})
+	equal(t, get[view.Queue](c, "queues/%2F/q").Depth, view.Depth{Messages: 5, MessagesReady: 4, MessagesUnacknowledged: 1, MessagesDeferred: 1})
 
 	deferred := "queues/%2F/q/messages/" + browse("state=deferred").Messages[0].Ref
 	c.want(http.StatusNoContent, "DELETE "+deferred, "")

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
 // A CommitTimer gathers how long the log takes to make entries durable. It is apart from the Server
@@ -27,30 +28,60 @@ func NewCommitTimer() *CommitTimer {
 // Observe records one commit. It does not block.
 func (t *CommitTimer) Observe(d time.Duration) { t.histogram.Observe(d.Seconds()) }
 
-// metrics answers with the node's own figures, and on the leader with the whole broker's too.
+// metrics answers with the node's own figures, and on the leader with the whole broker's too. As RabbitMQ's
+// page of this name does, it has RabbitMQ's series summed over all objects.
 func (s *Server) metrics(c *Call) error {
 	var page scrape
 	if err := s.measureNode(c.Request.Context(), &page); err != nil {
 		return err
 	}
-	if o, err := c.operator(); err == nil {
-		if err := page.measureAsLeader(o); err != nil {
-			return err
-		}
+	rabbit := s.startRabbitPage(c, &page, aggregated)
+	err := c.asLeader(func(o engine.Operator, whole *census) error {
+		return cmp.Or(page.measureAsLeader(o, whole), rabbit.measureAsLeader(o, whole))
+	})
+	if err != nil {
+		return err
 	}
+	return c.sendMetrics(&page, s.config.Commits.histogram, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+}
+
+func (c *Call) sendMetrics(from ...prometheus.Collector) error {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(&page, s.config.Commits.histogram, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(from...)
 	// Two names that differ only in bytes which are not UTF-8 collide, and must not cost the whole page.
 	promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(c.Writer, c.Request)
 	return nil
 }
 
-// measureAsLeader adds the whole broker's figures, unless the term ends meanwhile.
-func (p *scrape) measureAsLeader(o engine.Operator) error {
-	if err := cmp.Or(p.measureBroker(o), p.measureQueues(o), p.measureProblems(o)); !errors.Is(err, engine.ErrStopped) {
-		return err
+// A census is what several series share, and is costly to take.
+type census struct {
+	totals view.Totals
+	queues []view.Queue
+}
+
+// asLeader calls measure if this node leads.
+func (c *Call) asLeader(measure func(engine.Operator, *census) error) error {
+	if o, err := c.operator(); err == nil {
+		return withCensus(o, measure)
 	}
 	return nil
+}
+
+// withCensus takes it as no fault that the node stops leading meanwhile.
+func withCensus(o engine.Operator, measure func(engine.Operator, *census) error) error {
+	totals, err := o.Totals()
+	queues, also := o.Queues(engine.Everywhere)
+	if err = cmp.Or(err, also); err == nil {
+		err = measure(o, &census{totals, queues})
+	}
+	if errors.Is(err, engine.ErrStopped) {
+		return nil
+	}
+	return err
+}
+
+func (p *scrape) measureAsLeader(o engine.Operator, whole *census) error {
+	return cmp.Or(p.measureBroker(o, &whole.totals), p.measureQueues(o, whole.queues), p.measureProblems(o))
 }
 
 // A scrape is the figures of one request.
@@ -66,7 +97,12 @@ func (p *scrape) Collect(into chan<- prometheus.Metric) {
 
 // series returns the function that adds a sample, given its value and its labels' values. A name that ends in _total is a counter's.
 func (p *scrape) series(name, help string, labels ...string) func(float64, ...string) {
-	desc, kind := prometheus.NewDesc("cloakroom_"+name, help, labels, nil), prometheus.GaugeValue
+	return p.named("cloakroom_"+name, help, labels...)
+}
+
+// named is series for a whole name.
+func (p *scrape) named(name, help string, labels ...string) func(float64, ...string) {
+	desc, kind := prometheus.NewDesc(name, help, labels, nil), prometheus.GaugeValue
 	if strings.HasSuffix(name, "_total") {
 		kind = prometheus.CounterValue
 	}

@@ -3,14 +3,13 @@ package api
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
-	"os"
-	"runtime"
 	"slices"
-	"strconv"
-	"time"
+	"sync"
 
 	"github.com/cloakroom-mq/cloakroom/cluster"
+	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
@@ -67,30 +66,84 @@ func (s *Server) nodeName() string {
 	return nodeName(s.config.Node.Addr().String())
 }
 
-func (s *Server) nodes(ctx context.Context) (nodes []view.Node) {
+// nodes asks the members that run for their resources, all at once.
+func (s *Server) nodes(ctx context.Context) []view.Node {
 	status := s.survey(ctx)
-	for _, m := range status.Members {
-		node := view.Node{Name: nodeName(m.Address), Type: "disc", Partitions: []string{}, Member: m, ClusterLevel: status.Level}
-		if m.ID == s.config.Node.ID() {
-			node.Resources = s.resources()
+	nodes := make([]view.Node, len(status.Members))
+	var asking sync.WaitGroup
+	for i, m := range status.Members {
+		node := &nodes[i]
+		*node = view.Node{Name: nodeName(m.Address), Type: "disc", Partitions: []string{}, Member: m, ClusterLevel: status.Level}
+		if !m.Running {
+			continue
 		}
-		nodes = append(nodes, node)
+		asking.Go(func() {
+			if u, err := s.usageOf(ctx, m.ID); err == nil {
+				node.Resources, node.Memory, node.Breakdown = &u.Resources, &u.Memory, &u.Breakdown
+			}
+		})
+	}
+	asking.Wait()
+	return nodes
+}
+
+// askedNodes has each node's breakdown of memory only if the query asks for it.
+func (s *Server) askedNodes(c *Call) []view.Node {
+	nodes := s.nodes(c.Request.Context())
+	for i := range nodes {
+		if !c.flag("memory") {
+			nodes[i].Breakdown = nil
+		}
 	}
 	return nodes
 }
 
-func (s *Server) resources() *view.Resources {
-	disk, _ := s.config.Disk.Reading()
-	return &view.Resources{
-		OSPid: strconv.Itoa(os.Getpid()), UptimeMillis: time.Since(s.startedAt).Milliseconds(), Processors: runtime.GOMAXPROCS(0),
-		DiskFreeAlarm: s.shortages().Disk != "",
-		DiskFree:      uint64(disk.Free), DiskTotal: uint64(disk.Total), DiskFreeLimit: uint64(disk.Limit),
+func (s *Server) listNodes(c *Call) error { return sendList(c, s.askedNodes(c), nil) }
+
+func (c *Call) namedNode(nodes []view.Node) (view.Node, error) {
+	name := c.path("name")
+	if i := slices.IndexFunc(nodes, func(n view.Node) bool { return n.Name == name || n.ID == name }); i >= 0 {
+		return nodes[i], nil
 	}
+	return view.Node{}, notFound("no node '%s'", name)
 }
 
-func (s *Server) listNodes(c *Call) error { return sendList(c, s.nodes(c.Request.Context()), nil) }
-
 func (s *Server) showNode(c *Call) error {
-	name := c.path("name")
-	return sendFirst(c, s.nodes(c.Request.Context()), nil, func(n view.Node) bool { return n.Name == name || n.ID == name }, notFound("no node '%s'", name))
+	node, err := c.namedNode(s.askedNodes(c))
+	return sendOne(c, node, err)
+}
+
+// showNodeMemory has null for a node that is down. After an error, Telegraf would not report that it is.
+func (s *Server) showNodeMemory(c *Call) error {
+	node, err := c.namedNode(s.nodes(c.Request.Context()))
+	return sendOne(c, map[string]*view.MemoryBreakdown{"memory": node.Breakdown}, err)
+}
+
+func (s *Server) nodeAlarms(ctx context.Context) []view.Alarm {
+	alarms := []view.Alarm{}
+	for _, n := range s.nodes(ctx) {
+		if n.Resources != nil && n.DiskFreeAlarm {
+			alarms = append(alarms, view.Alarm{Node: n.Name, Resource: "disk"})
+		}
+		if n.Memory != nil && n.MemAlarm {
+			alarms = append(alarms, view.Alarm{Node: n.Name, Resource: "memory"})
+		}
+	}
+	return alarms
+}
+
+// endangeredQueues returns the first of the queues that the user may see. One log holds them all.
+func endangeredQueues(c *Call) []view.EndangeredQueue {
+	endangered := []view.EndangeredQueue{}
+	o, err := c.operator()
+	if err != nil {
+		return endangered
+	}
+	queues, _ := o.Queues(engine.Everywhere) // the check has failed either way
+	for _, q := range queues[:min(len(queues), maxPageSize)] {
+		endangered = append(endangered, view.EndangeredQueue{
+			Name: q.Name, VHost: q.VHost, Type: q.Type, ReadableName: fmt.Sprintf("queue '%s' in vhost '%s'", q.Name, q.VHost),
+		})
+	}
+	return endangered
 }

@@ -3,17 +3,36 @@ package api
 import (
 	"net/http"
 	"net/netip"
+	"runtime"
 
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
+// ratesMode is RabbitMQ's word for rates of queues, exchanges and channels, but not of pairs of them.
+const ratesMode = "basic"
+
+// software has a version of Erlang that parses, and that no release has.
+var software = view.Software{RabbitMQVersion: view.RabbitMQVersion, ErlangVersion: "0.0.0", ErlangFullVersion: "none (" + runtime.Version() + ")"}
+
+func showVersion(c *Call) error { return Send(c, http.StatusOK, view.RabbitMQVersion) }
+
+func listFeatureFlags(c *Call) error {
+	flag := func(name, description string) view.FeatureFlag {
+		return view.FeatureFlag{Name: name, Description: description, State: "enabled", Stability: "required", ProvidedBy: "cloakroom"}
+	}
+	return sendList(c, []view.FeatureFlag{
+		flag("quorum_queue", "Queues of type quorum"),
+		flag("stream_queue", "TTLs on quorum queues, for which NServiceBus checks this flag. Streams are unsupported"),
+	}, nil)
+}
+
 func (s *Server) overview(c *Call, o engine.Operator) error {
 	totals, err := o.Totals()
 	overview := view.Overview{
-		ProductName: view.ProductName, ProductVersion: s.config.Version, RabbitMQVersion: view.RabbitMQVersion, ManagementVersion: view.RabbitMQVersion,
-		ClusterName: ClusterName(s.config.State, s.config.Node), Node: s.nodeName(), RatesMode: "basic", Listeners: s.listeners(c), Totals: totals,
+		ProductName: view.ProductName, ProductVersion: s.config.Version, Software: software, ManagementVersion: view.RabbitMQVersion,
+		ClusterName: ClusterName(s.config.State, s.config.Node), Node: s.nodeName(), RatesMode: ratesMode, Listeners: s.listeners(c), Totals: totals,
 	}
 	for _, name := range [...]string{"direct", "fanout", "headers", "topic", state.DelayedType} {
 		overview.ExchangeTypes = append(overview.ExchangeTypes, view.ExchangeType{Name: name, Enabled: true})

@@ -101,7 +101,8 @@ func TestRabbitHoleSeesNodesAndClients(t *testing.T) {
 	equal(t, must(r.HealthCheckAlarms())(t).Status, "ok")
 	equal(t, must(r.HealthCheckPortListener(uint(overview.Listeners[0].Port)))(t).Status, "ok")
 	equal(t, must(r.HealthCheckProtocolListener(rabbithole.AMQP091))(t).Status, "ok")
-	equal(t, len(must(r.ListShovels())(t))+len(must(r.ListFeatureFlags())(t))+len(must(r.ListOperatorPolicies())(t)), 0)
+	equal(t, len(must(r.ListShovels())(t))+len(must(r.ListOperatorPolicies())(t)), 0)
+	equal(t, must(r.ListFeatureFlags())(t)[0].State, rabbithole.StateEnabled)
 
 	consumer := must(r.ListConsumersIn("/"))(t)[0]
 	equal(t, fmt.Sprintln(consumer.ConsumerTag, consumer.Queue.Name, consumer.PrefetchCount), "tag q 7\n")

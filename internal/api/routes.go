@@ -32,6 +32,8 @@ func (s *Server) nodeRoutes() []Route {
 		{"GET /healthz", public, checkUp},
 		{"GET /readyz", public, s.checkReady},
 		{"GET /metrics", monitoring, s.metrics},
+		{"GET /metrics/per-object", monitoring, s.perObjectMetrics},
+		{"GET /metrics/detailed", monitoring, s.detailedMetrics},
 		{"GET /debug/pprof", administrator, listProfiles},
 		{"GET /debug/pprof/{profile}", administrator, sendProfile},
 
@@ -43,6 +45,9 @@ func (s *Server) nodeRoutes() []Route {
 		{"PUT /api/cluster-name", administrator, operating(setClusterName)},
 		{"GET /api/nodes", monitoring, s.listNodes},
 		{"GET /api/nodes/{name}", monitoring, s.showNode},
+		{"GET /api/nodes/{name}/memory", monitoring, s.showNodeMemory},
+		{"GET /api/version", management, showVersion},
+		{"GET /api/feature-flags", management, listFeatureFlags},
 
 		{"GET /api/healthchecks/node", management, s.checkReady},
 		{"GET /api/aliveness-test/{vhost}", management, inVHost(checkVHost)},
@@ -111,7 +116,7 @@ func clientRoutes() []Route {
 
 func topologyRoutes() []Route {
 	routes := []Route{
-		{"GET /api/queues/detailed", management, listing(engine.Operator.Queues)},
+		{"GET /api/queues/detailed", management, listing(detailedQueues)},
 		{"GET /api/queues/{vhost}/{queue}", management, operating(showQueue)},
 		{"PUT /api/queues/{vhost}/{queue}", management, inVHost(declareQueue)},
 		{"DELETE /api/queues/{vhost}/{queue}", management, inVHost(deleteQueue)},

@@ -18,6 +18,14 @@ func (c *Call) exchange(wildcard string) string {
 	return ""
 }
 
+// detailedQueues is RabbitMQ's second list of all queues. A virtual host of that name comes first, since it has no other route.
+func detailedQueues(o engine.Operator, _ string) ([]view.Queue, error) {
+	if queues, err := o.Queues("detailed"); err == nil {
+		return queues, nil
+	}
+	return o.Queues(engine.Everywhere)
+}
+
 func showQueue(c *Call, o engine.Operator) error {
 	q, err := o.Queue(c.path("vhost"), c.path("queue"))
 	return sendOne(c, q, err)

@@ -115,6 +115,7 @@ func (o Operator) Channels(vhostName, detailed string) ([]view.Channel, error) {
 				Name: ch.name(), Number: ch.number, VHost: s.vhost.Name, User: s.user, Node: o.node, State: "running", ConnectionDetails: connection,
 				Confirm: ch.confirms, Transactional: ch.tx != nil, PrefetchCount: ch.prefetch, GlobalPrefetchCount: ch.sharedPrefetch,
 				ConsumerCount: len(ch.consumers), MessagesUnacknowledged: ch.unacked.len(), MessageStats: ch.counters.show(),
+				MessagesUnconfirmed: ch.unconfirmed(),
 			}
 			if shown.Name == detailed {
 				shown.ConsumerDetails = o.showConsumers(ch.consumersInOrder())
@@ -123,6 +124,15 @@ func (o Operator) Channels(vhostName, detailed string) ([]view.Channel, error) {
 		}
 		return views
 	}).run(o, vhostName)
+}
+
+// unconfirmed counts the publishes since the last confirm, while any answer is owed. Those that were nacked
+// since then are among them.
+func (ch *Channel) unconfirmed() int {
+	if len(ch.waiting) == 0 && ch.session.lastOp <= ch.e.proposals.completed {
+		return 0
+	}
+	return int(ch.lastNumber - ch.confirmedTo)
 }
 
 func (ch *Channel) consumersInOrder() iter.Seq[*consumer] {
@@ -151,6 +161,7 @@ func (o Operator) showConsumers(consumers iter.Seq[*consumer]) []view.Consumer {
 			PrefetchCount: c.prefetch, Arguments: c.arguments, MessagesUnacknowledged: c.unacked, Active: true, ActivityStatus: "up",
 			ChannelDetails: view.ChannelDetails{Name: c.ch.name(), Number: c.ch.number, ConnectionName: s.name(), Node: o.node, User: s.user},
 		}
+		shown.TimeoutMillis = max(0, (&delivery{consumer: c, queue: c.queue}).timeout())
 		shown.ChannelDetails.PeerHost, shown.ChannelDetails.PeerPort = hostAndPort(s.peer.RemoteAddr)
 		if c.queue != nil && c.queue.settings.SingleActive {
 			if shown.ActivityStatus = "single_active"; c.queue.singleActive() != c {

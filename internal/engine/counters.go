@@ -25,6 +25,8 @@ type tally struct {
 type meter struct {
 	earlier, later tally
 	seconds        float64
+	// For a queue: its depth at the later sample, and the change since the earlier one.
+	ready, unacked, readyChange, unackedChange int64
 }
 
 // count adds to the queue's counters and the broker's.
@@ -42,6 +44,30 @@ func (c *Counters) sample(seconds float64) {
 	}
 }
 
+// sample also notes how the queue's depth has changed.
+func (q *liveQueue) sample(seconds float64) {
+	first := q.counters.meter == nil
+	q.counters.sample(seconds)
+	m, ready, unacked := q.counters.meter, q.ready(), q.unacked().count
+	if m == nil {
+		return
+	}
+	if !first { // else what an earlier leader left would count as a rise
+		m.readyChange, m.unackedChange = ready-m.ready, unacked-m.unacked
+	}
+	m.ready, m.unacked = ready, unacked
+}
+
+func (m *meter) rate(change int64) float64 { return math.Round(float64(change)/m.seconds*10) / 10 }
+
+func (c *Counters) addDepthRates(r *view.DepthRates) {
+	if m := c.meter; m != nil {
+		r.MessagesDetails.Rate += m.rate(m.readyChange + m.unackedChange)
+		r.MessagesReadyDetails.Rate += m.rate(m.readyChange)
+		r.MessagesUnacknowledgedDetails.Rate += m.rate(m.unackedChange)
+	}
+}
+
 func (c *Counters) show() (s view.Stats) {
 	c.addTo(&s)
 	return s
@@ -54,7 +80,7 @@ func (c *Counters) addTo(s *view.Stats) {
 	}
 	add := func(count *int64, rate *view.Rate, now, later, earlier int64) {
 		*count += now
-		rate.Rate += math.Round(float64(later-earlier)/m.seconds*10) / 10
+		rate.Rate += m.rate(later - earlier)
 	}
 	add(&s.Publish, &s.PublishDetails, c.Published, m.later.Published, m.earlier.Published)
 	add(&s.Confirm, &s.ConfirmDetails, c.Confirmed, m.later.Confirmed, m.earlier.Confirmed)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/exchange"
@@ -38,7 +39,17 @@ func byObject(a, b view.Problem) int {
 
 func (v *vhost) holes() (problems []view.Problem) {
 	queueless := map[string]bool{}
-	for _, h := range v.Graph.Holes(v) {
+	holes := v.Graph.Holes(v)
+	for _, h := range holes {
+		if h.Kind == exchange.HoleNoQueue {
+			queueless[h.Exchange] = true
+		}
+	}
+	harmless := v.harmless(queueless)
+	for _, h := range holes {
+		if h.Kind == exchange.HoleNoQueue && harmless[h.Exchange] || h.Kind == exchange.HoleDeadEnd && harmless[h.Destination] {
+			continue
+		}
 		p := view.Problem{Problem: string(h.Kind), VHost: v.Name, Kind: view.KindExchange, Name: h.Exchange, Destination: h.Destination}
 		switch h.Kind {
 		case exchange.HoleMissingAlternate:
@@ -49,7 +60,7 @@ func (v *vhost) holes() (problems []view.Problem) {
 			p.Text = fmt.Sprintf("Exchange '%s' is bound with the key '%s' to '%s', which leads to no queue.", h.Exchange, h.Key, h.Destination)
 		case exchange.HoleNoQueue:
 			p.Text = fmt.Sprintf("Nothing leads from exchange '%s' to a queue.", h.Exchange)
-			if queueless[h.Exchange] = true; v.isUnusedBuiltin(h.Exchange) {
+			if v.isUnusedBuiltin(h.Exchange) {
 				continue
 			}
 		}
@@ -62,6 +73,68 @@ func (v *vhost) holes() (problems []view.Problem) {
 		}
 	}
 	return problems
+}
+
+// harmless returns the exchanges that lead to no queue, and yet lose nothing. Frameworks bind the fanout exchange of each type
+// of message to those of its base types, whether or not anyone subscribes to these. All that comes there is a spare copy.
+func (v *vhost) harmless(queueless map[string]bool) map[string]bool {
+	harmless := map[string]bool{}
+	fed := v.fedBySpareCopies(queueless)
+	var losing []string
+	for name := range queueless {
+		harmless[name] = isNotice(name) || v.traffic[name] == nil && fed[name]
+		for b := range v.Graph.To(name, true) {
+			harmless[name] = harmless[name] && v.Exchanges[b.Source].Kind() == exchange.Fanout
+		}
+		if !harmless[name] {
+			losing = append(losing, name)
+		}
+	}
+	for name := range v.Exchanges {
+		if alternate, ok := v.Alternate(name); ok && harmless[alternate] {
+			harmless[alternate] = false
+			losing = append(losing, alternate)
+		}
+	}
+	for i := 0; i < len(losing); i++ { // what such an exchange passes on is no spare copy
+		for b := range v.Graph.From(losing[i]) {
+			if harmless[b.Destination] && !isNotice(b.Destination) {
+				harmless[b.Destination] = false
+				losing = append(losing, b.Destination)
+			}
+		}
+	}
+	return harmless
+}
+
+// fedBySpareCopies returns the queueless exchanges that are downstream of one which has a queue.
+func (v *vhost) fedBySpareCopies(queueless map[string]bool) map[string]bool {
+	fed := map[string]bool{}
+	var todo []string
+	for name := range queueless {
+		for b := range v.Graph.To(name, true) {
+			fed[name] = fed[name] || !queueless[b.Source]
+		}
+		if fed[name] {
+			todo = append(todo, name)
+		}
+	}
+	for i := 0; i < len(todo); i++ {
+		for b := range v.Graph.From(todo[i]) {
+			if !fed[b.Destination] {
+				fed[b.Destination] = true
+				todo = append(todo, b.Destination)
+			}
+		}
+	}
+	return fed
+}
+
+// isNotice knows the exchanges at which MassTransit announces faults and progress to whoever may care. The message
+// that failed is in its error queue.
+func isNotice(exchange string) bool {
+	return slices.ContainsFunc([]string{"MassTransit:Fault", "MassTransit:ReceiveFault", "MassTransit.Courier.Contracts:RoutingSlip"},
+		func(prefix string) bool { return strings.HasPrefix(exchange, prefix) })
 }
 
 // isUnusedBuiltin spares operators the exchanges that they never asked for.
@@ -113,7 +186,7 @@ func (o Operator) Problems(vhostName string) ([]view.Problem, error) {
 	problems, err := withLock(o, Management, func() ([]view.Problem, error) {
 		problems := slices.DeleteFunc(o.e.stuck(), func(p view.Problem) bool { return !o.covers(vhostName, p.VHost) })
 		for at, tally := range o.tallies(vhostName) {
-			if count := tally.Faults[exchange.Unroutable]; count > 0 && o.e.now()-tally.UnroutableAt < unroutableMemory.Milliseconds() {
+			if count := tally.Faults[exchange.Unroutable]; count > 0 && !isNotice(at.Name) && o.e.now()-tally.UnroutableAt < unroutableMemory.Milliseconds() {
 				problems = append(problems, view.Problem{
 					Problem: view.ProblemUnroutable, VHost: at.vhost.Name, Kind: view.KindExchange, Name: at.Name, Count: count,
 					Text: fmt.Sprintf("Exchange '%s' could not route some messages. The latest had the key '%s'.", cmp.Or(at.Name, "amq.default"), tally.UnroutableKey),

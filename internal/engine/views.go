@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"iter"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 	"github.com/cloakroom-mq/cloakroom/queue"
@@ -58,7 +60,7 @@ func (q *liveQueue) addDepth(d *view.Depth) {
 	d.MessagesReady += q.ready()
 	d.MessagesUnacknowledged += q.unacked().count
 	d.MessagesDeferred += q.Messages.Deferred
-	d.Messages = d.MessagesReady + d.MessagesUnacknowledged + d.MessagesDeferred
+	d.Messages = d.MessagesReady + d.MessagesUnacknowledged
 }
 
 func (o Operator) showQueue(q *liveQueue) view.Queue {
@@ -71,6 +73,11 @@ func (o Operator) showQueue(q *liveQueue) view.Queue {
 		Consumers:    len(q.consumers), MessageStats: q.counters.show(),
 	}
 	q.addDepth(&shown.Depth)
+	q.counters.addDepthRates(&shown.DepthRates)
+	shown.DeliveryLimit = q.deliveryLimit()
+	if len(q.hungry) > 0 || len(q.consumers) > 0 && q.ready() == 0 {
+		shown.ConsumerCapacity, shown.ConsumerUtilisation = 1, 1
+	}
 	if len(q.consumers) > 0 && q.consumers[0].exclusive {
 		shown.ExclusiveConsumerTag = new(q.consumers[0].tag)
 	}
@@ -84,6 +91,18 @@ func (o Operator) showQueue(q *liveQueue) view.Queue {
 		shown.Journal = new(q.vhost.showJournal(q.Name))
 	}
 	return shown
+}
+
+// deliveryLimit is that of a consumer which sets none of its own.
+func (q *liveQueue) deliveryLimit() *view.Limit {
+	switch limit := q.settings.Retry(settings.DefaultConsumer().Retry).Limit; {
+	case limit == settings.None:
+		return nil
+	case limit > math.MaxInt32: // which is all that tools read
+		return new(view.Unlimited)
+	default:
+		return new(view.Limit(limit))
+	}
 }
 
 func (q *liveQueue) isParking() bool {

@@ -57,7 +57,7 @@ func (e *Engine) keepWatch() {
 func (e *Engine) sample(now time.Time, seconds float64) {
 	w, s := &e.watch, view.Sample{At: now.UnixMilli()}
 	for _, q := range e.queues {
-		q.counters.sample(seconds)
+		q.sample(seconds)
 		q.addDepth(&s.Depth)
 	}
 	for _, v := range e.vhosts {
@@ -96,7 +96,8 @@ func (o Operator) Totals() (view.Totals, error) {
 	_, err := queueListing(o, func(none []struct{}, q *liveQueue) []struct{} {
 		t.ObjectTotals.Queues++
 		t.ObjectTotals.Consumers += len(q.consumers)
-		q.addDepth(&t.QueueTotals)
+		q.addDepth(&t.QueueTotals.Depth)
+		q.counters.addDepthRates(&t.QueueTotals.DepthRates)
 		q.counters.addTo(&t.MessageStats)
 		return none
 	}).unordered().run(o, Everywhere)

@@ -42,6 +42,7 @@ type Channel struct {
 	ConsumerCount          int               `json:"consumer_count"`
 	ConsumerDetails        []Consumer        `json:"consumer_details,omitzero"` // not in lists
 	MessagesUnacknowledged int               `json:"messages_unacknowledged"`
+	MessagesUnconfirmed    int               `json:"messages_unconfirmed"`
 	MessageStats           Stats             `json:"message_stats"`
 }
 
@@ -64,6 +65,8 @@ type Consumer struct {
 	Active                 bool           `json:"active"`
 	ActivityStatus         string         `json:"activity_status"`
 	MessagesUnacknowledged int            `json:"messages_unacknowledged"`
+	// TimeoutMillis is how long it may hold a delivery, or 0 for as long as it likes.
+	TimeoutMillis int64 `json:"consumer_timeout"`
 }
 
 // ChannelDetails names a consumer's channel.

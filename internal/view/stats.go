@@ -5,12 +5,29 @@ type Rate struct {
 	Rate float64 `json:"rate"`
 }
 
-// Depth counts messages. Messages is the sum of the other three.
+// Depth counts messages. Messages is the ready and the unacknowledged ones: autoscalers take it for the work
+// that there is to do now.
 type Depth struct {
 	Messages               int64 `json:"messages"`
 	MessagesReady          int64 `json:"messages_ready"`
 	MessagesUnacknowledged int64 `json:"messages_unacknowledged"`
 	MessagesDeferred       int64 `json:"messages_deferred"`
+}
+
+// Stored counts the deferred messages too.
+func (d Depth) Stored() int64 { return d.Messages + d.MessagesDeferred }
+
+// DepthRates says how fast a Depth changes.
+type DepthRates struct {
+	MessagesDetails               Rate `json:"messages_details"`
+	MessagesReadyDetails          Rate `json:"messages_ready_details"`
+	MessagesUnacknowledgedDetails Rate `json:"messages_unacknowledged_details"`
+}
+
+// QueueTotals sums up queues.
+type QueueTotals struct {
+	Depth
+	DepthRates
 }
 
 // Stats counts what has happened to messages since the leader took over.
@@ -63,7 +80,6 @@ type Sample struct {
 type Overview struct {
 	ProductName       string         `json:"product_name"`
 	ProductVersion    string         `json:"product_version"`
-	RabbitMQVersion   string         `json:"rabbitmq_version"`
 	ManagementVersion string         `json:"management_version"`
 	ClusterName       string         `json:"cluster_name"`
 	Node              string         `json:"node"`
@@ -71,12 +87,38 @@ type Overview struct {
 	ExchangeTypes     []ExchangeType `json:"exchange_types"`
 	Listeners         []Listener     `json:"listeners"`
 	Totals
+	Software
+
+	// Tools insist on these settings and figures of RabbitMQ's. They are always false, 0 or empty.
+	DisableStats           bool        `json:"disable_stats"`
+	EnableQueueTotals      bool        `json:"enable_queue_totals"`
+	StatisticsDBEventQueue int         `json:"statistics_db_event_queue"`
+	ClusterTags            struct{}    `json:"cluster_tags"`
+	NodeTags               struct{}    `json:"node_tags"`
+	Contexts               [0]struct{} `json:"contexts"`
+}
+
+// Software names the versions by which RabbitMQ's tools choose what to ask.
+type Software struct {
+	RabbitMQVersion   string `json:"rabbitmq_version"`
+	ErlangVersion     string `json:"erlang_version"`
+	ErlangFullVersion string `json:"erlang_full_version"`
+}
+
+// A FeatureFlag is one of RabbitMQ's that tools look for.
+type FeatureFlag struct {
+	Name        string `json:"name"`
+	Description string `json:"desc"`
+	DocURL      string `json:"doc_url"`
+	State       string `json:"state"`
+	Stability   string `json:"stability"`
+	ProvidedBy  string `json:"provided_by"`
 }
 
 // Totals is the part of an Overview that changes.
 type Totals struct {
 	MessageStats Stats        `json:"message_stats"`
-	QueueTotals  Depth        `json:"queue_totals"`
+	QueueTotals  QueueTotals  `json:"queue_totals"`
 	ObjectTotals ObjectTotals `json:"object_totals"`
 	// Discards counts by reason.
 	Discards map[string]int64 `json:"discards"`

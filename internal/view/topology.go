@@ -1,6 +1,10 @@
 package view
 
-import "github.com/cloakroom-mq/cloakroom/internal/wire/field"
+import (
+	"encoding/json"
+
+	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
+)
 
 // QueueSettings is the body that declares a queue.
 type QueueSettings struct {
@@ -19,7 +23,10 @@ type Queue struct {
 	Node      string `json:"node"`
 	State     string `json:"state"`
 	EffectivePolicy
+	// DeliveryLimit is the one in effect. A classic queue that has none leaves it out.
+	DeliveryLimit *Limit `json:"delivery_limit,omitempty"`
 	Depth
+	DepthRates
 	MessageBytes               int64 `json:"message_bytes"`
 	MessageBytesReady          int64 `json:"message_bytes_ready"`
 	MessageBytesUnacknowledged int64 `json:"message_bytes_unacknowledged"`
@@ -27,6 +34,10 @@ type Queue struct {
 	OldestMessageAt int64 `json:"oldest_message_at"`
 	// Parking marks an error queue, or the queue of unroutable messages.
 	Parking bool `json:"parking"`
+
+	// ConsumerCapacity is 1 if the consumers keep up at this moment, and else 0. ConsumerUtilisation is its older name.
+	ConsumerCapacity    float64 `json:"consumer_capacity"`
+	ConsumerUtilisation float64 `json:"consumer_utilisation"`
 
 	Consumers               int        `json:"consumers"`
 	ConsumerDetails         []Consumer `json:"consumer_details,omitzero"` // not in lists
@@ -37,6 +48,31 @@ type Queue struct {
 	// Discards counts by reason.
 	Discards map[string]int64 `json:"discards,omitempty"`
 	Journal  *Journal         `json:"journal,omitempty"`
+}
+
+// A Limit is a number, or Unlimited.
+type Limit int64
+
+// Unlimited is written as RabbitMQ writes it.
+const Unlimited Limit = -1
+
+const unlimitedJSON = `"unlimited"`
+
+// MarshalJSON writes a number, or "unlimited".
+func (l Limit) MarshalJSON() ([]byte, error) {
+	if l == Unlimited {
+		return []byte(unlimitedJSON), nil
+	}
+	return json.Marshal(int64(l))
+}
+
+// UnmarshalJSON reads either.
+func (l *Limit) UnmarshalJSON(data []byte) error {
+	if string(data) == unlimitedJSON {
+		*l = Unlimited
+		return nil
+	}
+	return json.Unmarshal(data, (*int64)(l))
 }
 
 // EffectivePolicy is the policy that applies to an object.

@@ -5,6 +5,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/api"
 	"github.com/cloakroom-mq/cloakroom/internal/console"
 	"github.com/cloakroom-mq/cloakroom/internal/forward"
+	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
 // openFrontEnds starts the parts that face clients. They answer even while the node has no cluster.
@@ -17,9 +18,11 @@ func (n *Node) openFrontEnds() {
 		Memory: n.memory, DroppedLogLines: n.logs.Dropped,
 		Routes: append(api.MemberRoutes(), api.BackupRoutes(n.config.BlobKeys)...),
 	})
+	n.accept(api.UsageService, n.api.ServeUsage)
 	n.router.ServeOn(n.member.HTTP(), n.router.HTTP(console.New(n.api, n.config.ClusterSecret)))
 	n.amqp = amqp.Serve(n.router.AMQP(), amqp.Config{
-		Engine: n.Engine, Obstacle: n.member.Obstacle, Logger: logger, Version: version,
+		Engine: n.Engine, Obstacle: n.member.Obstacle, Logger: logger,
+		Version:     view.RabbitMQVersion, // clients such as NServiceBus compare it with RabbitMQ's
 		ClusterName: func() string { return api.ClusterName(n.state, n.member) },
 	})
 }

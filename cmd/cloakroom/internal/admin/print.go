@@ -116,7 +116,7 @@ func showCounts[N int | int64](counts map[string]N) string {
 }
 
 func showDepth(d view.Depth) string {
-	return fmt.Sprintf("%d: %d ready, %d unacked, %d deferred", d.Messages, d.MessagesReady, d.MessagesUnacknowledged, d.MessagesDeferred)
+	return fmt.Sprintf("%d: %d ready, %d unacked, %d deferred", d.Stored(), d.MessagesReady, d.MessagesUnacknowledged, d.MessagesDeferred)
 }
 
 // flags returns the names that are set.

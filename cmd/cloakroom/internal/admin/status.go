@@ -55,7 +55,7 @@ func addOverview(t *cli.Table, o *view.Overview) {
 	t.Add("Broker", fmt.Sprintf("%s %s, %s", o.ProductName, o.ProductVersion, o.ClusterName))
 	t.Add("Topology", counted(objects.Queues, "queue")+", "+counted(objects.Exchanges, "exchange"))
 	t.Add("Clients", counted(objects.Connections, "connection")+", "+counted(objects.Channels, "channel")+", "+counted(objects.Consumers, "consumer"))
-	t.Add("Messages", showDepth(o.QueueTotals))
+	t.Add("Messages", showDepth(o.QueueTotals.Depth))
 	t.Add("Per second", fmt.Sprintf("%.0f published, %.0f delivered, %.0f acked", rates.PublishDetails.Rate, rates.DeliverGetDetails.Rate, rates.AckDetails.Rate))
 	t.Add("Journals", fmt.Sprintf("%s, %s", counted(o.JournalEntries, "entry"), cli.Size(o.JournalBytes)))
 	t.Add("Discards", showCounts(o.Discards))

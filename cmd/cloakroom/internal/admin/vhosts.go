@@ -20,7 +20,7 @@ type listVHosts struct{}
 
 func (listVHosts) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
 	return list(ctx, env, b, remote.Path("vhosts"), "NAME MESSAGES TAGS DESCRIPTION", func(v view.VHost) []any {
-		return []any{v.Name, v.Messages, strings.Join(v.Tags, ","), v.Description}
+		return []any{v.Name, v.Stored(), strings.Join(v.Tags, ","), v.Description}
 	})
 }
 

@@ -53,3 +53,6 @@ export const valueText = (value) => (typeof value === "string" ? value : JSON.st
 
 /** @param {string} name */
 export const exchangeName = (name) => name || "(default)";
+
+/** All that a queue holds. Its `messages` leaves out those that are not due. @param {View.Depth} depth */
+export const stored = (depth) => depth.messages + depth.messages_deferred;

@@ -1,6 +1,6 @@
 import { get, holds, route } from "../lib/api.js";
 import { h, replace } from "../lib/dom.js";
-import { bytes, compact, count, millis, plural, rate } from "../lib/format.js";
+import { bytes, compact, count, millis, plural, rate, stored } from "../lib/format.js";
 import { live } from "../lib/live.js";
 import { chart } from "../ui/chart.js";
 import { named, pageHead, tiles } from "../ui/parts.js";
@@ -43,7 +43,7 @@ export function overviewPage(page) {
   }
 
   const totals = live(page.signal, load, ({ queue_totals: depth, object_totals: objects, journal_entries, journal_bytes }) => tiles(
-    ["Messages", count(depth.messages), `${count(depth.messages_ready)} ready`],
+    ["Messages", count(stored(depth)), `${count(depth.messages_ready)} ready`],
     ["Queues", count(objects.queues), plural(objects.exchanges, "exchange")],
     ["Connections", count(objects.connections), plural(objects.consumers, "consumer")],
     ["Journal entries", count(journal_entries), bytes(journal_bytes)]));

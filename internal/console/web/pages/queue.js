@@ -1,6 +1,6 @@
 import { get, route, send } from "../lib/api.js";
 import { h, render, replace } from "../lib/dom.js";
-import { bytes, count, duration, plural, rate } from "../lib/format.js";
+import { bytes, count, duration, plural, rate, stored } from "../lib/format.js";
 import { go, linkTo, remember } from "../lib/links.js";
 import { live } from "../lib/live.js";
 import { onlyLatest } from "../lib/signals.js";
@@ -88,7 +88,7 @@ export function queuePage(page) {
     render(about, "Queue ", queueBadges(q));
     showTabs();
     return tiles(
-      ["Messages", count(q.messages), bytes(q.message_bytes)],
+      ["Messages", count(stored(q)), bytes(q.message_bytes)],
       ["Oldest", q.oldest_message_at ? duration(Date.now() - q.oldest_message_at) : "–", "since it was due"],
       ["In", rate(q.message_stats.publish_details.rate), "published"],
       ["Out", rate(q.message_stats.deliver_get_details.rate), `${rate(q.message_stats.ack_details.rate)} acknowledged`]);
@@ -98,7 +98,7 @@ export function queuePage(page) {
   const purge = () => confirm("Purge", named(name),
     `${plural((queue?.messages_ready ?? 0) + (queue?.messages_deferred ?? 0), "ready or deferred message")}, and any that arrive meanwhile, will be gone for good. Those that consumers hold will stay.`,
     () => send("DELETE", `${url}/contents`), reload);
-  const remove = () => confirm("Delete", named(name), `The queue, its bindings and ${plural(queue?.messages ?? 0, "message")} will be gone for good.`,
+  const remove = () => confirm("Delete", named(name), `The queue, its bindings and ${plural(queue ? stored(queue) : 0, "message")} will be gone for good.`,
     () => send("DELETE", url), () => go(linkTo("queues", vhost)));
 
   return [

@@ -1,7 +1,7 @@
 // The list of virtual hosts on the users' page.
 import { create, get, route, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, plural } from "../lib/format.js";
+import { count, plural, stored } from "../lib/format.js";
 import { linkTo } from "../lib/links.js";
 import { live } from "../lib/live.js";
 import { ask, confirm } from "../ui/dialog.js";
@@ -22,14 +22,14 @@ export function vhostsCard(page, changed) {
   }
 
   /** @param {View.VHost} vhost */
-  const remove = ({ name, messages }) => confirm("Delete", ["the virtual host ", named(name)],
-    `All its queues, exchanges, journals and policies, and ${plural(messages, "message")}, will be gone for good.`, () => send("DELETE", route`vhosts/${name}`), after);
+  const remove = (vhost) => confirm("Delete", ["the virtual host ", named(vhost.name)],
+    `All its queues, exchanges, journals and policies, and ${plural(stored(vhost), "message")}, will be gone for good.`, () => send("DELETE", route`vhosts/${vhost.name}`), after);
 
   /** @param {View.VHost[]} vhosts @returns {Child} */
   const view = (vhosts) => table([
     { title: "Name", cell: (v) => h("a", { href: linkTo("queues", v.name) }, named(v.name)) },
     { title: "Description", kind: "wide", cell: (v) => muted(named(v.description)) },
-    { title: "Messages", kind: "number", cell: (v) => count(v.messages) },
+    { title: "Messages", kind: "number", cell: (v) => count(stored(v)) },
     { title: h("span", { class: "unseen" }, "Actions"), kind: "tight", cell: (v) => button("Delete", () => remove(v), { kind: "small" }) },
   ], vhosts, (v) => v.name);
 
