@@ -6,13 +6,15 @@ RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /out/cloakroom ./cmd/cloakroom \
-    && mkdir /out/data
+    && mkdir /out/data /out/tmp
 
 FROM scratch
 # Remote blob stores need the certificates.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/cloakroom /usr/local/bin/
 COPY --from=build --chown=65532:65532 /out/data /data
+# "cloakroom publish" keeps a copy of what it reads from a pipe.
+COPY --from=build --chown=65532:65532 /out/tmp /tmp
 USER 65532:65532
 # guest may log in only from loopback, so run with CLOAKROOM_ADMIN_USER and CLOAKROOM_ADMIN_PASSWORD.
 ENV PATH=/usr/local/bin CLOAKROOM_LISTEN=:5672 CLOAKROOM_DATA=/data CLOAKROOM_LOG_FORMAT=json

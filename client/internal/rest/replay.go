@@ -53,7 +53,7 @@ func (s Spool) replayable(ctx context.Context, r io.Reader, logger *slog.Logger)
 	switch {
 	case err == nil:
 		return nil, fmt.Errorf("a stream that cannot seek needs a temporary copy to outlast a failover, and none can be made (%w): "+
-			"set Data.TempDir or Data.NoTempFile, or send an io.Seeker", noFile)
+			"send a file, point TMPDIR at a folder that can be written, or in Go set Data.TempDir or Data.NoTempFile", noFile)
 	case !record.ended:
 		return nil, fmt.Errorf("read the stream: %w", err)
 	}

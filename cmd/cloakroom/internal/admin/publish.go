@@ -96,7 +96,7 @@ func (p *publish) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error
 	defer c.Close()
 
 	progress := env.Progress("publishing", size)
-	ctx, input := watch(ctx, b, io.TeeReader(file, progress))
+	ctx, input := watch(ctx, b, file, progress)
 	defer input.stop()
 	to, count := client.ToExchange(p.Exchange, p.Key), 1
 	switch {
@@ -119,22 +119,46 @@ func (p *publish) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error
 // A watchedInput ends a context when the broker has taken nothing for the timeout. The Go client
 // would wait for ever. Time spent waiting for the input does not count.
 type watchedInput struct {
-	source  io.Reader
-	timeout time.Duration
-	timer   *time.Timer
-	cancel  context.CancelCauseFunc
+	source   io.Reader
+	progress io.Writer
+	timeout  time.Duration
+	timer    *time.Timer
+	cancel   context.CancelCauseFunc
+	// What is read again, after a cut, is no progress.
+	offset, reached int64
 }
 
-func watch(ctx context.Context, b *remote.Broker, source io.Reader) (context.Context, *watchedInput) {
+func watch(ctx context.Context, b *remote.Broker, source io.Reader, progress io.Writer) (context.Context, *watchedInput) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	timer := time.AfterFunc(b.Timeout, func() { cancel(b.Unreachable(fmt.Errorf("it took nothing for %s", cli.Duration(b.Timeout)))) })
-	return ctx, &watchedInput{source, b.Timeout, timer, cancel}
+	return ctx, &watchedInput{source: source, progress: progress, timeout: b.Timeout, timer: timer, cancel: cancel}
 }
 
 func (w *watchedInput) Read(p []byte) (int, error) {
-	w.timer.Stop()
-	defer w.timer.Reset(w.timeout)
-	return w.source.Read(p)
+	if w.offset >= w.reached {
+		w.timer.Stop()
+		defer w.timer.Reset(w.timeout)
+	}
+	n, err := w.source.Read(p)
+	w.offset += int64(n)
+	if fresh := int(min(w.offset-w.reached, int64(n))); fresh > 0 {
+		w.reached = w.offset
+		_, _ = w.progress.Write(p[n-fresh : n]) // a bar that cannot be drawn fails no publish
+	}
+	return n, err
+}
+
+// Seek lets the client read a file again after a cut. Without it, the client would keep a copy of it all.
+func (w *watchedInput) Seek(offset int64, whence int) (int64, error) {
+	seeker, ok := w.source.(io.Seeker)
+	if !ok {
+		return 0, errors.ErrUnsupported
+	}
+	at, err := seeker.Seek(offset, whence)
+	if err == nil {
+		w.offset = at
+	}
+	return at, err
 }
 
 func (w *watchedInput) stop() {
