@@ -55,7 +55,6 @@ declare namespace View {
     id: string; address: string; voter: boolean; leader: boolean; running: boolean; error?: string; lag: number; missing_packs: number;
     build_level: number; cluster_level: number; warnings?: string[];
     uptime?: number; mem_used?: number; memory_limit?: number; mem_alarm?: boolean; disk_free?: number; disk_total?: number; disk_free_alarm?: boolean;
-    build_level: number; cluster_level: number; warnings?: string[];
   }
   interface Problem { problem: string; vhost?: string; kind: Kind | "node"; name: string; count?: number; text: string }
 
