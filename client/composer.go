@@ -33,16 +33,16 @@ type Keep func(ctx context.Context, index int, r io.Reader) error
 // context, and follows the message of the handler whose context ctx is. What Send would upload goes to
 // keep. So does the content of each claim, since a blob may expire before the message is sent.
 func (c *Composer) Compose(ctx context.Context, keep Keep, to Address, body any, options ...SendOption) (Composed, error) {
-	k := &keeper{client: c.client, keep: keep}
 	d := newDraft(c.client, to)
 	defer d.release()
+	k := &keeper{client: c.client, keep: keep, draft: d}
 	if attempt := attemptIn(ctx); attempt != nil {
 		d.follow(&attempt.message)
 		k.source = attempt.client
 	}
 	publish, err := d.compose(context.WithValue(ctx, keeperKey{}, k), c.client, body, options)
 	if err == nil {
-		err = k.complete(ctx, d, publish.Body)
+		err = k.complete(ctx, publish.Body)
 	}
 	if err != nil {
 		return Composed{}, failed("compose a message to "+to.String(), err)
@@ -56,7 +56,9 @@ type keeper struct {
 	client *Client // whose uploads it takes
 	source *Client // reads the claims that come with no client; may be nil
 	keep   Keep
+	draft  *draft
 	blobs  []storedBlob
+	hidden [][]string // for each blob, the attachments so far whose claims are not in it
 }
 
 type keeperKey struct{}
@@ -75,11 +77,12 @@ func (k *keeper) upload(ctx context.Context, r io.Reader, lease time.Duration) (
 }
 
 func (k *keeper) put(ctx context.Context, standIn string, r io.Reader, lease time.Duration) error {
-	counted := &countingReader{Reader: r}
+	counted := &searchingReader{Reader: r, missing: slices.Clone(k.draft.attachments)} // it may be the body
 	if err := k.keep(ctx, len(k.blobs), counted); err != nil {
 		return err
 	}
 	k.blobs = append(k.blobs, storedBlob{standIn: standIn, size: counted.n, lease: lease})
+	k.hidden = append(k.hidden, counted.missing)
 	return nil
 }
 
@@ -87,27 +90,27 @@ func (k *keeper) index(name string) int {
 	return slices.IndexFunc(k.blobs, func(b storedBlob) bool { return b.standIn == name })
 }
 
-// complete copies the blobs that the message names and that did not pass through upload.
-func (k *keeper) complete(ctx context.Context, d *draft, body []byte) error {
+// complete copies the blobs that the message names and that did not pass through upload. It refuses a
+// body in which a courier could not find the stand-ins, such as one that middleware has compressed.
+func (k *keeper) complete(ctx context.Context, inline []byte) error {
+	d := k.draft
 	for _, name := range append(slices.Clone(d.attachments), d.claim) {
-		if name == "" {
-			continue
-		}
-		if d.claim == "" && !bytes.Contains(body, []byte(name)) {
-			return invalid("the encoded body hides the claim of an attachment, which a stored message must have in plain text")
-		}
-		if k.index(name) < 0 {
+		if name != "" && k.index(name) < 0 {
 			if err := k.copy(ctx, name, k.client.options.Data.lease(d)); err != nil {
 				return err
 			}
 		}
 	}
+	hidden := missingFrom(inline, slices.Clone(d.attachments))
 	if d.claim != "" && len(d.attachments) > 0 {
-		body := &k.blobs[k.index(d.claim)]
-		if body.size > maxInMemory {
+		body := k.index(d.claim)
+		if k.blobs[body].size > maxInMemory {
 			return invalid("a stored body that names attachments has at most 1 GiB")
 		}
-		body.namesOthers = true
+		hidden, k.blobs[body].namesOthers = k.hidden[body], true
+	}
+	if len(hidden) > 0 {
+		return invalid("the body hides the claim of an attachment, which a stored message needs in plain text: do not compress or encrypt such a body")
 	}
 	return nil
 }
@@ -124,13 +127,29 @@ func (k *keeper) copy(ctx context.Context, name string, lease time.Duration) err
 	return k.put(ctx, name, r, lease)
 }
 
-type countingReader struct {
-	io.Reader
-	n int64
+// missingFrom removes the claims that text has.
+func missingFrom(text []byte, claims []string) []string {
+	return slices.DeleteFunc(claims, func(name string) bool { return bytes.Contains(text, []byte(name)) })
 }
 
-func (r *countingReader) Read(p []byte) (int, error) {
+// A searchingReader counts what passes through it, and looks for claims there.
+type searchingReader struct {
+	io.Reader
+	n       int64
+	missing []string
+	window  []byte // between reads, the last bytes, in which a claim may have begun
+}
+
+func (r *searchingReader) Read(p []byte) (int, error) {
+	const claimLength = len(claim.Prefix) + 2*claim.IDSize
 	n, err := r.Reader.Read(p)
 	r.n += int64(n)
+	if len(r.missing) > 0 {
+		r.window = append(r.window, p[:n]...)
+		if bytes.Contains(r.window, []byte(claim.Prefix)) {
+			r.missing = missingFrom(r.window, r.missing)
+		}
+		r.window = slices.Delete(r.window, 0, max(len(r.window)-claimLength, 0))
+	}
 	return n, err
 }

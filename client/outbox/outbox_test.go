@@ -104,6 +104,33 @@ func TestAFailedAddLeavesNothingInATransactionThatCommits(t *testing.T) {
 	})
 }
 
+func TestMiddlewareMayChangeABodyButNotHideItsClaims(t *testing.T) {
+	onEachBackend(t, func(s *scene) {
+		add := func(change func([]byte) client.Data, options ...client.SendOption) error {
+			s.options.Dialer.SendMiddleware = []client.SendMiddleware{func(next client.Sender) client.Sender {
+				return func(ctx context.Context, m *client.Outgoing) error {
+					body, err := m.Body.Bytes(ctx)
+					m.Body = change(append(body, strings.Repeat(" ", 5000)...)) // so that a stream is stored apart
+					return errors.Join(err, next(ctx, m))
+				}
+			}}
+			box := s.open(s.db)
+			return s.db.Transact(s.ctx, func(t tx) error {
+				return box.Add(s.ctx, t, toOrders, Order{1, client.Bytes(noise(5000))}, options...)
+			})
+		}
+		streamed := func(body []byte) client.Data { return client.Stream(iotest.OneByteReader(once(body))) }
+		for _, form := range []func([]byte) client.Data{client.Bytes, streamed} {
+			s.wantError(add(func(body []byte) client.Data { return form(bytes.ToUpper(body)) }), client.ErrInvalid)
+			s.wantError(add(form, client.WithHeader("bad", struct{}{})), client.ErrInvalid)
+			s.check(add(form))
+		}
+		s.flush()
+		equal(s, "orders", s.take("orders"), []int{1, 1})
+		s.expectNoRows()
+	})
+}
+
 func TestMigrateMayRunAtEveryStartAndSchemaDoesTheSame(t *testing.T) {
 	onEachBackend(t, func(s *scene) {
 		s.add(toOrders, 1)
