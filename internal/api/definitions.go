@@ -1,9 +1,11 @@
 package api
 
 import (
+	"fmt"
 	"io"
 	"mime"
 	"net/http"
+	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
@@ -24,6 +26,9 @@ func exportDefinitions(c *Call, o engine.Operator) error {
 	}
 	return Send(c, http.StatusOK, definitions.Export(d, c.path("vhost"), c.server.config.Version))
 }
+
+// maxWarningHeaders keeps an answer within what proxies take. The report and the log have all.
+const maxWarningHeaders = 5
 
 func importDefinitions(c *Call, o engine.Operator) error {
 	options := definitions.Options{VHost: c.path("vhost"), SkipUnsupported: c.flag("skip_unsupported")}
@@ -55,6 +60,10 @@ func importDefinitions(c *Call, o engine.Operator) error {
 	}
 	if dryRun || wantsReport || options.SkipUnsupported {
 		return Send(c, http.StatusOK, report)
+	}
+	for _, warning := range report.Warnings[:min(len(report.Warnings), maxWarningHeaders)] {
+		// A header is ASCII, and the names in a warning are anything.
+		c.Writer.Header().Add(view.WarningHeader, strings.Trim(fmt.Sprintf("%+.400q", warning), `"`))
 	}
 	return c.done(nil)
 }

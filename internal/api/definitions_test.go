@@ -167,3 +167,8 @@ func TestAVirtualHostIsRefusedWhatItWouldNotGet(t *testing.T) {
 	c.want(http.StatusBadRequest, "PUT vhosts/v", `{"protected_from_deletion":true}`, "unsupported", "deletion")
 	c.create("vhosts/v", `{"tracing":false}`)
 }
+
+func TestAnImportWithNoReportWarnsInHeaders(t *testing.T) {
+	c := start(t)
+	contains(t, c.want(http.StatusNoContent, "POST definitions", `{"$schema":"s"}`).header.Get(view.WarningHeader), "$schema")
+}

@@ -75,6 +75,9 @@ func Parse(text []byte, options Options) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	if isRefusal(passed) {
+		return nil, errors.New("this is what a broker answers when it refuses a request, so the export has failed: take it again")
+	}
 	p := parser{
 		options: options, fallback: doc.OriginalVHost, ours: doc.ProductName == view.ProductName,
 		positions: map[object]int{}, skipped: map[object]bool{}, reserved: map[object]bool{}, bindings: map[bindingIdentity]bool{},
@@ -106,6 +109,11 @@ func Parse(text []byte, options Options) (*File, error) {
 
 // alteredBytes starts what RabbitMQ exports in place of a value that is not UTF-8.
 const alteredBytes = "Not UTF-8, base64 is: "
+
+// isRefusal knows the body of an HTTP error, which curl saves in place of an export. All its keys would be passed over.
+func isRefusal(passed jsonform.Passed) bool {
+	return len(passed.Unknown) == 2 && passed.Unknown[0].Place == "error" && passed.Unknown[1].Place == "reason"
+}
 
 func (p *parser) notePassed(passed jsonform.Passed) {
 	for _, key := range passed.Unknown {

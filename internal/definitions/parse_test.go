@@ -76,11 +76,12 @@ func TestAFaultIsNamedWithItsPlaceAndTheAcceptedForm(t *testing.T) {
 	const q = `{"queues":[{"name":"a","vhost":"/"},{"name":"q","vhost":"/",`
 	const policy = `{"policies":[{"name":"p","vhost":"/","pattern":"","definition":`
 	for text, want := range map[string]string{
-		``:                            "line 1, column 1: this is not JSON",
-		`null`:                        "the whole text: want an object",
-		"{\n  \"queues\": [],\n}":     "line 3, column 1: this is not JSON",
-		"{\"queues\":[],\"\xe9\":1}":  "not UTF-8",
-		`{"queus":[]}`:                `"queus" is an unknown key, and looks like queues`,
+		``:                           "line 1, column 1: this is not JSON",
+		`null`:                       "the whole text: want an object",
+		"{\n  \"queues\": [],\n}":    "line 3, column 1: this is not JSON",
+		"{\"queues\":[],\"\xe9\":1}": "not UTF-8",
+		`{"queus":[]}`:               `"queus" is an unknown key, and looks like queues`,
+		`{"error":"not_authorized","reason":"Not_Authorized"}`: "the export has failed",
 		`{"queues":{}}`:               "queues: want an array, not {}",
 		`{"queues":[null]}`:           "queues[0]: want an object, not null",
 		`{"queues":[],"queues":[{}]}`: "queues, which is given twice",
