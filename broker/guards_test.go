@@ -188,3 +188,20 @@ func TestAPublishThatIsTooCostlyToRouteIsRefused(t *testing.T) {
 		t.Errorf("the channel ended with %v", refusal)
 	}
 }
+
+func TestADeadLetterThatIsTooCostlyToRouteIsParked(t *testing.T) {
+	ch := channel(t, open(t, broker.Config{}).URL())
+	_, err := ch.QueueDeclare("q", true, false, false, false, amqp.Table{"x-dead-letter-exchange": "amq.topic"})
+	must(t, err)
+	must(t, ch.QueueBind("q", strings.Repeat("#.a.", 60)+"#", "amq.topic", false, nil))
+	keys := slices.Repeat([]any{strings.Repeat("a.", 120)}, 400)
+	must(t, ch.Publish("", "q", false, false, amqp.Publishing{Headers: amqp.Table{"BCC": keys}}))
+	d, _, err := ch.Get("q", false)
+	must(t, err)
+	must(t, d.Reject(false))
+	parked, _, err := ch.Get("q.error", true)
+	must(t, err)
+	if failures := fmt.Sprint(parked.Headers["x-failures"]); !strings.Contains(failures, "limit of 200000 steps") {
+		t.Errorf("its failures are %s", failures)
+	}
+}

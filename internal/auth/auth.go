@@ -6,6 +6,7 @@ package auth
 
 import (
 	"crypto/md5" //nolint:gosec // only to check hashes that RabbitMQ made
+	"crypto/pbkdf2"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/sha512"
@@ -29,7 +30,10 @@ type algorithm struct {
 }
 
 var algorithms = map[string]algorithm{
-	Slow:         {16, sha256.Size, func(salt []byte, password string) []byte { return stretch(password, salt, 600_000) }},
+	Slow: {16, sha256.Size, func(salt []byte, password string) []byte {
+		key, _ := pbkdf2.Key(newYieldingHash, password, salt, 600_000, sha256.Size) // fails only on other sizes
+		return key
+	}},
 	RabbitSHA256: rabbit(sha256.New),
 	RabbitSHA512: rabbit(sha512.New),
 	RabbitMD5:    rabbit(md5.New),

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
@@ -103,8 +104,13 @@ func (q *liveQueue) reject(p queue.Position, reason message.Reason, s *Session) 
 			return
 		}
 		envelope := message.Decode(m.Envelope)
+		again := func() { q.reject(p, reason, s) }
 		if put, ok := q.deadLetter(envelope, reason, true); ok {
-			q.sendDeadLetter(p, put, envelope, reason, s, func() { q.reject(p, reason, s) })
+			q.sendDeadLetter(p, put, envelope, reason, s, again)
+			return
+		}
+		if q.e.routed.Outcome == exchange.OverLimit { // it may well have a route
+			q.parkUndeliverable(p, envelope, reason, errRoutingOverLimit, s, again)
 			return
 		}
 	}
@@ -170,11 +176,15 @@ func (q *liveQueue) sendDeadLetter(p queue.Position, put state.Put, envelope mes
 		b.addQueue(q.e.queues[t.Queue])
 	}
 	if err := b.add(&put, false); err != nil {
-		envelope.AddFailure(1, q.e.config.Clock.Now(), "it cannot be dead-lettered: "+reply.From(err).Text)
-		q.parkInErrorQueue(p, envelope, reason, s, again)
+		q.parkUndeliverable(p, envelope, reason, err, s, again)
 		return
 	}
 	q.move(p, put, s, q.countDeadLetter, again)
+}
+
+func (q *liveQueue) parkUndeliverable(p queue.Position, envelope message.Envelope, reason message.Reason, cause error, s *Session, again func()) {
+	envelope.AddFailure(1, q.e.config.Clock.Now(), "it cannot be dead-lettered: "+reply.From(cause).Text)
+	q.parkInErrorQueue(p, envelope, reason, s, again)
 }
 
 func (q *liveQueue) parkInErrorQueue(p queue.Position, envelope message.Envelope, reason message.Reason, s *Session, again func()) {
