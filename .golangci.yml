@@ -141,6 +141,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/claim
             - github.com/cloakroom-mq/cloakroom/internal/clock
             - github.com/cloakroom-mq/cloakroom/internal/durable
+            - github.com/cloakroom-mq/cloakroom/internal/syserr
             - github.com/cloakroom-mq/cloakroom/internal/engine
             - github.com/cloakroom-mq/cloakroom/internal/jsonform
             - github.com/cloakroom-mq/cloakroom/internal/memwatch
@@ -183,6 +184,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/claim
             - github.com/cloakroom-mq/cloakroom/internal/clock
             - github.com/cloakroom-mq/cloakroom/internal/durable
+            - github.com/cloakroom-mq/cloakroom/internal/syserr
             - github.com/cloakroom-mq/cloakroom/internal/netqueue
             - github.com/cloakroom-mq/cloakroom/internal/packs
             - github.com/cloakroom-mq/cloakroom/internal/remedy
@@ -220,6 +222,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/boltfile
             - github.com/cloakroom-mq/cloakroom/internal/claim
             - github.com/cloakroom-mq/cloakroom/internal/durable
+            - github.com/cloakroom-mq/cloakroom/internal/syserr
             - github.com/cloakroom-mq/cloakroom/internal/message
             - github.com/cloakroom-mq/cloakroom/internal/remedy
             - github.com/cloakroom-mq/cloakroom/internal/state/
@@ -243,6 +246,7 @@ linters:
           allow:
             - github.com/cloakroom-mq/cloakroom/blobstore
             - github.com/cloakroom-mq/cloakroom/internal/durable
+            - github.com/cloakroom-mq/cloakroom/internal/syserr
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         cluster:
           list-mode: lax
@@ -253,6 +257,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/addrspace
             - github.com/cloakroom-mq/cloakroom/internal/boltfile
             - github.com/cloakroom-mq/cloakroom/internal/durable
+            - github.com/cloakroom-mq/cloakroom/internal/syserr
             - github.com/cloakroom-mq/cloakroom/internal/netqueue
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/remedy

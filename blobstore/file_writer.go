@@ -17,7 +17,7 @@ const (
 )
 
 func (s *fileStore) Create(ctx context.Context, name string, _ int64) (Writer, error) {
-	return s.create(ctx, name, os.Rename)
+	return s.create(ctx, name, durable.Rename)
 }
 
 func (s *fileStore) CreateNew(ctx context.Context, name string, _ int64) (Writer, error) {

@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -24,6 +23,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/raftlog"
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/transport"
 	"github.com/cloakroom-mq/cloakroom/internal/remedy"
+	"github.com/cloakroom-mq/cloakroom/internal/syserr"
 )
 
 // Errors that callers can test for with errors.Is.
@@ -143,7 +143,7 @@ func listen(address string) (net.Listener, error) {
 		return nil, errors.New("no address to listen on; give one such as 127.0.0.1:5672")
 	}
 	listener, err := net.Listen("tcp", address)
-	if errors.Is(err, syscall.EADDRINUSE) {
+	if syserr.AddressInUse.Has(err) {
 		err = fmt.Errorf("%w; stop the program that has the port, or listen on another", err)
 	}
 	return listener, err

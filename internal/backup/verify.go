@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/cluster"
@@ -20,6 +19,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/remedy"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/state/kv"
+	"github.com/cloakroom-mq/cloakroom/internal/syserr"
 )
 
 const packRemedy = "in a cluster, start the node and it fetches a peer's copy; alone, the messages that need it are parked, unless you restore a backup"
@@ -139,7 +139,7 @@ func (f *Findings) verifyPacks(ctx context.Context, store blobstore.Store, clust
 		switch {
 		case errors.Is(err, blobstore.ErrNotFound):
 			f.Problems = append(f.Problems, fmt.Sprintf("%s is missing: %s", name, packRemedy))
-		case errors.Is(err, packs.ErrDamaged), errors.Is(err, blobstore.ErrDamaged), errors.Is(err, syscall.EIO):
+		case errors.Is(err, packs.ErrDamaged), errors.Is(err, blobstore.ErrDamaged), syserr.BadDisk.Has(err):
 			f.Problems = append(f.Problems, fmt.Sprintf("%s: %v: %s", name, err, packRemedy))
 		case err != nil:
 			return fmt.Errorf("%s: %w", name, err)

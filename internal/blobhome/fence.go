@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/cloakroom-mq/cloakroom/internal/packs"
+	"github.com/cloakroom-mq/cloakroom/internal/syserr"
 )
 
 const (
@@ -110,7 +110,7 @@ func (f *fence) BeforeDelete(ctx context.Context) error {
 	}
 	return t.inTurn(ctx, func() error {
 		err := t.advance(ctx)
-		full := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || time.Since(t.failing) > fullAfter
+		full := syserr.Full.Has(err) || time.Since(t.failing) > fullAfter
 		if errors.Is(err, errUnstamped) && full { // and only deleting can change that
 			_, err = t.requireLatest(ctx)
 		}

@@ -7,20 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 )
-
-// SyncDir makes durable the names that were made, changed or removed in a directory.
-func SyncDir(path string) error {
-	if runtime.GOOS == "windows" { // which cannot sync a directory, and journals its renames
-		return nil
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
-}
 
 // MakeDir is os.MkdirAll, durably, for the owner alone.
 func MakeDir(dir string) error {

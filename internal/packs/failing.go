@@ -1,8 +1,7 @@
 package packs
 
 import (
-	"errors"
-	"syscall"
+	"github.com/cloakroom-mq/cloakroom/internal/syserr"
 )
 
 // maxFailedWrites is how many packs in a row a leader's own store may fail to take.
@@ -17,7 +16,7 @@ func (w *Writer) noteWrite(err error) {
 	switch {
 	case err == nil:
 		w.failedWrites.Store(0)
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EMFILE):
+	case syserr.Full.Has(err), syserr.Busy.Has(err):
 	case w.failedWrites.Add(1) >= maxFailedWrites:
 		w.reportFailing(err)
 	}

@@ -8,11 +8,11 @@ import (
 	"io"
 	"io/fs"
 	"math"
-	"syscall"
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/internal/syserr"
 )
 
 const retryPause = 250 * time.Millisecond
@@ -268,7 +268,7 @@ func (m *Manager) readStore(ctx context.Context, id claim.PackID, offset, length
 // badSector takes a local disk's refusal to read for damage. That is also how a file system with
 // checksums of its own, such as ZFS, reports a flipped bit.
 func badSector(err error) error {
-	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Op == "read" && errors.Is(err, syscall.EIO) {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Op == "read" && syserr.BadDisk.Has(err) {
 		return fmt.Errorf("%w: %w", blobstore.ErrDamaged, err)
 	}
 	return err

@@ -16,6 +16,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/cloakroom-mq/cloakroom/internal/addrspace"
+	"github.com/cloakroom-mq/cloakroom/internal/boltfile"
 	"github.com/cloakroom-mq/cloakroom/internal/durable"
 )
 
@@ -88,9 +89,13 @@ func boltOptions(readOnly bool) *bbolt.Options {
 		// fewer requests to the disk than the map's scattered ones.
 		FreelistType: bbolt.FreelistArrayType,
 	}
-	// Remapping waits for readers and holds up the writer. Windows would grow the file to match.
+	// Remapping waits for readers and holds up the writer. Windows would lengthen the file to match,
+	// which shrink would take for waste, and no reader of the log takes long.
 	if runtime.GOOS != "windows" && strconv.IntSize == 64 {
 		options.InitialMmapSize = int(addrspace.Share(1<<30, 64))
+	}
+	if !readOnly {
+		options.OpenFile = boltfile.OpenSparse
 	}
 	return options
 }
@@ -134,7 +139,7 @@ func (s *Store) adoptCopy() error {
 			return err
 		}
 	}
-	if err := os.Rename(s.copyPath(), s.path); err != nil {
+	if err := durable.Rename(s.copyPath(), s.path); err != nil {
 		return err
 	}
 	if err := durable.SyncDir(filepath.Dir(s.path)); err != nil {

@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/hashicorp/raft"
+
+	"github.com/cloakroom-mq/cloakroom/internal/syserr"
 )
 
 const (
@@ -97,7 +98,7 @@ func (s *Store) write(step func() error) error {
 		if err == nil {
 			return nil
 		}
-		if errors.Is(err, syscall.ENOSPC) {
+		if syserr.Full.Has(err) {
 			select {
 			case <-time.After(fullDiskRetry):
 				continue

@@ -7,11 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"syscall"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/cloakroom-mq/cloakroom/internal/remedy"
+	"github.com/cloakroom-mq/cloakroom/internal/syserr"
 )
 
 // ErrDamaged means that the log fails its checks.
@@ -59,7 +59,7 @@ func load(path string) (r record, entries run, err error) {
 	switch {
 	case errors.Is(err, ErrNewerFormat):
 		err = fmt.Errorf("%s was %w", path, err)
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE), errors.Is(err, syscall.ENOMEM):
+	case errors.Is(err, fs.ErrPermission), syserr.Busy.Has(err):
 		// The file may be sound, so the advice to replace the directory must not be given.
 	case err != nil:
 		err = damaged(path, err)

@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"syscall"
 
 	"go.etcd.io/bbolt"
+
+	"github.com/cloakroom-mq/cloakroom/internal/syserr"
 )
 
 // fillPercent packs pages tightly, as nearly all keys are appended to the end of a queue.
@@ -43,8 +44,7 @@ func (db *DB) Write() error {
 		return err
 	})
 	// A refused write is safe to try again. A refused sync, which comes as a bare errno, is not.
-	if refused, ok := errors.AsType[*fs.PathError](err); ok && refused.Op == "write" &&
-		(errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) {
+	if refused, ok := errors.AsType[*fs.PathError](err); ok && refused.Op == "write" && syserr.Full.Has(err) {
 		db.StopCompacting()
 		err = ErrFull
 	}
@@ -55,6 +55,7 @@ func (db *DB) Write() error {
 		db.StopCompacting() // the checkpoint stands
 	}
 	release(db.file.bolt)
+	db.file.measureStep()
 	return nil
 }
 

@@ -141,7 +141,7 @@ func (db *DB) Growth() int64 {
 	if db.file == nil {
 		return 0
 	}
-	return 2 * int64(db.growth+db.frozenGrowth)
+	return 2*int64(db.growth+db.frozenGrowth) + db.file.step.Load()
 }
 
 // Written counts the calls of Put, Add and Delete, and the bytes that they were given.

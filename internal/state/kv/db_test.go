@@ -98,7 +98,7 @@ func TestAFileInUseIsRefused(t *testing.T) {
 
 func TestANewerFormatIsRefusedUntouched(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "state.db")
-	bolt, err := bbolt.Open(path, 0o600, options(0))
+	bolt, err := bbolt.Open(path, 0o600, options())
 	must(t, err)
 	bolt.AllocSize = pageSize
 	must(t, bolt.Update(func(tx *bbolt.Tx) error {

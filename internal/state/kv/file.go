@@ -4,17 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
-	"github.com/cloakroom-mq/cloakroom/internal/addrspace"
 	"github.com/cloakroom-mq/cloakroom/internal/remedy"
 )
 
@@ -38,8 +36,10 @@ const (
 type file struct {
 	path     string
 	bolt     *bbolt.DB
-	raw      *os.File // bbolt's own
-	verified bool     // whole, when it was opened
+	raw      *os.File     // bbolt's own
+	verified bool         // whole, when it was opened
+	mapping  mapping      // zero if it is open only for reading
+	step     atomic.Int64 // that of its mapping, as last measured
 
 	// These belong to whoever runs the checkpoints. remainder is its weight in the tally, and 0 if there is none.
 	remainder    uint64
@@ -49,15 +49,8 @@ type file struct {
 	pins map[*bbolt.Tx]bool // the transactions of open snapshots
 }
 
-func options(size int64) *bbolt.Options {
-	o := &bbolt.Options{Timeout: 100 * time.Millisecond, FreelistType: bbolt.FreelistMapType, PageSize: pageSize}
-	// Growing the map waits for every reader, and a snapshot reads for a long time. Address space
-	// is free, except on Windows, where the file would grow with it, and on 32-bit machines.
-	// Under a limit the map starts smaller, with room for the file to double if that can be had, and bbolt grows it.
-	if runtime.GOOS != "windows" && math.MaxInt > math.MaxInt32 {
-		o.InitialMmapSize = int(max(addrspace.Share(max(64<<30, 4*size), 8), addrspace.Share(2*size, 2)))
-	}
-	return o
+func options() *bbolt.Options {
+	return &bbolt.Options{Timeout: 100 * time.Millisecond, FreelistType: bbolt.FreelistMapType, PageSize: pageSize}
 }
 
 // openFile opens the file at path as it is.
@@ -70,16 +63,11 @@ func openFile(path string, readOnly bool) (*file, error) {
 	if info.Size() < 4*pageSize { // bbolt would take an empty one for a new database
 		return nil, f.damage(nil, fmt.Errorf("the file has only %d bytes", info.Size()))
 	}
-	o := options(info.Size())
-	o.ReadOnly = readOnly
-	o.OpenFile = func(name string, flag int, mode fs.FileMode) (_ *os.File, err error) {
-		f.raw, err = os.OpenFile(name, flag, mode)
-		return f.raw, err
+	if readOnly {
+		err = f.open(true, 0)
+	} else {
+		err = f.openForWriting(info.Size())
 	}
-	err = f.guard(func() (err error) {
-		f.bolt, err = bbolt.Open(path, 0o600, o)
-		return err
-	})
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, fmt.Errorf("%s is in use by another process: stop it, or choose another data directory", path)
@@ -90,6 +78,35 @@ func openFile(path string, readOnly bool) (*file, error) {
 	}
 	f.bolt.AllocSize = 4 << 20
 	return f, nil
+}
+
+func (f *file) openForWriting(length int64) error {
+	var used int64
+	f.mapping, used = prepare(f.path, length)
+	err := f.open(false, f.mapping.reserve(used))
+	// Windows may find no room or memory for so long a map. bbolt has by then lengthened the file.
+	if f.mapping.lengthens && err != nil && !errors.Is(err, bolterrors.ErrTimeout) {
+		if err = os.Truncate(f.path, length); err == nil {
+			err = f.open(false, 0)
+		}
+	}
+	if err == nil {
+		f.measureStep()
+	}
+	return err
+}
+
+func (f *file) open(readOnly bool, mapBytes int) error {
+	o := options()
+	o.ReadOnly, o.InitialMmapSize = readOnly, mapBytes
+	o.OpenFile = func(name string, flag int, mode fs.FileMode) (_ *os.File, err error) {
+		f.raw, err = os.OpenFile(name, flag, mode)
+		return f.raw, err
+	}
+	return f.guard(func() (err error) {
+		f.bolt, err = bbolt.Open(f.path, 0o600, o)
+		return err
+	})
 }
 
 // inspect opens the file at path for reading, and checks its format and, if it has at most limit
@@ -129,7 +146,18 @@ func (f *file) close() error {
 	}
 	clear(f.pins)
 	f.mu.Unlock()
-	return f.bolt.Close()
+	var used int64
+	if f.mapping.lengthens {
+		_ = f.bolt.View(func(tx *bbolt.Tx) error { // fails only once closed, when the name may be another file's
+			used = tx.Size()
+			return nil
+		})
+	}
+	err := f.bolt.Close()
+	if err == nil && used > 0 {
+		_ = os.Truncate(f.path, used) // a file that stays long is just as sound
+	}
+	return err
 }
 
 // guard turns the panics with which bbolt meets a damaged page into an error.

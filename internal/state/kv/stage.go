@@ -10,6 +10,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/cloakroom-mq/cloakroom/internal/boltfile"
 	"github.com/cloakroom-mq/cloakroom/internal/durable"
 )
 
@@ -39,8 +40,10 @@ func newStage(replaces string) (*stage, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	o := options(0)
-	o.NoSync, o.NoGrowSync = true, true // no one relies on it before finish
+	o := options()
+	o.OpenFile = boltfile.OpenSparse
+	o.InitialMmapSize = thisSystem.reserve(0) // a map that grows makes bbolt copy the slice being added
+	o.NoSync, o.NoGrowSync = true, true       // no one relies on it before finish
 	if s.bolt, err = bbolt.Open(s.path, 0o600, o); err != nil {
 		_ = os.Remove(s.path) // the next attempt removes it otherwise
 		return nil, err
@@ -152,7 +155,7 @@ func build(replaces string, fill func(add func(key, sealed []byte) error) error)
 
 // install renames the staged file into place, durably.
 func install(path string) error {
-	if err := os.Rename(path+stagingSuffix, path); err != nil {
+	if err := durable.Rename(path+stagingSuffix, path); err != nil {
 		return err
 	}
 	return durable.SyncDir(filepath.Dir(path))

@@ -1,0 +1,5 @@
+package blobstore
+
+import "github.com/cloakroom-mq/cloakroom/internal/durable"
+
+func renameNew(from, to string) error { return durable.RenameNew(from, to) }
