@@ -284,6 +284,7 @@ linters:
           allow:
             - github.com/cloakroom-mq/cloakroom/internal/addrspace
             - github.com/cloakroom-mq/cloakroom/internal/claim
+            - github.com/cloakroom-mq/cloakroom/internal/syserr
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/wire/
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]

@@ -77,6 +77,14 @@ type Config struct {
 	OnCommit func(time.Duration)
 }
 
+// A ConfigError is a fault in a node's settings, which no later attempt will find mended.
+type ConfigError struct{ Err error }
+
+func (e ConfigError) Error() string { return e.Err.Error() }
+
+// Unwrap returns Err.
+func (e ConfigError) Unwrap() error { return e.Err }
+
 const advisedSecretBytes = 16
 
 // complete checks a configuration whose Listener is set, and fills in its defaults.

@@ -96,7 +96,7 @@ func Open(config Config) (_ *Node, err error) {
 		err = config.checkNew()
 	}
 	if err != nil {
-		return nil, errors.Join(err, config.Listener.Close())
+		return nil, errors.Join(ConfigError{err}, config.Listener.Close())
 	}
 	n := &Node{
 		config: config, logger: config.Logger, guard: noGuard{},

@@ -60,7 +60,7 @@ func TestAStoreURLThatCannotWorkIsRefusedAndItsPasswordNotShown(t *testing.T) {
 		"azblob://":                        "not of the form",
 		"mongodb://me:hunter2%zz@/blobs":   "percent-encoded",
 		"mongodb://me:x@/hunter2@db/blobs": "second @",
-		"mongodb+srv://me:hunter2%zz@":     "SRV record",
+		"mongodb+srv://me:hunter2%zz@":     "malformed",
 	} {
 		if output := requireFailure(t, serveArgs(t.TempDir(), "--blob-store", url), "--blob-store", saying); strings.Contains(output, "hunter2") {
 			t.Errorf("the password is shown: %s", output)

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"net"
 	"net/url"
 	"strings"
 	"sync/atomic"
@@ -66,11 +67,7 @@ func Open(uri string) (blobstore.Store, error) {
 	}
 	parsed, err := connstring.ParseAndValidate(uri)
 	if err != nil {
-		fault := "is malformed"
-		if strings.HasPrefix(uri, connstring.SchemeMongoDBSRV+":") { // the driver has one error for both
-			fault += ", or its host has no SRV record in DNS"
-		}
-		return nil, fmt.Errorf("the MongoDB connection string %s: %s", fault, withoutSecrets(err, uri))
+		return nil, cmp.Or(failedLookup(err, uri), fmt.Errorf("the MongoDB connection string is malformed: %s", withoutSecrets(err, uri)))
 	}
 	bucket := "cloakroom"
 	if given := parsed.UnknownOptions["bucket"]; len(given) > 0 {
@@ -80,7 +77,7 @@ func Open(uri string) (blobstore.Store, error) {
 	client, err := mongo.Connect(options.Client().SetServerSelectionTimeout(10 * time.Second).ApplyURI(uri).
 		SetWriteConcern(durable).SetReadPreference(readpref.Primary()))
 	if err != nil {
-		return nil, fmt.Errorf("MongoDB: %s", withoutSecrets(err, uri))
+		return nil, cmp.Or(failedLookup(err, uri), fmt.Errorf("MongoDB: %s", withoutSecrets(err, uri)))
 	}
 	db := client.Database(cmp.Or(parsed.Database, "cloakroom"))
 	return &store{
@@ -90,6 +87,22 @@ func Open(uri string) (blobstore.Store, error) {
 		chunks:   db.Collection(bucket + ".chunks"),
 		spool:    remote.Spool{PartBytes: chunksPerBatch * chunkBytes, MaxParts: maxBatches},
 	}, nil
+}
+
+// failedLookup returns nil unless err is from DNS. The driver has one error for that and for a malformed
+// string, so the string is read again as one that needs no lookup. Its host is not quoted, since it could be
+// part of a badly escaped password.
+func failedLookup(err error, uri string) error {
+	rest, looksUp := strings.CutPrefix(uri, connstring.SchemeMongoDBSRV+":")
+	if !looksUp || !errors.Is(err, connstring.ErrInvalidConnString) {
+		return nil
+	}
+	rest, _, _ = strings.Cut(rest, "?")
+	plain, _ := connstring.Parse(connstring.SchemeMongoDB + ":" + rest)
+	if plain == nil || len(plain.RawHosts) != 1 || strings.Contains(plain.RawHosts[0], ":") {
+		return nil
+	}
+	return fmt.Errorf("MongoDB: %w", &net.DNSError{Name: "of the host in DNS", Err: "found no SRV record that can be used"})
 }
 
 // withoutSecrets withholds an error that could quote part of a badly escaped password.

@@ -3,6 +3,7 @@ package main
 
 import (
 	"os"
+	"runtime/debug"
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
@@ -34,4 +35,9 @@ type grammar struct {
 // ProvideStoreOpener is called by kong for `serve`.
 func (*grammar) ProvideStoreOpener() (serve.StoreOpener, error) { return openStore, nil }
 
-func main() { os.Exit(cli.Main(new(grammar))) }
+func main() {
+	// A panic or a fatal error would exit with 2, which is cli.Usage, and a supervisor would leave the node down.
+	// With this the process ends by SIGABRT.
+	debug.SetTraceback("crash")
+	os.Exit(cli.Main(new(grammar)))
+}

@@ -33,6 +33,20 @@ func (s *Server) checkReady(c *Call) error {
 	return c.health("")
 }
 
+// CatchUpRoutes returns the check by which an orchestrator knows that it may stop the next node. Clients
+// need not wait for that, since a node that is behind passes them on to the leader.
+func CatchUpRoutes(caughtUp func() error) []Route {
+	return []Route{{"GET /readyz/caught-up", public, func(c *Call) error {
+		if !c.server.config.Ready(c.Request.Context()) {
+			return c.health(c.server.whyNoLeader())
+		}
+		if err := caughtUp(); err != nil {
+			return c.health(err.Error())
+		}
+		return c.health("")
+	}}}
+}
+
 func (s *Server) whyNoLeader() string {
 	if obstacle := s.config.Node.Obstacle(); obstacle != "" {
 		return "no leader is serving: " + obstacle

@@ -26,7 +26,7 @@ const (
 
 // answersItself reports whether a path is about the node that is asked.
 func answersItself(path string) bool {
-	return path == "/healthz" || path == "/readyz" || path == "/metrics" || strings.HasPrefix(path, "/metrics/") ||
+	return path == "/healthz" || path == "/readyz" || strings.HasPrefix(path, "/readyz/") || path == "/metrics" || strings.HasPrefix(path, "/metrics/") ||
 		path == "/api/cluster" || strings.HasPrefix(path, "/api/cluster/") || strings.HasPrefix(path, "/debug/pprof/")
 }
 

@@ -1,6 +1,8 @@
 package node
 
 import (
+	"slices"
+
 	"github.com/cloakroom-mq/cloakroom/internal/amqp"
 	"github.com/cloakroom-mq/cloakroom/internal/api"
 	"github.com/cloakroom-mq/cloakroom/internal/console"
@@ -16,7 +18,7 @@ func (n *Node) openFrontEnds() {
 		Engine: n.Engine, State: n.state, Node: n.member, Packs: n.packs.Load, Ready: n.ready,
 		Commits: n.commits, Logger: logger, Version: version, Disk: n.disks, TLS: n.config.TLS,
 		Memory: n.memory, DroppedLogLines: n.logs.Dropped,
-		Routes: append(api.MemberRoutes(), api.BackupRoutes(n.config.BlobKeys)...),
+		Routes: slices.Concat(api.MemberRoutes(), api.BackupRoutes(n.config.BlobKeys), api.CatchUpRoutes(n.caughtUp)),
 	})
 	n.accept(api.UsageService, n.api.ServeUsage)
 	n.router.ServeOn(n.member.HTTP(), n.router.HTTP(console.New(n.api, n.config.ClusterSecret)))

@@ -63,6 +63,7 @@ type Node struct {
 
 	dialled     atomic.Uint32 // counts the connections from within the process
 	storeAgreed atomic.Bool   // the node's blob store and keys have been found to be the cluster's
+	catchUp     catchUp
 
 	ctx      context.Context //nolint:containedctx // it is the node's lifetime
 	stop     context.CancelCauseFunc
@@ -83,7 +84,7 @@ func Open(config Config, hooks Hooks) (*Node, error) {
 		n.urlHost = newNowhere()
 	}
 	n.queueLogs()
-	if err := cmp.Or(config.check(), config.checkNoPort(), n.parseDefinitions(), n.config.checkFormat()); err != nil {
+	if err := n.checkConfig(config); err != nil {
 		if config.Listener != nil {
 			_ = config.Listener.Close() // err is the one to report
 		}
@@ -105,6 +106,14 @@ func Open(config Config, hooks Hooks) (*Node, error) {
 	case <-n.done:
 		return nil, n.Err()
 	}
+}
+
+// checkConfig takes the settings as they were given, without defaults.
+func (n *Node) checkConfig(given Config) error {
+	if err := cmp.Or(given.check(), given.checkNoPort(), n.parseDefinitions()); err != nil {
+		return cluster.ConfigError{Err: err}
+	}
+	return n.config.checkFormat()
 }
 
 // queueLogs sees to it that no part of the node ever waits for the log's handler.

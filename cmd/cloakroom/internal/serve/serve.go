@@ -10,7 +10,6 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/broker"
-	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/internal/logqueue"
 )
@@ -28,10 +27,10 @@ func (c *Command) Run(ctx context.Context, env *cli.Env, openStore StoreOpener) 
 	logger := logs.Logger()
 	config, err := c.config(logger)
 	if err != nil {
-		return cli.Exit(cli.Usage, err)
+		return settingsFailure(err)
 	}
 	if config.BlobStore, err = openStore(ctx, c.BlobStore); err != nil {
-		return fmt.Errorf("--blob-store: %w", err)
+		return storeFailure(fmt.Errorf("--blob-store: %w", err))
 	}
 	if config.BlobStore != nil {
 		defer config.BlobStore.Close()
@@ -41,11 +40,8 @@ func (c *Command) Run(ctx context.Context, env *cli.Env, openStore StoreOpener) 
 	config.MemoryLimit = limit
 	logger.Info("starting", "version", broker.Version(), "data", config.DataDir, "memory_limit", cli.Size(limit).String())
 	node, err := broker.Open(config)
-	if errors.Is(err, cluster.ErrNoContacts) {
-		return cli.Exit(cli.Usage, err)
-	}
 	if err != nil {
-		return err
+		return startFailure(err)
 	}
 	return attend(ctx, node, logger)
 }
