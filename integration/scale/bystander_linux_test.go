@@ -48,7 +48,9 @@ func startSite(b *testing.B, binary daemon.Binary) site {
 		s.members = append(s.members, rig{binary.Start(b, own...), b})
 	}
 	s.rig = s.members[0]
-	s.await(func() bool { return !slices.ContainsFunc(s.cluster().Members, func(m view.Member) bool { return !m.Voter }) })
+	s.await(func() bool {
+		return !slices.ContainsFunc(s.cluster().Members, func(m view.Member) bool { return !m.Voter })
+	})
 	s.request("PUT", "/api/vhosts/load", "")
 	s.request("PUT", "/api/vhosts/bystander", "")
 	return s
