@@ -23,7 +23,7 @@ func Adopt(ctx context.Context, cfg Config) error {
 	if err := h.checkStore(ctx, h.record); err != nil {
 		return err
 	}
-	store := stampStore{cfg.Shared, h.record.Cluster}
+	store := stampStore{h.raw, h.record.Cluster}
 	latest, numbers, err := store.latest(ctx, 0)
 	if err != nil {
 		return unreachable(err)

@@ -48,7 +48,7 @@ func (h *Home) Occupy(term Term) *Tenure {
 		return nil
 	}
 	t := &Tenure{
-		home: h, term: term, store: stampStore{h.cfg.Shared, term.Cluster}, log: parseStamps(term.Cluster, term.Stamps),
+		home: h, term: term, store: stampStore{h.raw, term.Cluster}, log: parseStamps(term.Cluster, term.Stamps),
 		turn: make(chan struct{}, 1), wake: make(chan struct{}, 1), eager: rate.NewLimiter(rate.Every(maxInterval), eagerStamps),
 	}
 	h.fence.tenure.Store(t)

@@ -288,7 +288,7 @@ func (h *Home) Lead(ctx context.Context, cluster, setting string) (string, error
 func (h *Home) claim(ctx context.Context, r record) error {
 	r.Location = locate(h.cfg.Shared)
 	if r.shared() {
-		if err := saveMarker(ctx, h.cfg.Shared, r); err != nil {
+		if err := saveMarker(ctx, h.raw, r); err != nil {
 			return unreachable(err)
 		}
 	}

@@ -86,7 +86,7 @@ func (h *Home) markStamped(ctx context.Context) error {
 	if err != nil || marker.Stamped || marker.Generation == 0 {
 		return err
 	}
-	return saveMarker(ctx, h.cfg.Shared, marker)
+	return saveMarker(ctx, h.raw, marker)
 }
 
 func (h *Home) noteStamps(ctx context.Context, s stamps) error {

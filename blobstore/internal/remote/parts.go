@@ -20,6 +20,8 @@ import (
 const (
 	partsInMemory = 8
 	partsInFlight = 3
+	// headBytes keeps a marker or a stamp off the local disk, which may be full just when packs are to be deleted.
+	headBytes = 4 << 10
 	// maxPartBytes is under the limit of every service.
 	maxPartBytes = 2 << 30
 	// abortTime is short, because a node that is stopping waits for it. Tidy finishes the job.
@@ -89,7 +91,7 @@ func (w *writer) fill(p []byte) (n int, err error) {
 		err = w.send()
 	}
 	if err = cmp.Or(context.Cause(w.ctx), err); err == nil && w.filling == nil {
-		w.filling, err = w.spool.newPart(w.partBytes, blobstore.SpillDir(w.ctx))
+		w.filling = w.spool.newPart(w.partBytes, blobstore.SpillDir(w.ctx))
 	}
 	if err != nil {
 		return 0, err
@@ -160,43 +162,60 @@ func (w *writer) Abort() {
 	}
 }
 
-// A part is in a buffer, in a file, or empty.
+// A part is in one of the spool's buffers. If none is free it begins in head, and moves to a file when it outgrows that.
 type part struct {
 	spool *Spool
 	buf   *[]byte
-	file  *os.File
-	size  int64
+
+	head     []byte
+	spillDir string
+	file     *os.File
+
+	size int64
 }
 
-func (s *Spool) newPart(capacity int64, spillDir string) (*part, error) {
+func (s *Spool) newPart(capacity int64, spillDir string) *part {
 	if s.lent.Add(1) <= partsInMemory && capacity == s.PartBytes {
 		buf, ok := s.buffers.Get().(*[]byte)
 		if !ok {
 			buf = new(make([]byte, capacity))
 		}
-		return &part{spool: s, buf: buf}, nil
+		return &part{spool: s, buf: buf}
 	}
 	s.lent.Add(-1)
-	file, err := os.CreateTemp(spillDir, blobstore.SpillPrefix)
-	if err != nil {
-		return nil, fmt.Errorf("no room for another upload: %w", err)
-	}
-	_ = os.Remove(file.Name()) // so that a crash leaves nothing, on the systems that allow it
-	return &part{file: file}, nil
+	return &part{spillDir: spillDir}
 }
 
 func (p *part) write(data []byte) (n int, err error) {
-	if p.file != nil {
-		n, err = p.file.Write(data)
-	} else {
+	switch {
+	case p.buf != nil:
 		n = copy((*p.buf)[p.size:], data)
+	case p.file == nil && len(p.head)+len(data) <= headBytes:
+		p.head, n = append(p.head, data...), len(data)
+	default:
+		if n, err = p.spill(data); err != nil {
+			err = fmt.Errorf("no room for another upload: %w", err)
+		}
 	}
 	p.size += int64(n)
 	return n, err
 }
 
+func (p *part) spill(data []byte) (n int, err error) {
+	if p.file == nil {
+		if p.file, err = os.CreateTemp(p.spillDir, blobstore.SpillPrefix); err != nil {
+			return 0, err
+		}
+		_ = os.Remove(p.file.Name()) // so that a crash leaves nothing, on the systems that allow it
+		if _, err := p.file.Write(p.head); err != nil {
+			return 0, err
+		}
+	}
+	return p.file.Write(data)
+}
+
 func (p *part) reader() *io.SectionReader {
-	var src io.ReaderAt = bytes.NewReader(nil)
+	var src io.ReaderAt = bytes.NewReader(p.head)
 	if p.file != nil {
 		src = p.file
 	} else if p.buf != nil {

@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/cloakroom-mq/cloakroom/blobstore"
 )
 
 // A recording is an Upload that keeps what it is given.
@@ -96,5 +99,25 @@ func TestLocations(t *testing.T) {
 		if _, err := ParseLocation(bad, "s3", "region"); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s gave error %v", bad, err)
 		}
+	}
+}
+
+func TestOnlyWhatOutgrowsItsHeadNeedsTheSpillDirectory(t *testing.T) {
+	spool, dir := &Spool{PartBytes: 1 << 20, MaxParts: 5}, t.TempDir()
+	spool.lent.Store(partsInMemory)
+	for _, c := range []struct {
+		dir    string
+		pieces int
+		stored bool
+	}{{dir, 5, true}, {dir + "/absent", 4, true}, {dir + "/absent", 5, false}} {
+		to, data := &recording{}, []byte(strings.Repeat("abcdefg", headBytes))[:c.pieces*headBytes/4]
+		w := spool.NewWriter(blobstore.WithSpillDir(t.Context(), c.dir), to, -1)
+		for piece := range slices.Chunk(data, headBytes/4) {
+			_, _ = w.Write(piece) // Commit reports it
+		}
+		if err := w.Commit(); (err == nil) != c.stored || bytes.Equal(to.object, data) != c.stored {
+			t.Errorf("%+v: %d bytes were stored, with error %v", c, len(to.object), err)
+		}
+		w.Abort()
 	}
 }
