@@ -37,13 +37,19 @@ func makeFixture(t *testing.T, to string) {
 	d := startOn(t, filepath.Join(root, "data"))
 	defineFixture(t, d)
 	fillFixture(t, d)
+	fillLevel2(t, d)
 	check(t, d.Stop())
 
-	// A purge leaves a record that a broker would clear away at once.
-	untidy := daemon.Plant(t, "internal/state/tidy.go", "return m.meta.NextTidy, m.meta.NextTidy != 0", "return 0, false").Prepare(t)
+	// A purge, a deletion and an import leave records that a broker would clear away at once.
+	untidy := daemon.Patch(t,
+		daemon.Edit{File: "internal/state/tidy.go", Old: "return m.meta.NextTidy, m.meta.NextTidy != 0", New: "return 0, false"},
+		daemon.Edit{File: "internal/engine/removals.go", Old: "if e.dismantling ||", New: "if true ||"},
+		daemon.Edit{File: "internal/engine/imports.go", Old: "if e.importing ||", New: "if true ||"},
+	).Prepare(t)
 	untidy.Data = d.Data
 	untidy.Restart(t)
 	expectHTTP(t, untidy, http.StatusNoContent, http.MethodDelete, "/api/queues/%2F/purged/contents", "")
+	defer leaveUnfinished(t, untidy).Wait()
 	run(t, 0, "backup", filepath.Join(root, "backup"), "--url", untidy.URL())
 	check(t, untidy.Stop())
 	expectEveryKindOfRecord(t, filepath.Join(d.Data, "state.db"))
@@ -135,7 +141,7 @@ func expectEveryKindOfRecord(t *testing.T, path string) {
 		return true
 	})
 	slices.Sort(kinds)
-	if got := strings.Join(slices.Compact(kinds), " "); got != "A B C D E F G H I J b d g je jt o p qd qe qh qm r t" {
+	if got := strings.Join(slices.Compact(kinds), " "); got != "A B C D E F G H I J V W X Y b d g i je jt l m n o p qd qe qh qm r s t u x" {
 		t.Errorf("the state has these kinds of record: %s", got)
 	}
 }

@@ -37,21 +37,27 @@ func TestWhatEarlierReleasesStoredOpensWhole(t *testing.T) {
 		t.Fatal("there is no fixture")
 	}
 	for _, fixture := range fixtures {
+		expect := func(t *testing.T, d *daemon.Daemon) {
+			expectFixture(t, d)
+			if filepath.Base(fixture) != "format1.zip" {
+				expectLevel2(t, d)
+			}
+		}
 		t.Run(fixture+"/state", func(t *testing.T) {
 			dir, _ := unpack(t, fixture)
 			run(t, 0, "verify", dir)
-			expectFixture(t, startOn(t, dir))
+			expect(t, startOn(t, dir))
 		})
 		t.Run(fixture+"/log", func(t *testing.T) {
 			dir, _ := unpack(t, fixture)
 			check(t, os.Remove(filepath.Join(dir, "state.db"))) // so every command is applied again
-			expectFixture(t, startOn(t, dir))
+			expect(t, startOn(t, dir))
 		})
 		t.Run(fixture+"/backup", func(t *testing.T) {
 			dir := t.TempDir()
 			_, backup := unpack(t, fixture)
 			run(t, 0, "restore", backup, "--data", dir)
-			expectFixture(t, startOn(t, dir))
+			expect(t, startOn(t, dir))
 		})
 	}
 }
