@@ -3,6 +3,7 @@ package amqp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -18,6 +19,9 @@ const closeOkTimeout = time.Second
 
 // errClientClosed ends a connection whose client has said goodbye.
 var errClientClosed = errors.New("the client closed the connection")
+
+// errClientFailed is errClientClosed with the code of an error, as when its library could not take a frame.
+var errClientFailed = fmt.Errorf("%w with an error", errClientClosed)
 
 // A forwardedConn is the connection of a follower's client.
 type forwardedConn interface {
@@ -139,9 +143,18 @@ func (c *conn) parse(frame wire.Frame) (wire.Method, error) {
 		return nil, reply.Errorf(reply.UnexpectedFrame, "a content frame came on channel 0")
 	}
 	if c.method = wire.MethodID(frame.Payload); c.method == wire.IDConnectionClose {
-		return nil, errClientClosed
+		return nil, closeCause(frame.Payload)
 	}
 	return wire.ParseMethod(frame.Payload)
+}
+
+// closeCause takes even a malformed connection.close as a goodbye.
+func closeCause(payload []byte) error {
+	method, _ := wire.ParseMethod(payload)
+	if m, ok := method.(*wire.ConnectionClose); ok && m.Code >= reply.FrameError {
+		return errClientFailed
+	}
+	return errClientClosed
 }
 
 func (c *conn) openChannel(frame wire.Frame) error {
@@ -179,7 +192,7 @@ func (c *conn) end(cause error) {
 	var refusal *reply.Error
 	refused, goodbye := errors.As(cause, &refusal), errors.Is(cause, errClientClosed)
 	if c.session != nil {
-		c.session.Close(!refused && !goodbye && c.lostByItself())
+		c.session.Close(errors.Is(cause, errClientFailed) || !refused && !goodbye && c.lostByItself())
 	}
 	switch {
 	case goodbye:

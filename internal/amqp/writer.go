@@ -159,9 +159,11 @@ func (w *writer) writeBlob(ctx context.Context, d blobDelivery, head []byte, fra
 	}
 	defer body.Close()
 	w.stage(head)
+	d.blob.Writing(true)
 	for ctx.Err() == nil {
 		run, err := body.Next()
 		if errors.Is(err, io.EOF) {
+			d.blob.Writing(false)
 			return nil
 		}
 		if err != nil {

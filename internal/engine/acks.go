@@ -100,6 +100,9 @@ func (ch *Channel) carryOutLate(deliveries []delivery, o outcome) {
 func (ch *Channel) freeSlot(d delivery) {
 	s, c := ch.session, d.consumer
 	s.unacked--
+	if s.tryingFor != nil {
+		s.tryingFor.settledInTrial(d)
+	}
 	if ch.e.unacked--; s.saturated {
 		s.saturated = false
 		for other := range s.channels {
@@ -121,12 +124,12 @@ func (ch *Channel) handBack(d delivery) {
 	if ch.e.stopped() {
 		return
 	}
-	ch.freeSlot(d)
+	o := outcome{verb: released}
 	if ch.lost {
-		ch.carryOut(d, outcome{verb: failed, failure: failedByLoss})
-	} else {
-		ch.carryOut(d, outcome{verb: released})
+		o = outcome{verb: failed, failure: ch.failureByLoss(d)}
 	}
+	ch.freeSlot(d)
+	ch.carryOut(d, o)
 }
 
 // carryOut postpones an outcome while the session has too much under way. One frame, or one lost
@@ -206,14 +209,14 @@ func (ch *Channel) carryOutNow(d delivery, o outcome) {
 	case o.verb == acked:
 		ch.countAck(q)
 		e.take(q, d.position, exit{consumer: ch.session})
-	case o.verb != released && q.held[d.position.Seq].weight.Shared && !e.mayUnshare() && (o.verb == failed || q.settings.DeadLetterExchange != nil):
+	case o.verb == released:
+		q.putBack(d.position, ch.session)
+	case q.held[d.position.Seq].weight.Shared && !e.mayUnshare() && (o.verb == failed || q.settings.DeadLetterExchange != nil):
 		q.release(d.position) // it comes again, and by then there may be room
 	case o.verb == rejected:
 		q.reject(d.position, message.Rejected, ch.session)
-	case o.verb == failed:
-		q.fail(d.position, o.failure, d.consumer.settings.Retry, ch.session)
 	default:
-		q.release(d.position)
+		q.fail(d.position, o.failure, d.consumer.settings.Retry, ch.session)
 	}
 }
 
@@ -247,7 +250,8 @@ func (ch *Channel) watchTimeout(at int64) {
 // ErrHeldTooLong marks the end of a channel by its consumer timeout.
 var ErrHeldTooLong = errors.New("held too long")
 
-// checkTimeouts ends the channel if it has held a message too long, as RabbitMQ does.
+// checkTimeouts ends the channel if it has held a message too long, as RabbitMQ does. That is a
+// failed attempt only at the oldest such message, since the others may just have been waiting behind it.
 func (ch *Channel) checkTimeouts(now int64) {
 	if ch.timeoutAt > now {
 		return
@@ -262,6 +266,9 @@ func (ch *Channel) checkTimeouts(now int64) {
 			ch.watchTimeout(at)
 			continue
 		}
+		ch.unacked.take(d.tag, false, nil)
+		ch.freeSlot(d)
+		ch.carryOut(d, outcome{verb: failed, failure: failedByTimeout(d.timeout())})
 		ch.fail(errors.Join(reply.Errorf(reply.PreconditionFailed,
 			"delivery acknowledgement on channel %d timed out. Timeout value used: %d ms (x-consumer-timeout)", ch.number, d.timeout()), ErrHeldTooLong))
 		return

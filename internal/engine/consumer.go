@@ -220,7 +220,7 @@ func (c *consumer) credit() int {
 func (c *consumer) canTake() bool {
 	ch, s := c.ch, c.ch.session
 	switch {
-	case s.err != nil, c.noAck && len(s.postponed) > 0:
+	case s.err != nil, c.noAck && len(s.postponed) > 0, s.isKeptFrom(c):
 		return false
 	case c.credit() == 0:
 		ch.blocked = ch.blocked || ch.sharedPrefetch > 0
@@ -292,17 +292,18 @@ func (ch *Channel) get(name string, noAck bool, wishes settings.Consumer) (bool,
 		q.expectConsumers()
 	}
 	got := false
+	var refusal error
 	err = ch.e.await(func() (answered bool) {
 		if answered = got || q.gone || ch.err != nil; !answered && q.paused == 0 {
-			got, answered = q.get(c)
+			got, answered, refusal = q.get(c)
 		}
 		return answered
 	})
-	return got, err
+	return got, cmp.Or(err, refusal)
 }
 
 // get is not answered if a command must commit first.
-func (q *liveQueue) get(c *consumer) (got, answered bool) {
+func (q *liveQueue) get(c *consumer) (got, answered bool, refusal error) {
 	now := q.e.now()
 	q.eachReady(func(m queue.Message, again bool) verdict {
 		switch {
@@ -311,6 +312,12 @@ func (q *liveQueue) get(c *consumer) (got, answered bool) {
 		case q.isExpired(m, now):
 			return q.drop(m, message.Expired)
 		case !q.offer(m.Seq):
+			return enough
+		case !c.fits(m):
+			answered, refusal = true, reply.Errorf(reply.PreconditionFailed, "%s", c.ch.session.tooWide(message.Decode(m.Envelope).Properties))
+			return enough
+		case !q.mayGet(m, c, now):
+			answered = true
 			return enough
 		}
 		got = true
@@ -321,5 +328,5 @@ func (q *liveQueue) get(c *consumer) (got, answered bool) {
 	if due {
 		q.e.touch(q)
 	}
-	return got, got || q.ready() == 0 && !due
+	return got, got || answered || q.ready() == 0 && !due, refusal
 }

@@ -40,9 +40,10 @@ type Delivery struct {
 // A Blob is a body in a pack, which is kept until Close. Its methods are called without the lock,
 // apart from Close, which may be called with it.
 type Blob struct {
-	e       *Engine
-	blob    claim.Blob
-	damaged func(cause error)
+	e        *Engine
+	blob     claim.Blob
+	damaged  func(cause error)
+	delivery deliveryID // unless it is a return or a direct reply
 }
 
 func (e *Engine) pin(blob claim.Blob) *Blob {
@@ -56,6 +57,18 @@ func (b *Blob) Size() int64 { return b.blob.Place.Size }
 // Open starts reading the body.
 func (b *Blob) Open(ctx context.Context) (*packs.Reader, error) {
 	return b.e.config.Packs.Open(ctx, b.blob)
+}
+
+// Writing says that the client is being sent the body or, if false, has been sent all that it will be.
+// A connection that is lost in between may have been dropped over the body's size.
+func (b *Blob) Writing(underWay bool) {
+	switch ch := b.delivery.ch; {
+	case ch == nil:
+	case underWay:
+		ch.session.writing.Store(b)
+	default:
+		ch.session.writing.Store(nil)
+	}
 }
 
 // Damaged reports that the body can never be read, so that its message does not block its queue.
@@ -86,6 +99,7 @@ func (c *consumer) send(d delivery, envelope *message.Envelope, redelivered bool
 	if envelope.Claimed {
 		place, _ := ch.e.m.Blob(ch.session.vhost.VHost, envelope.BodyClaim())
 		if c.attachBody(out, envelope, place); out.Blob != nil {
+			out.Blob.delivery = deliveryID{ch, d.tag}
 			out.Blob.damaged = ch.onDamage(d, envelope.Append(nil))
 		}
 	}
@@ -107,7 +121,7 @@ func (c *consumer) send(d delivery, envelope *message.Envelope, redelivered bool
 	}
 }
 
-// outgoing returns the engine's one Delivery, filled in, with the channel's next tag.
+// outgoing returns the engine's one Delivery, filled in, with the channel's next tag. The caller has seen that the envelope fits.
 func (c *consumer) outgoing(envelope *message.Envelope) *Delivery {
 	c.ch.lastTag++
 	c.ch.counters.Delivered++
@@ -116,22 +130,28 @@ func (c *consumer) outgoing(envelope *message.Envelope) *Delivery {
 		ConsumerTag: c.tag, Tag: c.ch.lastTag, Exchange: envelope.Exchange, RoutingKey: envelope.RoutingKey,
 		Properties: envelope.Properties, Size: envelope.Size, Body: envelope.Body,
 	}
+	if room := c.ch.session.propertyRoom; len(out.Properties) > room {
+		out.Properties, _ = message.Fit(out.Properties, room)
+	}
 	return out
 }
 
-// attachBody gives out a body that is in a pack, or only its claim if the consumer asked for that.
+// attachBody gives out a body that is in a pack, or only its claim if the consumer asked for
+// that and its frames have room for the claim.
 func (c *consumer) attachBody(out *Delivery, envelope *message.Envelope, place claim.Place) {
-	if c.settings.ClaimAbove == settings.None || envelope.Size <= c.settings.ClaimAbove {
-		if envelope.Size > 0 {
-			out.Blob = c.ch.e.pin(claim.Blob{ID: envelope.BodyClaim(), Place: place})
+	if c.settings.ClaimAbove != settings.None && envelope.Size > c.settings.ClaimAbove {
+		claimed := *envelope
+		claimed.SetHeaders(field.Table(nil).
+			Append(message.HeaderClaim, field.String(envelope.BodyClaim().String())).
+			Append(message.HeaderClaimSize, field.Int64(envelope.Size)))
+		if properties, fits := message.Fit(claimed.Properties, c.ch.session.propertyRoom); fits {
+			out.Properties, out.Size = properties, 0
+			return
 		}
-		return
 	}
-	claimed := *envelope
-	claimed.SetHeaders(field.Table(nil).
-		Append(message.HeaderClaim, field.String(envelope.BodyClaim().String())).
-		Append(message.HeaderClaimSize, field.Int64(envelope.Size)))
-	out.Properties, out.Size = claimed.Properties, 0
+	if envelope.Size > 0 {
+		out.Blob = c.ch.e.pin(claim.Blob{ID: envelope.BodyClaim(), Place: place})
+	}
 }
 
 func (ch *Channel) onDamage(d delivery, stored []byte) func(error) {

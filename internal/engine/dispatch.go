@@ -20,7 +20,7 @@ func (q *liveQueue) tend() {
 		wake = min(wake, q.expire(now))
 		q.dropOverflow()
 	}
-	q.e.wakeAt(q, min(wake, q.idle(now), q.deleteIfForsaken(now)))
+	q.e.wakeAt(q, min(wake, q.reviewTrial(now), q.idle(now), q.deleteIfForsaken(now)))
 }
 
 // dispatch reports false if a consumer is waiting for an offer to commit.
@@ -38,6 +38,19 @@ func (q *liveQueue) dispatch(now int64) bool {
 			return q.drop(m, message.Expired)
 		case !q.offer(m.Seq):
 			offered = false
+			return enough
+		}
+		if !c.fits(m) {
+			wider, exists := q.widerConsumer(m)
+			if !exists {
+				return q.parkTooWide(m, c)
+			}
+			c = wider
+		}
+		if c != nil && message.IsSuspect(m.Envelope) {
+			c = q.judgeOf(m, c, now)
+		}
+		if c == nil {
 			return enough
 		}
 		q.deliver(c, m, again, now)
@@ -151,12 +164,13 @@ type consumerHeap []*consumer
 
 func (h *consumerHeap) Len() int { return len(*h) }
 
-func (h *consumerHeap) Less(i, j int) bool {
-	a, b := (*h)[i], (*h)[j]
-	if a.settings.Priority != b.settings.Priority {
-		return a.settings.Priority > b.settings.Priority
+func (h *consumerHeap) Less(i, j int) bool { return (*h)[i].goesBefore((*h)[j]) }
+
+func (c *consumer) goesBefore(other *consumer) bool {
+	if c.settings.Priority != other.settings.Priority {
+		return c.settings.Priority > other.settings.Priority
 	}
-	return a.turn < b.turn
+	return c.turn < other.turn
 }
 
 func (h *consumerHeap) Swap(i, j int) {

@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -24,30 +25,45 @@ type failure struct {
 	// reported means that the consumer gave the text, so it is recorded on any queue.
 	reported  bool
 	permanent bool
+	// lost means that the consumer's connection was lost. It is shared if another message may be to
+	// blame, and a cut if the client would not take the body.
+	lost, shared, cut bool
 }
 
-var (
-	failedByRequeue = failure{text: "the consumer rejected the message, and asked for it to be requeued"}
-	failedByLoss    = failure{text: "the consumer's connection was lost while it held the message"}
-)
+var failedByRequeue = failure{text: "the consumer rejected the message, and asked for it to be requeued"}
 
-// fail counts a failed attempt at a held message, and then retries or parks it.
+func failedByTimeout(millis int64) failure {
+	return failure{text: fmt.Sprintf("the consumer held the message past its timeout of %d ms (x-consumer-timeout)", millis)}
+}
+
+// fail records a failure of a held message, and then retries or parks it.
 func (q *liveQueue) fail(p queue.Position, f failure, asked settings.Retry, s *Session) {
 	e, retry := q.e, q.settings.Retry(asked)
-	if !f.reported && !retry.Tracked() {
-		q.release(p)
+	tracked := f.reported || retry.Tracked()
+	if !tracked && !f.cut {
+		if f.shared {
+			q.release(p)
+		} else {
+			q.putBack(p, s)
+		}
 		return
 	}
 	m, ok := e.m.Messages.Get(&q.Messages, p)
 	if !ok {
 		return
 	}
-	m.Attempts++
 	envelope := message.Decode(m.Envelope)
-	envelope.AddFailure(m.Attempts, e.config.Clock.Now(), f.text)
+	attempts := f.weigh(&envelope.Suspicion, tracked)
+	m.Attempts += attempts
+	against := envelope.Suspicion
+	envelope.AddFailure(max(m.Attempts+against.Uncounted, against.Cuts), e.config.Clock.Now(), f.text)
 	now := e.now()
 	again := func() { q.fail(p, f, asked, s) }
-	switch due := message.DueAt(now, now+retry.DelayMillis(m.Attempts), m.ExpiresAt); {
+	switch due := message.DueAt(now, now+retry.DelayMillis(max(m.Attempts, 1)), m.ExpiresAt); {
+	case against.Cuts >= maxCuts: // the consumers of a dead-letter queue would fare no better
+		q.parkInErrorQueue(p, envelope, message.DeliveryLimit, s, again)
+	case attempts == 0:
+		q.rewrite(m, &envelope, s)
 	case f.permanent:
 		q.park(p, envelope, message.Rejected, s, again)
 	case retry.Spent(m.Attempts):
@@ -57,17 +73,23 @@ func (q *liveQueue) fail(p queue.Position, f failure, asked settings.Retry, s *S
 		put := state.Put{Envelope: envelope.Append(nil), Size: m.Size, Attempts: m.Attempts, Targets: []state.Target{target}}
 		q.move(p, put, s, func() {}, again)
 	default:
-		q.paused++ // or the next message would overtake this one
-		edit := state.Edit{Queue: q.ID, Position: p, Attempts: m.Attempts, Envelope: envelope.Append(nil)}
-		h := q.held[p.Seq] // a purge may have to move it, as it will be by then
-		m.Envelope = edit.Envelope
-		h.weight = state.WeightOf(q.Queue, m)
-		q.held[p.Seq] = h
-		e.propose(&state.Change{Edits: []state.Edit{edit}}, op{session: s, done: func(*state.Result) {
-			q.paused--
-			q.release(p)
-		}})
+		q.rewrite(m, &envelope, s)
 	}
+}
+
+// rewrite stores a held message's new envelope and count of attempts, and then releases it in its old place.
+func (q *liveQueue) rewrite(m queue.Message, envelope *message.Envelope, s *Session) {
+	p := m.Position
+	q.paused++ // or the next message would overtake this one
+	m.Envelope = envelope.Append(nil)
+	h := q.held[p.Seq] // a purge may have to move it, as it will be by then
+	h.weight = state.WeightOf(q.Queue, m)
+	q.held[p.Seq] = h
+	edit := state.Edit{Queue: q.ID, Position: p, Attempts: m.Attempts, Envelope: m.Envelope}
+	q.e.propose(&state.Change{Edits: []state.Edit{edit}}, op{session: s, done: func(*state.Result) {
+		q.paused--
+		q.release(p)
+	}})
 }
 
 // move replaces a held message with put, and then calls moved. If the queues of put have been deleted

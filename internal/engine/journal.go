@@ -8,6 +8,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
+	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/journal"
 )
 
@@ -159,7 +160,7 @@ func envelopeOf(entry journal.Entry, gap bool) message.Envelope {
 	}
 	properties := envelope.Parsed()
 	properties.Headers = properties.Headers.
-		Without(message.HeaderLookupID, message.HeaderConsumedAt, message.HeaderConsumedBy, message.HeaderJournalGap).
+		Without(message.HeaderLookupID, message.HeaderConsumedAt, message.HeaderConsumedBy, message.HeaderJournalGap, message.HeaderHeadersDropped).
 		Append(message.HeaderLookupID, field.Int64(int64(entry.LookupID))).
 		Append(message.HeaderConsumedAt, field.Int64(entry.ConsumedAt)).
 		Append(message.HeaderConsumedBy, field.String(string(entry.ConsumedBy)))
@@ -184,13 +185,17 @@ func (c *consumer) receive(queue string) (got bool, err error) {
 		if _, held := j.held[entry.LookupID]; held {
 			return true
 		}
-		got, j.held[entry.LookupID] = true, struct{}{}
 		envelope := envelopeOf(entry, false)
+		if !s.fits(envelope.Properties) {
+			err = reply.Errorf(reply.PreconditionFailed, "%s", s.tooWide(envelope.Properties))
+			return false
+		}
+		got, j.held[entry.LookupID] = true, struct{}{}
 		c.send(delivery{journal: j, lookupID: entry.LookupID, at: s.e.now()}, &envelope, entry.LookupID <= j.gotID)
 		j.gotID = max(j.gotID, entry.LookupID)
 		return false
 	})
-	return got, nil
+	return got, err
 }
 
 // settle ends the delivery of an entry. A spy is done with it or wants it again. Only an ack of

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/queue"
@@ -37,6 +38,7 @@ type liveQueue struct {
 	hungry    consumerHeap
 	active    *consumer // the single active one
 	lastTurn  uint64
+	trials    trials
 	getters   int // calls of basic.get that are under way, and so keep the queue in use
 
 	// Sequence numbers: see offer.
@@ -64,6 +66,7 @@ type hold struct {
 	weight   state.Weight
 	priority uint8
 	leaving  bool
+	suspect  bool
 }
 
 type load struct{ count, bytes int64 }
@@ -106,6 +109,7 @@ func (q *liveQueue) removed() {
 		q.countRemoval(-1)
 	}
 	e.cancelAlarm(q)
+	q.endTrial()
 	for _, c := range slices.Clone(q.consumers) {
 		c.revoke()
 	}
@@ -139,7 +143,7 @@ func (q *liveQueue) hold(m queue.Message) {
 	if q.held == nil {
 		q.held = map[uint64]hold{}
 	}
-	q.held[m.Seq] = hold{size: m.Size, weight: state.WeightOf(q.Queue, m), priority: m.Priority}
+	q.held[m.Seq] = hold{size: m.Size, weight: state.WeightOf(q.Queue, m), priority: m.Priority, suspect: message.IsSuspect(m.Envelope)}
 	q.heldLoad.add(1, m.Size)
 	if q.requeued != nil && m.Seq < q.cursor(m.Priority) {
 		q.requeued.Delete(m.Position)

@@ -44,7 +44,7 @@ func (e *Engine) replier(v *vhost, key string) *consumer {
 
 func (c *consumer) sendReply(envelope *message.Envelope, p *publication) {
 	e, s := c.ch.e, c.ch.session
-	if s.link.Backlog() > maxReplyBacklog {
+	if s.link.Backlog() > maxReplyBacklog || !s.fits(envelope.Properties) {
 		e.discard(state.OverLimit, source{s.vhost.VHost, state.Source{Name: replyToQueue}}, envelope)
 		return
 	}

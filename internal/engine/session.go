@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/state"
@@ -36,16 +37,17 @@ type Peer struct {
 // A Session is one user's connection to one virtual host. One goroutine makes all the calls on it
 // and its channels, apart from Resume.
 type Session struct {
-	e         *Engine
-	id        uint64
-	user      string
-	userBytes []byte
-	identity  Identity
-	vhost     *vhost
-	link      Link // nil for a session that serves one HTTP request
-	peer      Peer
-	openedAt  time.Time
-	err       error // why the engine has ended it
+	e            *Engine
+	id           uint64
+	user         string
+	userBytes    []byte
+	identity     Identity
+	vhost        *vhost
+	link         Link // nil for a session that serves one HTTP request
+	peer         Peer
+	propertyRoom int // see frames.go
+	openedAt     time.Time
+	err          error // why the engine has ended it
 
 	channels  map[*Channel]struct{}
 	exclusive map[*liveQueue]struct{}
@@ -54,6 +56,11 @@ type Session struct {
 	saturated bool       // a consumer is waiting for unacked to fall
 	stalled   []*Channel // for lack of room in the link
 	blockedBy *Alarm     // the last that it met when publishing
+
+	// See suspects.go.
+	tryingFor *liveQueue           // which keeps it for a suspect
+	writing   atomic.Pointer[Blob] // the body that the front end is in the middle of
+	loss      loss
 
 	lastOp      uint64 // the latest that it waits for
 	lastRequest uint64 // the latest of those that is not just acks
@@ -87,7 +94,7 @@ func (e *Engine) Connect(id Identity, vhostName string, peer Peer, link Link) (*
 	e.lastSession++
 	s := &Session{
 		e: e, id: e.lastSession, user: id.Name, userBytes: []byte(id.Name), identity: id, vhost: e.vhost(v),
-		link: link, peer: peer, openedAt: time.Now(),
+		link: link, peer: peer, propertyRoom: peer.propertyRoom(), openedAt: time.Now(),
 		channels: map[*Channel]struct{}{}, exclusive: map[*liveQueue]struct{}{},
 	}
 	e.sessions[s.id] = s
@@ -150,7 +157,7 @@ func (s *Session) Resume() {
 }
 
 // Close requeues what the session holds, deletes its exclusive queues, and waits for all that to
-// commit. lost means that the client did not say goodbye, which counts as a failed attempt at each message.
+// commit. lost means that the client did not say goodbye, which makes a suspect of each message.
 func (s *Session) Close(lost bool) {
 	e := s.e
 	for ch := range s.channels { // only this goroutine changes the map
@@ -163,8 +170,12 @@ func (s *Session) Close(lost bool) {
 	for ch := range s.channels {
 		ch.markConsumersCancelled()
 	}
+	lost = lost && s.err == nil
+	if lost {
+		s.noteLoss()
+	}
 	for ch := range s.channels {
-		ch.shut(lost && s.err == nil)
+		ch.shut(lost)
 	}
 	s.addHolding(-s.holdings.bytes)
 	if s.settle() != nil || len(s.exclusive) == 0 {

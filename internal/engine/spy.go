@@ -101,6 +101,9 @@ func (s *spy) catchUp(entries *journal.Journal) {
 
 func (s *spy) send(entry journal.Entry, again bool) {
 	envelope := envelopeOf(entry, s.gap)
+	if !s.consumer.ch.session.fits(envelope.Properties) { // the entry stays whole in the journal
+		envelope.DropOwnHeaders()
+	}
 	if s.gap = false; s.consumer.settings.Cursor != "" {
 		s.open.Insert(entry.LookupID)
 	}

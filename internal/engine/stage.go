@@ -99,6 +99,9 @@ func (ch *Channel) envelope(p *publication) (message.Envelope, error) {
 		}
 		envelope.Properties = properties.Append(nil)
 	}
+	if err := checkPropertyBytes(envelope.Properties); err != nil {
+		return envelope, err
+	}
 	if p.packInUse {
 		envelope.Claimed, envelope.Claims = true, p.blob.ID[:claim.IDSize:claim.IDSize]
 	}

@@ -20,6 +20,8 @@ type Envelope struct {
 	Deadline bool
 	// Died means that x-death is this broker's own, and not a copy that a client sent.
 	Died bool
+	// Suspicion is stored only if it is not zero.
+	Suspicion Suspicion
 
 	Size       int64 // of the body
 	Exchange   []byte
@@ -33,9 +35,25 @@ type Envelope struct {
 	Body       []byte // unless Claimed
 }
 
+// Suspicion counts the connections that were lost while they held a message, since a consumer last lived through it.
+type Suspicion struct {
+	// Losses counts them on a queue that counts attempts. Uncounted is those that are no failed
+	// attempt so far, because other messages were held too.
+	Losses, Uncounted int64
+	// Cuts counts, on any queue, those that its body has cost in a row.
+	Cuts int64
+}
+
+// suspectFlag is the bit of a stored envelope's first byte that says it has a Suspicion.
+const suspectFlag = 1 << 5
+
+// IsSuspect reports whether a stored envelope has a Suspicion.
+func IsSuspect(stored []byte) bool { return len(stored) > 0 && stored[0]&suspectFlag != 0 }
+
 // Append appends the stored form.
 func (e *Envelope) Append(dst []byte) []byte {
-	dst = varint.AppendFlags(dst, e.Claimed, e.Journal, e.NoJournal, e.Deadline, e.Died)
+	suspect := e.Suspicion != Suspicion{}
+	dst = varint.AppendFlags(dst, e.Claimed, e.Journal, e.NoJournal, e.Deadline, e.Died, suspect)
 	dst = varint.AppendInts(varint.AppendBytes(dst, e.Claims), int64(e.Tag), e.Size)
 	dst = varint.AppendBytes(varint.AppendBytes(dst, e.Exchange), e.RoutingKey)
 	dst = varint.AppendUint(dst, uint64(len(e.BCC)))
@@ -46,6 +64,9 @@ func (e *Envelope) Append(dst []byte) []byte {
 	for _, queue := range e.Trail {
 		dst = varint.AppendUint(dst, queue)
 	}
+	if suspect {
+		dst = varint.AppendInts(dst, e.Suspicion.Losses, e.Suspicion.Uncounted, e.Suspicion.Cuts)
+	}
 	return append(varint.AppendBytes(dst, e.Properties), e.Body...)
 }
 
@@ -53,7 +74,8 @@ func (e *Envelope) Append(dst []byte) []byte {
 func Decode(stored []byte) Envelope {
 	r := varint.NewReader(stored)
 	var e Envelope
-	r.Flags(&e.Claimed, &e.Journal, &e.NoJournal, &e.Deadline, &e.Died)
+	var suspect bool
+	r.Flags(&e.Claimed, &e.Journal, &e.NoJournal, &e.Deadline, &e.Died, &suspect)
 	e.Claims, e.Tag, e.Size = r.Bytes(), uint32(r.Int()), r.Int()
 	e.Exchange, e.RoutingKey = r.Bytes(), r.Bytes()
 	for range r.Count() {
@@ -61,6 +83,9 @@ func Decode(stored []byte) Envelope {
 	}
 	for range r.Count() {
 		e.Trail = append(e.Trail, r.Uint())
+	}
+	if suspect {
+		e.Suspicion = Suspicion{Losses: r.Int(), Uncounted: r.Int(), Cuts: r.Int()}
 	}
 	e.Properties, e.Body = r.Bytes(), r.Rest()
 	return e

@@ -26,15 +26,16 @@ const (
 
 // The headers that the broker adds.
 const (
-	HeaderClaimSize     = "x-claim-size"
-	HeaderDeath         = "x-death"
-	HeaderDeliveryCount = "x-delivery-count"
-	HeaderLookupID      = "x-lookup-id"
-	HeaderConsumedAt    = "x-consumed-at"
-	HeaderConsumedBy    = "x-consumed-by"
-	HeaderJournalGap    = "x-journal-gap"
-	HeaderBodyDropped   = "x-body-dropped"
-	HeaderBodyDamaged   = "x-body-damaged"
+	HeaderClaimSize      = "x-claim-size"
+	HeaderDeath          = "x-death"
+	HeaderDeliveryCount  = "x-delivery-count"
+	HeaderLookupID       = "x-lookup-id"
+	HeaderConsumedAt     = "x-consumed-at"
+	HeaderConsumedBy     = "x-consumed-by"
+	HeaderJournalGap     = "x-journal-gap"
+	HeaderBodyDropped    = "x-body-dropped"
+	HeaderBodyDamaged    = "x-body-damaged"
+	HeaderHeadersDropped = "x-headers-dropped"
 )
 
 // Number reads an integer of any width, a whole float or a decimal string.

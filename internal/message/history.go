@@ -19,7 +19,7 @@ const (
 	DeliveryLimit Reason = "delivery_limit"
 )
 
-// Bounds on the history, which must fit in a content header's frame beside the sender's headers.
+// Bounds on the history that is stored. Fit cuts it down for a consumer whose frames have less room.
 const (
 	maxFailureBytes  = 1 << 10
 	maxFailuresBytes = 16 << 10
@@ -109,10 +109,10 @@ func (e *Envelope) LastDeathQueue() string {
 	return ""
 }
 
-// Renew removes the expiry, the deferral and the count of attempts, for a start in another queue.
+// Renew removes the expiry, the deferral, the count of attempts and any suspicion, for a start in another queue.
 func (e *Envelope) Renew() {
 	p := e.Parsed()
-	p.Expiration, e.Deadline = nil, false
+	p.Expiration, e.Deadline, e.Suspicion = nil, false, Suspicion{}
 	if len(p.Headers) > 0 {
 		p.Headers = p.Headers.Without(HeaderExpiresAt, HeaderIgnoreUntil, HeaderDelay, HeaderDeliveryCount)
 	}

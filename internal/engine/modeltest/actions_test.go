@@ -67,6 +67,9 @@ func (r *run) expect(got []engine.Delivery, l *line, most int) []*note {
 func (r *run) receive() {
 	var got []engine.Delivery
 	prefetch := pick(r, 0, 1, 3)
+	if slices.ContainsFunc(r.work.ready(), func(n *note) bool { return n.lost }) {
+		prefetch = 0 // a consumer would put it on trial, which the model leaves to other tests
+	}
 	r.t.Log("receive with prefetch", prefetch)
 	if prefetch == 0 {
 		got = r.client.get("work", false)
@@ -93,7 +96,7 @@ func (r *run) answer() {
 		r.model.consume(r.work, h.note)
 	case "requeue":
 		check(r.t, ch.Nack(h.tag, false, true))
-		r.model.fail(r.work, h.note)
+		r.model.fail(r.work, h.note, false)
 	case "reject":
 		check(r.t, ch.Nack(h.tag, false, false))
 		r.model.deadLetter(r.work, h.note, true)
@@ -128,17 +131,18 @@ func (r *run) wait() {
 	r.advance(epochs * epoch)
 }
 
-func (r *run) handBack(failed bool) {
+func (r *run) handBack(lost bool) {
 	for _, h := range r.held {
-		if h.held = false; failed {
-			r.model.fail(r.work, h.note)
+		h.held = false
+		if lost {
+			r.model.lose(r.work, h.note, len(r.held))
 		}
 	}
 	r.held, r.client = nil, r.node.connect()
 }
 
 func (r *run) reconnect() {
-	lost := pick(r, true, false)
+	lost := pick(r, true, false) && !slices.ContainsFunc(r.held, func(h heldNote) bool { return h.lost })
 	r.t.Log("reconnect, lost:", lost)
 	r.client.session.Close(lost)
 	r.handBack(lost)
@@ -153,6 +157,7 @@ func (r *run) restart() {
 	r.node.restart(crash, func() { r.setClock(r.model.now + downtime) })
 	r.handBack(false)
 	for _, l := range r.model.lines {
+		l.sharedLossAt = 0
 		for _, n := range l.notes {
 			n.suspect = true
 		}

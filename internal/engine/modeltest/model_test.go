@@ -39,6 +39,7 @@ type note struct {
 	idUntil                   int64 // the end of the window that it began, if any
 	held                      bool
 	delivered, suspect        bool
+	lost                      bool // with a connection, and no consumer has failed it since
 }
 
 type copyOfNote struct {
@@ -63,8 +64,9 @@ type line struct {
 	entries  []copyOfNote
 	lookupID uint64
 	// cursor is the spy's place, and nil until it first comes. missed counts the entries removed ahead of it.
-	cursor *uint64
-	missed int64
+	cursor       *uint64
+	missed       int64
+	sharedLossAt int64
 }
 
 type model struct {
@@ -116,6 +118,7 @@ func (m *model) add(l *line, n note) {
 
 func (m *model) addAfresh(l *line, n note, trail []string) {
 	n.due, n.expiresAt, n.attempts, n.idUntil, n.delivered, n.trail = 0, 0, 0, 0, false, trail
+	n.lost = false
 	m.add(l, n)
 }
 
@@ -159,10 +162,27 @@ func (m *model) consume(l *line, n *note) {
 	}
 }
 
-func (m *model) fail(l *line, n *note) {
-	if n.held = false; l.limit == 0 && l.delays == nil {
+func (l *line) countsAttempts() bool { return l.limit > 0 || l.delays != nil }
+
+// lose is for the first time that n is lost with a connection, which held so many messages.
+func (m *model) lose(l *line, n *note, held int) {
+	if held == 1 && m.now-l.sharedLossAt > 1000 {
+		m.fail(l, n, true)
 		return
 	}
+	n.held, l.sharedLossAt = false, m.now
+	if l.countsAttempts() {
+		n.lost = true
+		n.failures++
+	}
+}
+
+func (m *model) fail(l *line, n *note, lost bool) {
+	n.held = false
+	if !l.countsAttempts() {
+		return
+	}
+	n.lost = lost
 	n.attempts++
 	n.failures++
 	switch {
