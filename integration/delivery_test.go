@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"math"
@@ -130,6 +131,66 @@ func TestRaisingThePrefetchReachesALiveConsumer(t *testing.T) {
 	check(t, c.Qos(2, 0, false))
 	receive(t, deliveries, "2")
 	equal(t, "ready", c.ready(queue), 1)
+}
+
+func TestAPrefetchForANewConsumerLeavesTheOthersAlone(t *testing.T) {
+	c := connect(t)
+	a := c.queue("a", nil)
+	c.send(a, "1", "2", "3", "4")
+	check(t, c.Qos(1, 0, false))
+	fromA := c.consume(a, nil)
+	first := receive(t, fromA, "1")
+	check(t, c.Qos(50, 0, false))
+	check(t, first.Ack(false))
+	b := c.queue("b", nil)
+	fromB := c.consume(b, nil)
+	c.send(b, "5", "6")
+	receive(t, fromB, "5", "6")
+
+	// A raise that comes later, on another channel, shows when the wait is over.
+	witness, timer := c.channel(), c.queue("timer", nil)
+	c.send(timer, "1", "2")
+	check(t, witness.Qos(1, 0, false))
+	ticks := witness.consume(timer, nil)
+	check(t, witness.Qos(2, 0, false))
+	receive(t, ticks, "1", "2")
+	equal(t, "ready", c.ready(a), 2)
+}
+
+func TestAReturnIsFollowedDirectlyByItsOwnConfirm(t *testing.T) {
+	c := connect(t)
+	queue, r := c.queue("q", nil), openRaw(t, sharedURL(t))
+	r.write(method(1, &wire.ConfirmSelect{}))
+	r.expect(wire.IDConfirmSelectOk)
+	const count = 40
+	lost := func(number uint64) bool { return number%4 == 3 || number%10 == 0 }
+	var frames []byte
+	for number := uint64(1); number <= count; number++ {
+		publish, body := &wire.BasicPublish{RoutingKey: queue, Mandatory: true}, bytes.Repeat([]byte{byte(number)}, 1+int(number%7/6)*100_000)
+		if lost(number) {
+			publish.RoutingKey = c.name("nowhere")
+		}
+		frames = wire.AppendHeader(publish.Append(frames, 1), 1, uint64(len(body)), []byte{0, 0})
+		frames = wire.AppendBody(frames, 1, body, rawFrameMax)
+	}
+	r.write(frames)
+	for confirmed, returned := uint64(0), uint64(0); confirmed < count; {
+		var ack wire.BasicAck
+		switch kind, payload := r.next(); {
+		case kind == wire.FrameBody:
+			returned = uint64(payload[0])
+		case kind == wire.FrameMethod && wire.MethodID(payload) == wire.IDBasicAck:
+			check(t, ack.Parse(payload))
+			if returned != 0 {
+				equal(t, "the confirm after a return", ack, wire.BasicAck{DeliveryTag: returned})
+			}
+			for confirmed < ack.DeliveryTag {
+				confirmed++
+				equal(t, "was returned", confirmed == returned, lost(confirmed))
+			}
+			returned = 0
+		}
+	}
 }
 
 func TestAMQPConsumersTakeTurns(t *testing.T) {

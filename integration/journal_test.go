@@ -216,3 +216,28 @@ func TestOldEntriesLoseTheirBlobsFirst(t *testing.T) {
 		return len(d.Body) == 0 && d.Headers["x-body-dropped"] != nil
 	})
 }
+
+func TestAJournalIsReadUnderItsSecondNameAsMassTransitDoes(t *testing.T) {
+	c := connect(t)
+	queue, _ := c.journalled("q", nil)
+	c.pass(queue, "1", "2")
+	name := "amq.journal." + queue
+	check(t, c.ExchangeDeclare(name, "fanout", true, false, false, false, nil))
+	declared, err := c.QueueDeclare(name, true, false, false, false, nil)
+	check(t, err)
+	equal(t, "declared", declared, amqp.Queue{Name: name, Messages: 2})
+	check(t, c.QueueBind(name, "", name, false, nil))
+	messageType := c.exchange("type", "fanout", nil)
+	check(t, c.ExchangeBind(name, "", messageType, false, nil))
+	receive(t, c.spy(name, nil), "1", "2")
+
+	c.returned("", name, text("m"))
+	c.returned(messageType, "", text("m"))
+	c.refuses(403, func(c *amqpClient) error { return c.QueueBind(name, "", messageType, false, nil) }, "journal")
+	c.refuses(403, func(c *amqpClient) error { return second(c.QueueDelete(name, false, false, false)) }, "journal")
+	c.refuses(404, func(c *amqpClient) error { return second(c.QueueDeclare(name+"?", true, false, false, false, nil)) })
+	equal(t, "received", string(c.take(name).Body), "1")
+	purged, err := c.QueuePurge(name, false)
+	check(t, err)
+	equal(t, "purged", purged, 1)
+}

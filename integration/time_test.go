@@ -176,11 +176,11 @@ func TestADeferredMessageKeepsItsQueueFromExpiring(t *testing.T) {
 
 func TestMalformedHeadersAreNamed(t *testing.T) {
 	c := connect(t)
-	queue := c.queue("q", nil)
+	queue := c.queue("q", amqp.Table{"x-journal": true})
 	for _, headers := range []amqp.Table{
-		{"x-ignore-until": "tomorrow"}, {"x-ignore-until": 1.5}, {"x-expires-at": true}, {"x-sent-at": "noon"},
+		{"x-ignore-until": "tomorrow"}, {"x-expires-at": true},
 		{"x-journal": "perhaps"}, {"x-app-specific": -1}, {"x-app-specific": int64(1) << 32},
-		{"x-failures": "not an array"}, {"x-claim": 7}, {"x-attachments": "not an array"},
+		{"x-claim": 7}, {"x-attachments": "not an array"},
 	} {
 		for name := range headers {
 			t.Run(name, func(t *testing.T) {
@@ -189,4 +189,28 @@ func TestMalformedHeadersAreNamed(t *testing.T) {
 		}
 	}
 	c.expect(queue)
+}
+
+func TestAHeaderIsCheckedOnlyWhereItHasAMeaning(t *testing.T) {
+	c := connect(t)
+	queue := c.queue("q", amqp.Table{"x-delivery-limit": 1})
+	own := amqp.Table{
+		"x-delay": "soon", "x-app-specific": "billing", "x-sent-at": "noon", "x-failures": int32(3), "x-received-id": int32(7),
+		"x-lookup-id": "abc", "x-consumed-by": true, "x-ignore-until": 1.5,
+	}
+	c.publish("", queue, headed("m", own))
+	d := c.get(queue)
+	equal(t, "headers", d.Headers, own)
+	check(t, d.Reject(true))
+	equal(t, "failures", len(list[string](t, c.take(queue).Headers, "x-failures")), 1)
+
+	delayed := c.exchange("delayed", "x-delayed-message", amqp.Table{"x-delayed-type": "fanout"})
+	check(t, c.QueueBind(queue, "", delayed, false, nil))
+	due := millisFromNow(300 * time.Millisecond)
+	c.publish(delayed, "", headed("m", amqp.Table{"x-delay": 300.5}))
+	c.take(queue)
+	notBefore(t, due)
+	c.refuses(406, func(c *amqpClient) error {
+		return c.Publish(delayed, "", false, false, headed("", amqp.Table{"x-delay": "soon"}))
+	}, "x-delay")
 }

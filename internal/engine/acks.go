@@ -258,6 +258,7 @@ func (ch *Channel) checkTimeouts(now int64) {
 	}
 	ch.timeoutAt = never
 	delete(ch.e.timers.timed, ch)
+	ch.raisePrefetchIfDue(now)
 	for _, d := range ch.unacked.deliveries {
 		if d.consumer == nil || d.timeout() == settings.None {
 			continue

@@ -42,6 +42,7 @@ type Channel struct {
 	confirmedTo  uint64 // the end of a run of confirms that is yet to be sent
 	confirmedRun int
 	stopwatch    stopwatch
+	returns      []heldReturn    // oldest first
 	writable     *state.Exchange // the last that passed the access check
 	waiting      []step
 	inLine       bool // the first of them is heavy, and waits its turn
@@ -60,8 +61,8 @@ type Channel struct {
 	replier                       *consumer
 	unacked                       unacked
 	lastTag                       uint64
-	prefetch                      int // for each consumer
-	prefetchIsFresh               bool
+	prefetch                      prefetching
+	prefetchIsFresh               bool // no ack or publish has followed it
 	sharedPrefetch, sharedUnacked int
 	stalled, blocked              bool // by the link's backlog, and by a limit that its consumers share
 	timeoutAt                     int64
@@ -163,6 +164,7 @@ func (ch *Channel) shut(lost bool) {
 		ch.err, ch.lost = errChannelClosed, lost
 	}
 	delete(ch.e.timers.timed, ch)
+	ch.dropReturns()
 	if ch.e.stopped() {
 		return
 	}

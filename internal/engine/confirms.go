@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"errors"
 
 	"github.com/cloakroom-mq/cloakroom/internal/state"
@@ -110,6 +111,8 @@ func (ch *Channel) answer(number uint64, err error) {
 		ch.sendConfirms()
 		ch.logNack(err)
 		ch.outlet.Refused(number, err, ch.producer != nil)
+	case len(ch.returns) > 0 && ch.returns[0].number == number:
+		ch.sendReturn()
 	default:
 		if ch.confirmedRun == 0 {
 			ch.e.confirming = append(ch.e.confirming, ch)
@@ -134,5 +137,46 @@ func (ch *Channel) sendConfirms() {
 		ch.timeConfirm()
 		ch.outlet.Confirmed(ch.confirmedTo, ch.confirmedRun > 1)
 		ch.confirmedRun = 0
+	}
+}
+
+// A heldReturn waits for the confirms before it. Some clients give a return to the next publish
+// that is confirmed, so its own confirm must follow it directly, and alone.
+type heldReturn struct {
+	number   uint64
+	delivery Delivery
+}
+
+func (r *heldReturn) cost() state.Cost {
+	return state.Cost{Bytes: int64(len(r.delivery.Properties) + len(r.delivery.Body) + publishOverhead)}
+}
+
+func (ch *Channel) holdReturn(number uint64, d Delivery) {
+	d.Properties, d.Body = bytes.Clone(d.Properties), bytes.Clone(d.Body)
+	r := heldReturn{number, d}
+	ch.returns = append(ch.returns, r)
+	ch.session.chargeWaiting(r.cost())
+}
+
+func (ch *Channel) nextReturn() heldReturn {
+	r := ch.returns[0]
+	ch.returns[0], ch.returns = heldReturn{}, ch.returns[1:]
+	ch.session.chargeWaiting(state.Cost{}.Minus(r.cost()))
+	return r
+}
+
+func (ch *Channel) sendReturn() {
+	r := ch.nextReturn()
+	ch.sendConfirms()
+	ch.outlet.Deliver(&r.delivery)
+	ch.confirmedTo, ch.confirmedRun = r.number, 1
+	ch.sendConfirms()
+}
+
+func (ch *Channel) dropReturns() {
+	for len(ch.returns) > 0 {
+		if blob := ch.nextReturn().delivery.Blob; blob != nil {
+			blob.Close()
+		}
 	}
 }

@@ -113,7 +113,7 @@ func (o Operator) Channels(vhostName, detailed string) ([]view.Channel, error) {
 		for _, ch := range s.openChannels() {
 			shown := view.Channel{
 				Name: ch.name(), Number: ch.number, VHost: s.vhost.Name, User: s.user, Node: o.node, State: "running", ConnectionDetails: connection,
-				Confirm: ch.confirms, Transactional: ch.tx != nil, PrefetchCount: ch.prefetch, GlobalPrefetchCount: ch.sharedPrefetch,
+				Confirm: ch.confirms, Transactional: ch.tx != nil, PrefetchCount: ch.prefetch.count, GlobalPrefetchCount: ch.sharedPrefetch,
 				ConsumerCount: len(ch.consumers), MessagesUnacknowledged: ch.unacked.len(), MessageStats: ch.counters.show(),
 				MessagesUnconfirmed: ch.unconfirmed(),
 			}

@@ -53,27 +53,6 @@ type consumer struct {
 	hungryAt                  int // its index in the queue's heap, or -1
 }
 
-// Prefetch limits unacknowledged deliveries: for each consumer or, if shared, for all of them together.
-//
-// RabbitMQ applies the first kind only to later consumers. Celery expects it to reach live ones, so
-// here it does, unless the very next thing is a new consumer, for which it was evidently meant.
-func (ch *Channel) Prefetch(count int, shared bool) error {
-	if err := ch.enter(); err != nil {
-		return err
-	}
-	defer ch.e.leave()
-	if shared {
-		ch.sharedPrefetch = count
-	} else {
-		for _, c := range ch.consumers {
-			c.prefetch, c.earlierPrefetch = count, c.prefetch
-		}
-		ch.prefetch, ch.prefetchIsFresh = count, true
-	}
-	ch.wake()
-	return nil
-}
-
 // Consume starts a consumer on a queue, a journal or the pseudo-queue of direct replies.
 func (ch *Channel) Consume(r ConsumeRequest) error {
 	if err := r.checkSize(); err != nil {
@@ -102,10 +81,10 @@ func (ch *Channel) Consume(r ConsumeRequest) error {
 		return err
 	}
 	c := &consumer{
-		ch: ch, tag: r.Tag, source: r.Queue, noAck: r.NoAck, exclusive: r.Exclusive,
-		arguments: r.Arguments, settings: wishes, prefetch: ch.prefetch, hungryAt: -1, weight: r.weigh(),
+		ch: ch, tag: r.Tag, source: ch.session.vhost.firstName(r.Queue), noAck: r.NoAck, exclusive: r.Exclusive,
+		arguments: r.Arguments, settings: wishes, prefetch: ch.prefetch.count, hungryAt: -1, weight: r.weigh(),
 	}
-	if name, isJournal := journalOf(r.Queue); isJournal {
+	if name, isJournal := journalOf(c.source); isJournal {
 		err = c.follow(name)
 	} else if r.Queue == replyToQueue {
 		err = c.awaitReplies()
@@ -115,13 +94,7 @@ func (ch *Channel) Consume(r ConsumeRequest) error {
 	if err != nil {
 		return err
 	}
-	if ch.prefetchIsFresh {
-		for _, other := range ch.consumers {
-			other.prefetch = other.earlierPrefetch
-			other.wake()
-		}
-	}
-	ch.prefetchIsFresh = false
+	ch.keepPrefetchForNewConsumer()
 	ch.addConsumer(c)
 	ch.outlet.Consuming(c.tag)
 	c.wake()
@@ -274,8 +247,8 @@ func (ch *Channel) get(name string, noAck bool, wishes settings.Consumer) (bool,
 	if s := ch.session; s.credit() <= 0 {
 		return false, reply.Errorf(reply.PreconditionFailed, "this connection holds its limit of %d unacknowledged messages", s.unacked)
 	}
-	c := &consumer{ch: ch, source: name, noAck: noAck, isGet: true, cancelled: true, settings: wishes}
-	if queueName, isJournal := journalOf(name); isJournal {
+	c := &consumer{ch: ch, source: ch.session.vhost.firstName(name), noAck: noAck, isGet: true, cancelled: true, settings: wishes}
+	if queueName, isJournal := journalOf(c.source); isJournal {
 		return c.receive(queueName)
 	}
 	q, err := ch.session.findQueue(name, permitRead)

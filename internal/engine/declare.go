@@ -56,12 +56,8 @@ func (s *Session) FindQueue(name string) (QueueStatus, error) {
 		return QueueStatus{}, err
 	}
 	defer s.e.leave()
-	if queue, isJournal := journalOf(name); isJournal {
-		j, err := s.findJournal(queue, permitRead)
-		if err != nil {
-			return QueueStatus{}, err
-		}
-		return QueueStatus{Name: name, Ready: j.ready(), Consumers: int64(len(j.spies))}, nil
+	if _, isJournal := s.vhost.journalNamed(name); isJournal {
+		return s.journalStatus(name)
 	}
 	if name == replyToQueue || s.e.replier(s.vhost, name) != nil {
 		return QueueStatus{Name: name, Consumers: 1}, nil
@@ -83,6 +79,9 @@ func (s *Session) DeclareQueue(def state.QueueDef, exclusive bool) (QueueStatus,
 		return QueueStatus{}, err
 	}
 	defer s.e.leave()
+	if s.mayDeclareJournal(def.Name) {
+		return s.journalStatus(def.Name)
+	}
 	if _, isJournal := journalOf(def.Name); isJournal {
 		return QueueStatus{}, errJournalName(def.Name)
 	}
@@ -142,7 +141,7 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int
 		return 0, false, err
 	}
 	defer s.e.leave()
-	if _, isJournal := journalOf(name); isJournal {
+	if _, isJournal := s.vhost.journalNamed(name); isJournal {
 		return 0, false, errJournalName(name)
 	}
 	q, err := s.lookUpQueue(name, permitConfigure)
@@ -164,7 +163,7 @@ func (s *Session) Purge(name string) (int64, error) {
 	}
 	e := s.e
 	defer e.leave()
-	if queue, isJournal := journalOf(name); isJournal {
+	if queue, isJournal := s.vhost.journalNamed(name); isJournal {
 		j, err := s.findJournal(queue, permitConfigure)
 		if err != nil {
 			return 0, err

@@ -3,7 +3,6 @@ package engine
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
@@ -11,12 +10,6 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/journal"
 )
-
-// JournalSuffix makes the name under which a queue's journal is read.
-const JournalSuffix = ";journal"
-
-// journalOf returns the queue whose journal has the name.
-func journalOf(name string) (queue string, ok bool) { return strings.CutSuffix(name, JournalSuffix) }
 
 // A liveJournal is the readers of a journal, which need not have been used yet.
 type liveJournal struct {

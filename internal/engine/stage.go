@@ -42,10 +42,13 @@ func (ch *Channel) stage(p *publication, change *state.Change, b *bill) (fate, e
 
 	e.keys = append(append(append(e.keys[:0], p.routingKey), p.directions.CC...), p.directions.BCC...)
 	var delayed map[string]bool
-	if p.directions.Delay > 0 {
+	if p.directions.Delay > 0 || p.directions.BadDelay != nil {
 		delayed = v.delayedQueues(p.exchange, e.keys, p.properties.Headers)
 	}
 	names := v.route(p.exchange, e.keys, p.properties.Headers)
+	if err := v.checkDirections(&p.directions, names, delayed); err != nil {
+		return dropped, err
+	}
 	switch {
 	case len(names) > 0:
 	case e.routed.Outcome == exchange.OverLimit:
@@ -80,6 +83,20 @@ func (ch *Channel) stage(p *publication, change *state.Change, b *bill) (fate, e
 		return dropped, err
 	}
 	return stored, e.admitCost(b.cost)
+}
+
+// checkDirections refuses a malformed header that has a meaning on the way to these queues.
+func (v *vhost) checkDirections(d *message.Directions, queues []string, delayed map[string]bool) error {
+	if d.BadDelay != nil && len(delayed) > 0 {
+		return d.BadDelay
+	}
+	if d.BadTag == nil || d.NoJournal {
+		return nil
+	}
+	if d.Journal || slices.ContainsFunc(queues, func(name string) bool { return v.queue(name).settings.Journal }) {
+		return d.BadTag
+	}
+	return nil
 }
 
 // envelope returns p as queues store it.
@@ -141,6 +158,10 @@ func (ch *Channel) conclude(p *publication, f fate) {
 		if p.packInUse {
 			d.Blob = e.pin(p.blob.Blob)
 		}
-		ch.outlet.Deliver(&d)
+		if p.number == 0 {
+			ch.outlet.Deliver(&d)
+		} else {
+			ch.holdReturn(p.number, d)
+		}
 	}
 }

@@ -80,6 +80,10 @@ func (s *Session) DeclareExchange(x state.Exchange) (created bool, err error) {
 	if x.VHost = s.vhost.Name; x.Name == "" {
 		return false, errDefaultExchange
 	}
+	if s.mayDeclareJournal(x.Name) { // see isReadersBinding
+		_, err := s.journalStatus(x.Name)
+		return false, err
+	}
 	if err := cmp.Or(checkName("exchange name", x.Name), settings.CheckExchange(&x), s.permit(permitConfigure, "exchange", x.Name)); err != nil {
 		return false, err
 	}
@@ -136,6 +140,10 @@ func (s *Session) Bind(b state.Binding) error {
 		return err
 	}
 	defer s.e.leave()
+	if s.isReadersBinding(&b) {
+		_, err := s.journalStatus(b.Destination)
+		return err
+	}
 	if err := s.permitBinding(&b); err != nil {
 		return err
 	}
@@ -176,15 +184,11 @@ func (s *Session) permitBinding(b *state.Binding) error {
 	if b.ToExchange {
 		return s.permit(permitWrite, "exchange", b.Destination)
 	}
-	if _, isJournal := journalOf(b.Destination); isJournal {
+	if _, isJournal := s.vhost.journalNamed(b.Destination); isJournal {
 		return errJournalName(b.Destination)
 	}
 	_, err := s.lookUpQueue(b.Destination, permitWrite)
 	return err
-}
-
-func errJournalName(name string) error {
-	return reply.Errorf(reply.AccessRefused, "'%s' is the name of a journal, which can only be read or purged", name)
 }
 
 // change commits a change to the definitions, and logs who made it. details are names and values.

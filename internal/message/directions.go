@@ -33,9 +33,13 @@ type Directions struct {
 	Attachments []claim.ID
 	// Private means that some header is for the broker alone. See Public.
 	Private bool
+
+	// These refuse a malformed x-delay or x-app-specific. They apply only to a message that goes through
+	// a delayed exchange, or to a journal. Elsewhere the header is the application's own.
+	BadDelay, BadTag error
 }
 
-// ReadDirections checks every property and header that has a meaning here. It refuses a malformed
+// ReadDirections checks the properties and headers that have a meaning wherever a message goes. It refuses a malformed
 // one with 406, and allocates nothing for a message that has none.
 func ReadDirections(p *Properties) (Directions, error) {
 	d := Directions{TTL: -1}
@@ -49,10 +53,14 @@ func ReadDirections(p *Properties) (Directions, error) {
 	}
 	for name, v := range p.Headers.All() {
 		if want := d.read(name, v); want != "" {
-			return d, reply.Errorf(reply.PreconditionFailed, "invalid header '%s': want %s, not the %s '%.60s'", name, want, v.TypeName(), v)
+			return d, invalidHeader(name, v, want)
 		}
 	}
 	return d, nil
+}
+
+func invalidHeader(name []byte, v field.Value, want string) error {
+	return reply.Errorf(reply.PreconditionFailed, "invalid header '%s': want %s, not the %s '%.60s'", name, want, v.TypeName(), v)
 }
 
 // read takes in one header. If it is malformed, read returns the accepted form.
@@ -71,35 +79,27 @@ func (d *Directions) read(name []byte, v field.Value) (want string) {
 		d.Private, ok, want = true, v.Type == field.TypeArray, "an array of routing keys"
 	case HeaderIgnoreUntil:
 		// A time before 1970 is how .NET and Go write one that is not set, and here it does no harm.
-		d.IgnoreUntil, ok = Number(v)
+		d.IgnoreUntil, ok = Millis(v)
 		d.IgnoreUntil, want = min(max(d.IgnoreUntil, 0), MaxMillis), wantInstant
 	case HeaderExpiresAt:
-		d.ExpiresAt, ok = Number(v)
+		d.ExpiresAt, ok = Millis(v)
 		ok, want = ok && d.ExpiresAt >= 0, wantInstant+", 0 or more"
 		d.ExpiresAt = min(max(d.ExpiresAt, 1), MaxMillis) // 0 would read as absent
-	case HeaderSentAt, HeaderConsumedAt:
-		_, ok = Number(v)
-		want = wantInstant
 	case HeaderDelay:
-		d.Delay, ok = Number(v)
-		d.Delay, want = min(max(d.Delay, 0), MaxMillis), "a whole number of milliseconds"
+		if delay, valid := Millis(v); valid {
+			d.Delay = min(max(delay, 0), MaxMillis)
+		} else {
+			d.BadDelay = invalidHeader(name, v, "a number of milliseconds")
+		}
 	case HeaderJournal:
 		d.Journal, ok = Flag(v)
 		d.NoJournal, want = !d.Journal, wantFlag
-	case HeaderJournalGap, HeaderBodyDropped:
-		_, ok = Flag(v)
-		want = wantFlag
 	case HeaderAppSpecific:
-		d.Tag, ok = Tag(v)
-		want = "a whole number from 0 to 4294967295"
-	case HeaderReceivedID, HeaderQualifiedType, HeaderConsumedBy:
-		ok, want = v.Type == field.TypeString || v.Type == field.TypeBytes, "a string"
-	case HeaderFailures:
-		_, ok = texts(v)
-		want = "an array of strings"
-	case HeaderLookupID, HeaderClaimSize:
-		_, ok = Number(v)
-		want = "a whole number"
+		if tag, valid := Tag(v); valid {
+			d.Tag = tag
+		} else {
+			d.BadTag = invalidHeader(name, v, "a whole number from 0 to 4294967295")
+		}
 	case HeaderClaim:
 		text, _ := v.Text()
 		id, err := claim.Parse(text)
@@ -115,7 +115,7 @@ func (d *Directions) read(name []byte, v field.Value) (want string) {
 }
 
 const (
-	wantInstant = "a whole number of Unix milliseconds"
+	wantInstant = "a number of Unix milliseconds"
 	wantFlag    = `a boolean, "true", "false", 1 or 0`
 )
 

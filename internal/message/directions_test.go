@@ -51,7 +51,12 @@ func TestHeadersBecomeDirections(t *testing.T) {
 		{HeaderIgnoreUntil, field.Void(), Directions{}},
 		{HeaderExpiresAt, field.String("253402300799999"), Directions{ExpiresAt: 253402300799999}},
 		{HeaderExpiresAt, field.Int64(0), Directions{ExpiresAt: 1}},
+		{HeaderExpiresAt, field.Float64(7.9), Directions{ExpiresAt: 7}},
+		{HeaderIgnoreUntil, field.String("1700000000000.25"), Directions{IgnoreUntil: 1700000000000}},
+		{HeaderDelay, field.Float64(300.5), Directions{Delay: 300}},
 		{HeaderDelay, field.Int64(-5), Directions{}},
+		{HeaderSentAt, field.String("noon"), Directions{}},
+		{HeaderFailures, field.Int64(3), Directions{}},
 		{HeaderJournal, field.String("true"), Directions{Journal: true}},
 		{HeaderJournal, field.Int64(1), Directions{Journal: true}},
 		{HeaderJournal, field.Bool(false), Directions{NoJournal: true}},
@@ -77,15 +82,10 @@ func TestAMalformedValueIsRefusedWithItsNameAndTheAcceptedForm(t *testing.T) {
 		}
 	}
 	for name, values := range map[string][]field.Value{
-		HeaderIgnoreUntil: {field.String(""), field.Float64(1.5), field.Float64(math.NaN()), field.Float64(1e300), field.Timestamp(time.Now())},
+		HeaderIgnoreUntil: {field.String(""), field.String("NaN"), field.Float64(math.NaN()), field.Float64(1e300), field.Timestamp(time.Now())},
 		HeaderExpiresAt:   {field.Int64(-1), field.Bool(true), field.String("99999999999999999999")},
-		HeaderSentAt:      {field.String("noon")},
-		HeaderDelay:       {field.String("5s")},
 		HeaderJournal:     {field.String("yes"), field.Int64(2)},
-		HeaderAppSpecific: {field.Int64(-1), field.Int64(math.MaxUint32 + 1), field.Array(field.Int64(1))},
 		HeaderCC:          {field.String("key")},
-		HeaderFailures:    {field.String("text"), field.Array(field.Int64(1))},
-		HeaderReceivedID:  {field.Int64(1)},
 		HeaderClaim:       {field.String(claim.Prefix + "short"), field.Int64(1)},
 		HeaderAttachments: {field.Array(field.String("file.pdf"))},
 	} {

@@ -51,6 +51,20 @@ func Number(v field.Value) (int64, bool) {
 	return n, ok && err == nil
 }
 
+// Millis is Number for a time, whose fraction is cut off.
+func Millis(v field.Value) (int64, bool) {
+	if n, ok := Number(v); ok {
+		return n, true
+	}
+	f, ok := v.Float()
+	if text, isText := v.Text(); isText {
+		var err error
+		f, err = strconv.ParseFloat(text, 64)
+		ok = err == nil
+	}
+	return int64(f), ok && math.Abs(f) < math.MaxInt64
+}
+
 // Flag reads a boolean, "true" or "false", or the number 1 or 0.
 func Flag(v field.Value) (value, ok bool) {
 	if value, ok := v.Bool(); ok {
