@@ -184,3 +184,9 @@ func TestKeepUnroutable(t *testing.T) {
 	equal(t, "kept", []string{string(d.Body), d.Exchange, d.RoutingKey}, []string{"kept", "amq.direct", "k"})
 	c.expect("cloakroom.unroutable")
 }
+
+func TestAMQPAReturnHasNoBCC(t *testing.T) {
+	c := connect(t)
+	returned := c.returned("", c.name("nowhere"), headed("m", amqp.Table{"BCC": []any{c.name("hidden")}, "mine": "kept"}))
+	equal(t, "headers", returned.Headers, amqp.Table{"mine": "kept"})
+}

@@ -245,3 +245,8 @@ func (c *amqpClient) refusesArguments(args amqp.Table) {
 		})
 	}
 }
+
+func TestAMQPAConsumerTimeoutIsNotCompared(t *testing.T) {
+	c := connect(t)
+	equal(t, "the queue", c.queue("q", nil), c.queue("q", amqp.Table{"x-consumer-timeout": hourMillis}))
+}

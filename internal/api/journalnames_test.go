@@ -27,7 +27,7 @@ func TestAQueueThatHasAJournalsSecondNameKeepsIt(t *testing.T) {
 	c := start(t)
 	c.create("queues/%2F/q", `{"arguments":{"x-journal":true}}`)
 	c.journal("entry")
-	c.try("POST definitions", `{"queues":[{"vhost":"/","name":"amq.journal.q","durable":true}]}`)
+	c.want(http.StatusNoContent, "POST definitions", `{"product_name":"Cloakroom","queues":[{"vhost":"/","name":"amq.journal.q","durable":true}]}`)
 	c.send("amq.default", "amq.journal.q", "message", "")
 	equal(t, payloads(c.take("amq.journal.q", "ack_requeue_false", 5)), "message")
 	c.want(http.StatusNoContent, "DELETE queues/%2F/amq.journal.q", "")

@@ -54,6 +54,14 @@ func (s *Session) isReadersBinding(b *state.Binding) bool {
 	return s.mayDeclareJournal(b.Destination) && (b.ToExchange || b.Source == b.Destination)
 }
 
+func (s *Session) checkReadersBinding(b *state.Binding) error {
+	_, err := s.journalStatus(b.Destination)
+	if err == nil && b.Source != b.Destination {
+		_, err = s.findExchange(b.Source, permitRead)
+	}
+	return err
+}
+
 func errJournalName(name string) error {
 	return reply.Errorf(reply.AccessRefused, "'%s' is the name of a journal, which can only be read or purged", name)
 }

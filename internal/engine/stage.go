@@ -155,6 +155,11 @@ func (ch *Channel) conclude(p *publication, f fate) {
 		ch.counters.Returned++
 		e.totals.Returned++
 		d := Delivery{Kind: Returned, Exchange: envelope.Exchange, RoutingKey: envelope.RoutingKey, Properties: p.raw, Body: p.body, Size: p.size}
+		if _, hidden := p.properties.Headers.Get(message.HeaderBCC); hidden { // as in RabbitMQ
+			properties := p.properties
+			properties.Headers = properties.Headers.Without(message.HeaderBCC)
+			d.Properties = properties.Append(nil)
+		}
 		if p.packInUse {
 			d.Blob = e.pin(p.blob.Blob)
 		}

@@ -141,8 +141,7 @@ func (s *Session) Bind(b state.Binding) error {
 	}
 	defer s.e.leave()
 	if s.isReadersBinding(&b) {
-		_, err := s.journalStatus(b.Destination)
-		return err
+		return s.checkReadersBinding(&b)
 	}
 	if err := s.permitBinding(&b); err != nil {
 		return err

@@ -219,7 +219,8 @@ func QueueDifference(received, current field.Table, vhostDefault string) *Differ
 	}
 	return difference(received, current, func(name string) bool {
 		key, ok := strings.CutPrefix(name, "x-")
-		return ok && queueKeys[key] != nil
+		// RabbitMQ does not compare a consumer timeout, so applications add one to queues that exist.
+		return ok && queueKeys[key] != nil && key != "consumer-timeout"
 	})
 }
 
