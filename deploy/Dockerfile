@@ -18,6 +18,8 @@ COPY --from=build --chown=65532:65532 /out/tmp /tmp
 USER 65532:65532
 # guest may log in only from loopback, so run with CLOAKROOM_ADMIN_USER and CLOAKROOM_ADMIN_PASSWORD.
 ENV PATH=/usr/local/bin CLOAKROOM_LISTEN=:5672 CLOAKROOM_DATA=/data CLOAKROOM_LOG_FORMAT=json
+# The commands keep a copy of a large body that they read from a pipe, and there is no /tmp.
+ENV TMPDIR=/data
 VOLUME /data
 EXPOSE 5672
 HEALTHCHECK --start-period=1m CMD ["cloakroom", "ping", "--quiet", "--timeout=5s"]

@@ -110,7 +110,8 @@ func (im *image) serve(t *testing.T, env ...string) (*exec.Cmd, string) {
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	check(t, err)
 	defer log.Close()
-	cmd := im.command(t, slices.Concat(im.entrypoint, im.cmd), append(env, "CLOAKROOM_LISTEN=127.0.0.1:0")...)
+	// The broker must do without a temporary folder, as it does in an image of someone else's.
+	cmd := im.command(t, slices.Concat(im.entrypoint, im.cmd), append(env, "CLOAKROOM_LISTEN=127.0.0.1:0", "TMPDIR=")...)
 	cmd.Stderr = log
 	check(t, cmd.Start())
 	t.Cleanup(func() {
@@ -173,6 +174,11 @@ func TestTheImageTakesMoreLargeBodiesThanFitInMemory(t *testing.T) {
 	check(t, uploads.Wait())
 	equal(t, "whether the body came back", bytes.Equal(c.take(queue).Body, body), true)
 
+	publish := im.command(t, []string{"cloakroom", "publish", queue}, "CLOAKROOM_URL="+url)
+	publish.Stdin = bytes.NewReader(body)
+	if out, err := publish.CombinedOutput(); err != nil {
+		t.Errorf("a publish from a pipe: %v: %s", err, out)
+	}
 	if out, err := im.command(t, []string{"cloakroom", "backup", "/data/copy.backup"}, "CLOAKROOM_URL="+url).CombinedOutput(); err != nil {
 		t.Errorf("a backup: %v: %s", err, out)
 	}
