@@ -6,19 +6,17 @@ RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /out/cloakroom ./cmd/cloakroom \
-    && mkdir /out/data /out/tmp
+    && mkdir /out/data
 
 FROM scratch
 # Remote blob stores need the certificates.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/cloakroom /usr/local/bin/
 COPY --from=build --chown=65532:65532 /out/data /data
-# "cloakroom publish" keeps a copy of what it reads from a pipe.
-COPY --from=build --chown=65532:65532 /out/tmp /tmp
 USER 65532:65532
 # guest may log in only from loopback, so run with CLOAKROOM_ADMIN_USER and CLOAKROOM_ADMIN_PASSWORD.
 ENV PATH=/usr/local/bin CLOAKROOM_LISTEN=:5672 CLOAKROOM_DATA=/data CLOAKROOM_LOG_FORMAT=json
-# The commands keep a copy of a large body that they read from a pipe, and there is no /tmp.
+# The commands keep a copy of a large body that they read from a pipe, and all but /data may be read-only.
 ENV TMPDIR=/data
 VOLUME /data
 EXPOSE 5672
