@@ -98,6 +98,7 @@ func (p rabbitPage) measureAsLeader(o engine.Operator, whole *census) error {
 	}
 	p.measureQueues(whole.queues)
 	p.measureChannels(channels)
+	p.measureChurn(whole.totals.Churn)
 	if p.endpoint == detailed {
 		return p.measureNames(o)
 	}
@@ -130,6 +131,28 @@ func (p rabbitPage) measureTotals(t *view.Totals, channels []view.Channel) {
 	global("messages_unroutable_returned_total", "messages_unroutable_returned_total", "Unroutable messages that were returned.", stats.ReturnUnroutable)
 	global("messages_delivered_total", "", "Deliveries from queues.", stats.DeliverGet)
 	global("messages_redelivered_total", "messages_redelivered_total", "Deliveries flagged as redelivered.", stats.Redeliver)
+	global("messages_received_confirm_total", "", "Messages taken from publishers who want confirms.", t.PublishedForConfirm)
+	global("messages_routed_total", "", "Copies that were routed to queues.", t.Routed)
+	global("messages_delivered_consume_manual_ack_total", "messages_delivered_ack_total", "Deliveries to consumers that acknowledge.", t.ConsumedManualAck)
+	global("messages_delivered_consume_auto_ack_total", "messages_delivered_total", "Deliveries to consumers that do not.", t.ConsumedAutoAck)
+	global("messages_delivered_get_manual_ack_total", "get_ack_total", "Gets of a message that is to be acknowledged.", t.GotManualAck)
+	global("messages_delivered_get_auto_ack_total", "get_total", "Gets of one that is not.", t.GotAutoAck)
+	global("messages_get_empty_total", "get_empty_total", "Gets that found no message.", t.GotNothing)
+	global("messages_acknowledged_total", "messages_acked_total", "Messages that clients acknowledged.", t.AckedByClient)
+	if p.endpoint == aggregated {
+		p.one("", "queue_messages_published_total", "Copies that were routed to queues.", t.Routed)
+	}
+}
+
+func (p rabbitPage) measureChurn(c view.Churn) {
+	const family = "connection_churn_metrics"
+	p.one(family, "connections_opened_total", "AMQP connections opened.", c.ConnectionCreated)
+	p.one(family, "connections_closed_total", "AMQP connections closed.", c.ConnectionClosed)
+	p.one(family, "channels_opened_total", "Channels opened.", c.ChannelCreated)
+	p.one(family, "channels_closed_total", "Channels closed.", c.ChannelClosed)
+	p.one(family, "queues_declared_total", "Declarations of queues.", c.QueueDeclared)
+	p.one(family, "queues_created_total", "Queues created.", c.QueueCreated)
+	p.one(family, "queues_deleted_total", "Queues deleted.", c.QueueDeleted)
 }
 
 // A gauge is a figure that each object of a kind has. Any of its families brings it to the detailed page.

@@ -53,7 +53,7 @@ func TestAnswersHaveWhatToolsInsistOn(t *testing.T) {
 	c.create("queues/%2F/q", `{"arguments":{"x-consumer-timeout":60000}}`)
 	conn, ch := c.dial()
 	must(ch.Consume("q", "", false, false, false, false, nil))(t)
-	c.hasKeys("overview", `cluster_name node erlang_version erlang_full_version rabbitmq_version statistics_db_event_queue disable_stats
+	c.hasKeys("overview", `cluster_name node erlang_version erlang_full_version rabbitmq_version statistics_db_event_queue disable_stats churn_rates.queue_declared
 		queue_totals.messages_details.rate queue_totals.messages_ready_details.rate queue_totals.messages_unacknowledged_details.rate`)
 	c.hasKeys("nodes", nodeKeys)
 	c.hasKeys("channels", "number name connection_details vhost state consumer_count confirm prefetch_count messages_unacknowledged messages_unconfirmed")
@@ -197,4 +197,47 @@ func TestNoNameIsHiddenByARoute(t *testing.T) {
 	equal(t, names(), []string{"inside"})
 	c.addUser("without-permissions", "", "")
 	equal(t, get[view.User](c, "users/without-permissions").Name, "without-permissions")
+}
+
+func TestDeliveriesAndChurnAreCountedAsRabbitMQCountsThem(t *testing.T) {
+	c := start(t)
+	conn, ch := c.dial()
+	c.dial()
+	check(t, ch.Confirm(false))
+	for _, name := range []string{"q", "q", "gone"} {
+		must(ch.QueueDeclare(name, true, false, false, false, nil))(t)
+	}
+	must(ch.QueueDelete("gone", false, false, false))(t)
+	publish := func() { must(ch.PublishWithDeferredConfirm("", "q", false, false, amqp.Publishing{}))(t).Wait() }
+	for _, autoAck := range []bool{true, true, false} {
+		publish()
+		d, _, err := ch.Get("q", autoAck)
+		check(t, err)
+		if !autoAck {
+			check(t, d.Ack(false))
+		}
+	}
+	_, _, err := ch.Get("q", true)
+	check(t, err)
+	publish()
+	<-must(ch.Consume("q", "", true, false, false, false, nil))(t)
+	check(t, ch.Close())
+	must(conn.Channel())(t)
+
+	want := view.Churn{ConnectionCreated: 2, ChannelCreated: 3, ChannelClosed: 1, QueueDeclared: 3, QueueCreated: 2, QueueDeleted: 1}
+	equal(t, get[view.Overview](c, "overview").Churn, want)
+	page := c.want(http.StatusOK, "GET /metrics", "", "rabbitmq_channels_closed_total 1\n").body
+	for name, count := range map[string]int{
+		"received_confirm": 4, "routed": 4, "delivered_get_auto_ack": 2, "delivered_get_manual_ack": 1, "get_empty": 1,
+		"delivered_consume_auto_ack": 1, "delivered_consume_manual_ack": 0, "acknowledged": 1,
+	} {
+		contains(t, page, fmt.Sprintf("rabbitmq_global_messages_%s_total{protocol=\"amqp091\"} %d\n", name, count))
+	}
+}
+
+func TestNServiceBusMayDeclareItsProbe(t *testing.T) {
+	c := start(t)
+	_, ch := c.dial()
+	must(ch.QueueDeclare("nsb.v2.verify-stream-flag-enabled", true, false, false, false, amqp.Table{"x-queue-type": "stream"}))(t)
+	equal(t, get[view.Queue](c, "queues/%2F/nsb.v2.verify-stream-flag-enabled").Type, "classic")
 }

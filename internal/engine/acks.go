@@ -208,6 +208,7 @@ func (ch *Channel) carryOutNow(d delivery, o outcome) {
 	case q.gone:
 	case o.verb == acked:
 		ch.countAck(q)
+		e.watch.events.countAck(d.consumer)
 		e.take(q, d.position, exit{consumer: ch.session})
 	case o.verb == released:
 		q.putBack(d.position, ch.session)

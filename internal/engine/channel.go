@@ -76,6 +76,7 @@ func (s *Session) OpenChannel(number int, outlet Outlet) *Channel {
 	s.e.m.Lock()
 	defer s.e.m.Unlock()
 	s.channels[ch] = struct{}{}
+	s.e.watch.events.countChannel(s)
 	s.addHolding(channelWeight)
 	return ch
 }

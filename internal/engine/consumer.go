@@ -272,7 +272,11 @@ func (ch *Channel) get(name string, noAck bool, wishes settings.Consumer) (bool,
 		}
 		return answered
 	})
-	return got, cmp.Or(err, refusal)
+	err = cmp.Or(err, refusal)
+	if !got && err == nil {
+		ch.e.watch.events.GotNothing++
+	}
+	return got, err
 }
 
 // get is not answered if a command must commit first.

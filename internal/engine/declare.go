@@ -69,6 +69,10 @@ func (s *Session) FindQueue(name string) (QueueStatus, error) {
 	return q.status(), nil
 }
 
+// streamProbe is the stream that NServiceBus 8 and 9 declare at each start, to learn whether quorum queues have TTLs, and
+// never use. A refusal would stop the start, so it is made as an ordinary queue.
+const streamProbe = "nsb.v2.verify-stream-flag-enabled"
+
 // DeclareQueue creates a queue in the session's virtual host, or checks the one that exists. It
 // chooses a name if there is none.
 func (s *Session) DeclareQueue(def state.QueueDef, exclusive bool) (QueueStatus, error) {
@@ -88,6 +92,10 @@ func (s *Session) DeclareQueue(def state.QueueDef, exclusive bool) (QueueStatus,
 	if strings.HasPrefix(def.Name, reservedPrefix) {
 		return QueueStatus{}, reserved("queue", def.Name)
 	}
+	if def.Name == streamProbe {
+		def.Arguments = def.Arguments.Without("x-queue-type")
+	}
+	s.e.watch.events.Churn.QueueDeclared++
 	if def.VHost = s.vhost.Name; exclusive {
 		def.Owner = s.id
 	}

@@ -68,6 +68,7 @@ func (q *liveQueue) deliver(c *consumer, m queue.Message, again bool, now int64)
 	q.hold(m)
 	q.delivered = max(q.delivered, m.Seq)
 	redelivered := again || m.Attempts > 0 || m.Seq <= q.suspect
+	q.e.watch.events.countDelivery(c)
 	q.count(func(n *Counters) {
 		if n.Delivered++; redelivered {
 			n.Redelivered++

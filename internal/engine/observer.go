@@ -12,6 +12,7 @@ func (e observer) QueueChanged(changed *state.Queue, expiresAt int64) {
 	q := e.queues[changed.ID]
 	if q == nil {
 		q = e.adopt(changed)
+		e.watch.events.Churn.QueueCreated++
 	}
 	q.noteExpiry(expiresAt)
 	e.touch(q)
@@ -27,6 +28,7 @@ func (e observer) Taken(from *state.Queue, positions []queue.Position) {
 func (e observer) QueueRemoved(removed *state.Queue) {
 	e.queues[removed.ID].removed()
 	delete(e.queues, removed.ID)
+	e.watch.events.Churn.QueueDeleted++
 }
 
 func (e observer) JournalChanged(j *state.Journal) {

@@ -98,6 +98,7 @@ func (e *Engine) Connect(id Identity, vhostName string, peer Peer, link Link) (*
 		channels: map[*Channel]struct{}{}, exclusive: map[*liveQueue]struct{}{},
 	}
 	e.sessions[s.id] = s
+	e.watch.events.countSession(s)
 	return s, nil
 }
 

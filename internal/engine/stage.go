@@ -36,6 +36,7 @@ func (ch *Channel) stage(p *publication, change *state.Change, b *bill) (fate, e
 	}
 	ch.counters.Published++
 	e.totals.Published++
+	e.watch.events.countPublish(p)
 	if p.exchange == "" && strings.HasPrefix(p.routingKey, replyToQueue) && e.replier(v, p.routingKey) != nil {
 		return replied, nil
 	}
@@ -74,6 +75,7 @@ func (ch *Channel) stage(p *publication, change *state.Change, b *bill) (fate, e
 		}
 		put.Targets = append(put.Targets, t)
 		q.counters.Published++
+		e.watch.events.Routed++
 		b.addQueue(q)
 	}
 	if p.packInUse {

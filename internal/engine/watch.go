@@ -19,6 +19,7 @@ const (
 // watch is what the engine keeps only for operators to see.
 type watch struct {
 	history  []view.Sample
+	events   events
 	confirms Histogram
 	recent   waits // since the last sample
 
@@ -133,6 +134,7 @@ func (o Operator) addLosses(t *view.Totals) {
 	if o.id.is(Monitoring) {
 		tally := e.totalTally()
 		t.MessageStats, t.Discards = e.totals.show(), showReasons(tally.Discards)
+		t.Events = e.watch.events.show(t.ObjectTotals)
 		addFaults(&t.Faults, tally.Faults)
 		if n := len(e.watch.history); n > 0 {
 			t.ConfirmLatency = e.watch.history[n-1].ConfirmLatency

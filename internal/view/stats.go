@@ -123,9 +123,31 @@ type Totals struct {
 	// Discards counts by reason.
 	Discards map[string]int64 `json:"discards"`
 	Faults
+	Events
 	ConfirmLatency Latency `json:"confirm_latency"`
 	JournalEntries int64   `json:"journal_entries"`
 	JournalBytes   int64   `json:"journal_bytes"`
+}
+
+// Events counts since the leader took over. Only a user who may see every virtual host has them, and only Churn is in the JSON.
+type Events struct {
+	Churn Churn `json:"churn_rates"`
+
+	PublishedForConfirm, Routed          int64 `json:"-"`
+	ConsumedManualAck, ConsumedAutoAck   int64 `json:"-"`
+	GotManualAck, GotAutoAck, GotNothing int64 `json:"-"`
+	AckedByClient                        int64 `json:"-"`
+}
+
+// Churn counts the objects that have come and gone.
+type Churn struct {
+	ConnectionCreated int64 `json:"connection_created"`
+	ConnectionClosed  int64 `json:"connection_closed"`
+	ChannelCreated    int64 `json:"channel_created"`
+	ChannelClosed     int64 `json:"channel_closed"`
+	QueueDeclared     int64 `json:"queue_declared"`
+	QueueCreated      int64 `json:"queue_created"`
+	QueueDeleted      int64 `json:"queue_deleted"`
 }
 
 // ObjectTotals counts objects.
