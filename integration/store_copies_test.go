@@ -48,7 +48,13 @@ func onlyTheLastCopyGoesOn(t *testing.T, store sharedStore) {
 	// The remedy, used while the other copy still runs.
 	adopt := []string{"blobs", "adopt", "--data", old.Data, "--blob-store", store.url}
 	requireFailure(t, adopt, "--yes")
-	requireSuccess(t, append(adopt, "--yes")...)
+	eventually(t, "the adoption", func() bool {
+		out, err := binary(t).Command(t.Context(), append(adopt, "--yes")...).CombinedOutput()
+		if err != nil && !strings.Contains(string(out), "try again") { // the other copy may take the same stamp first
+			t.Fatalf("%v: %s", err, out)
+		}
+		return err == nil
+	})
 	_ = c.Publish("", queue, false, false, amqp.Publishing{Body: noise(7000)}) // the node may have stopped already
 	equal(t, "the other copy fails", crashed.Wait() != nil, true)
 	equal(t, "it says why", strings.Contains(crashed.Logs(), refusedAsCopy), true)
