@@ -117,18 +117,18 @@ func Start(config Config, log Log) (*Engine, error) {
 		e.Close()
 		return nil, err
 	}
-	e.running.Go(e.keepTime)
 	e.running.Go(e.keepWatch)
-	e.running.Go(func() {
-		select {
-		case <-log.Done():
-		case <-e.ctx.Done():
-		}
-		e.m.Lock()
-		defer e.m.Unlock()
-		e.stop()
-	})
 	return e, nil
+}
+
+func (e *Engine) stopWithLeadership() {
+	select {
+	case <-e.proposals.log.Done():
+	case <-e.ctx.Done():
+	}
+	e.m.Lock()
+	defer e.m.Unlock()
+	e.stop()
 }
 
 func (e *Engine) takeOver() error {
@@ -137,6 +137,9 @@ func (e *Engine) takeOver() error {
 	if !e.m.Observe(observer{e}, e.proposals.log.Term()) {
 		return ErrStopped
 	}
+	// These first get the lock during the waits below, which may need them in order to end.
+	e.running.Go(e.keepTime)
+	e.running.Go(e.stopWithLeadership)
 	// No build below this level can be a member beside this one, so there is no one to wait for.
 	if e.m.Level() < state.Level2 {
 		e.propose(&state.RaiseLevel{To: state.Level2}, op{})
