@@ -59,8 +59,25 @@ func (q *liveQueue) countRemoval(by int) {
 }
 
 // doom has the queue removed, unless deferred messages have arrived meanwhile.
+// One closed connection, or one moment, can end thousands of queues, so all but the first few wait in line.
 func (q *liveQueue) doom(waiter *Session) {
-	q.e.propose(&state.Remove{Queues: []uint64{q.ID}, IfUnused: true}, op{session: waiter})
+	const atOnce = 4
+	remove := &state.Remove{Queues: []uint64{q.ID}, IfUnused: true}
+	if q.vhost.removals < atOnce {
+		q.e.propose(remove, op{session: waiter})
+		return
+	}
+	q.countRemoval(1)
+	if waiter != nil {
+		waiter.waitingSteps++
+	}
+	q.e.inLine(func() {
+		q.e.propose(remove, op{session: waiter, bulk: true})
+		q.countRemoval(-1) // the proposal has taken over
+		if waiter != nil {
+			waiter.waitingSteps--
+		}
+	})
 }
 
 // markDoomed dooms the queues of a removal that is being proposed, and returns o with the end of that added.
