@@ -18,6 +18,8 @@ type liveJournal struct {
 	vhost *vhost
 	queue string
 	spies []*spy
+	// nextSpy is the index at which serveSpies last ran out of time.
+	nextSpy int
 	// held has the entries that basic.get has handed out, all of them above lostID.
 	held   map[uint64]struct{}
 	lostID uint64
@@ -91,9 +93,7 @@ func (j *liveJournal) tend() {
 		j.lostID = lost
 		maps.DeleteFunc(j.held, func(id uint64, _ struct{}) bool { return id <= lost })
 	}
-	for _, s := range j.spies {
-		s.catchUp(&stored.Entries)
-	}
+	j.serveSpies(&stored.Entries)
 	j.enforceRetention(&stored.Entries)
 }
 

@@ -70,8 +70,26 @@ func (j *liveJournal) dismiss(s *spy) {
 	})
 }
 
-// catchUp sends the spy as many entries as it can take.
-func (s *spy) catchUp(entries *journal.Journal) {
+// serveSpies lets the lock go after so many searches, and goes on from there at the next tick. A spy
+// searches the index once for each tag in its filter, even for an entry that it does not want.
+func (j *liveJournal) serveSpies(entries *journal.Journal) {
+	const maxSearches = 4096
+	searches := 0
+	for i := range j.spies {
+		at := (j.nextSpy + i) % len(j.spies)
+		if searches >= maxSearches {
+			j.nextSpy = at
+			j.e.wakeAt(j, j.e.now())
+			return
+		}
+		if s := j.spies[at]; s.catchUp(entries) {
+			searches += 1 + len(s.consumer.settings.Tags)
+		}
+	}
+}
+
+// catchUp sends the spy as many entries as it can take, and reports whether it has searched for new ones.
+func (s *spy) catchUp(entries *journal.Journal) (searched bool) {
 	c, store := s.consumer, s.journal.e.m.Entries
 	for s.again.Len() > 0 && c.canTake() {
 		id, _ := s.again.PopMin()
@@ -83,7 +101,7 @@ func (s *spy) catchUp(entries *journal.Journal) {
 		}
 	}
 	if s.after >= entries.LastID || !c.canTake() {
-		return
+		return false
 	}
 	s.gap = s.gap || s.after < entries.LostID
 	caughtUp := true
@@ -97,6 +115,7 @@ func (s *spy) catchUp(entries *journal.Journal) {
 		s.after = entries.LastID
 	}
 	s.noteMove() // no ack comes for the entries that its filter has passed over
+	return true
 }
 
 func (s *spy) send(entry journal.Entry, again bool) {
