@@ -115,6 +115,7 @@ func (c *consumer) subscribe() error {
 	q.returnBy = 0
 	q.lastTurn++
 	c.queue, c.turn, q.consumers = q, q.lastTurn, append(q.consumers, c)
+	q.foremost = nil
 	q.offer(q.delivered + 1)
 	return nil
 }
@@ -161,6 +162,7 @@ func (q *liveQueue) unsubscribe(c *consumer) {
 	if c.delisted {
 		return
 	}
+	q.foremost = nil
 	q.consumers = slices.DeleteFunc(q.consumers, func(other *consumer) bool {
 		other.delisted = other.cancelled || q.gone
 		return other.delisted
@@ -287,6 +289,7 @@ func (q *liveQueue) get(c *consumer) (got, answered bool, refusal error) {
 		case got:
 			return enough
 		case q.isExpired(m, now):
+			answered = q.lacksRoomToDrop(m) // which may last, and this client may be the one to end it
 			return q.drop(m, message.Expired)
 		case !q.offer(m.Seq):
 			return enough

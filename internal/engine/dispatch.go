@@ -130,17 +130,26 @@ func (q *liveQueue) nextConsumer() *consumer {
 // activeConsumer returns the single active consumer. It returns nil while that one finishes what
 // it has, in order to make way for one of higher priority.
 func (q *liveQueue) activeConsumer() *consumer {
-	var best *consumer
-	for _, c := range q.consumers {
-		if best == nil || c.settings.Priority > best.settings.Priority {
-			best = c
-		}
-	}
+	best := q.foremostConsumer()
 	if q.active != nil && q.active != best && q.active.unacked > 0 {
 		return nil
 	}
 	q.active = best
 	return best
+}
+
+// foremostConsumer returns the oldest of those with the highest priority. It is asked for every
+// message, so the answer is kept until the consumers change.
+func (q *liveQueue) foremostConsumer() *consumer {
+	if q.foremost != nil {
+		return q.foremost
+	}
+	for _, c := range q.consumers {
+		if q.foremost == nil || c.settings.Priority > q.foremost.settings.Priority {
+			q.foremost = c
+		}
+	}
+	return q.foremost
 }
 
 // credit returns about how many messages the consumers could take at once.

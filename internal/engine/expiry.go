@@ -93,9 +93,14 @@ func (q *liveQueue) expire(now int64) int64 {
 	return next
 }
 
+// lacksRoomToDrop reports whether m's dead letter would be a further copy that the disk cannot take.
+func (q *liveQueue) lacksRoomToDrop(m queue.Message) bool {
+	return m.Shared != 0 && q.settings.DeadLetterExchange != nil && !q.e.mayUnshare()
+}
+
 // drop dead-letters or discards a ready message, unless too much such work is under way already.
 func (q *liveQueue) drop(m queue.Message, reason message.Reason) verdict {
-	if m.Shared != 0 && q.settings.DeadLetterExchange != nil && !q.e.mayUnshare() {
+	if q.lacksRoomToDrop(m) {
 		q.e.wakeAt(q, q.e.now()+tickMillis)
 		return enough
 	}

@@ -37,6 +37,7 @@ type liveQueue struct {
 	consumers []*consumer // in order of arrival
 	hungry    consumerHeap
 	active    *consumer // the single active one
+	foremost  *consumer // see foremostConsumer
 	lastTurn  uint64
 	trials    trials
 	getters   int // calls of basic.get that are under way, and so keep the queue in use
@@ -62,11 +63,12 @@ type liveQueue struct {
 }
 
 type hold struct {
-	size     int64
-	weight   state.Weight
-	priority uint8
-	leaving  bool
-	suspect  bool
+	expiresAt int64 // kept here, so that handing many back reads none
+	size      int64
+	weight    state.Weight
+	priority  uint8
+	leaving   bool
+	suspect   bool
 }
 
 type load struct{ count, bytes int64 }
@@ -143,7 +145,7 @@ func (q *liveQueue) hold(m queue.Message) {
 	if q.held == nil {
 		q.held = map[uint64]hold{}
 	}
-	q.held[m.Seq] = hold{size: m.Size, weight: state.WeightOf(q.Queue, m), priority: m.Priority, suspect: message.IsSuspect(m.Envelope)}
+	q.held[m.Seq] = hold{size: m.Size, expiresAt: m.ExpiresAt, weight: state.WeightOf(q.Queue, m), priority: m.Priority, suspect: message.IsSuspect(m.Envelope)}
 	q.heldLoad.add(1, m.Size)
 	if q.requeued != nil && m.Seq < q.cursor(m.Priority) {
 		q.requeued.Delete(m.Position)
@@ -179,6 +181,7 @@ func (q *liveQueue) unhold(p queue.Position) bool {
 
 // release makes a held message ready again, in its old place.
 func (q *liveQueue) release(p queue.Position) {
+	expiresAt := q.held[p.Seq].expiresAt
 	if q.gone || !q.unhold(p) {
 		return
 	}
@@ -188,10 +191,7 @@ func (q *liveQueue) release(p queue.Position) {
 		}
 		q.requeued.Set(p)
 	}
-	if q.Messages.Expiring > 0 {
-		m, _ := q.e.m.Messages.Get(&q.Messages, p)
-		q.noteExpiry(m.ExpiresAt)
-	}
+	q.noteExpiry(expiresAt)
 	q.e.touch(q)
 }
 
