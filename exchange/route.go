@@ -78,6 +78,8 @@ type Result struct {
 	// Steps is filled, in order, only if the caller has set Trace.
 	Steps []Step
 	Trace bool
+	// Work is what the search took, in the steps that MaxRouteSteps limits.
+	Work int
 
 	walk walk
 }
@@ -86,6 +88,7 @@ type Result struct {
 // exchange that does not exist routes nothing.
 func (g *Graph) Route(exchange string, m Message, r Resolver, into *Result) {
 	into.Queues, into.Warnings, into.Steps = into.Queues[:0], into.Warnings[:0], into.Steps[:0]
+	into.Work = 0
 	if start := g.exchanges[exchange]; start != nil {
 		g.epoch++
 		w := &into.walk
@@ -93,6 +96,7 @@ func (g *Graph) Route(exchange string, m Message, r Resolver, into *Result) {
 		w.run(start)
 		// A Result that is kept must not keep the message alive.
 		w.query = query{steps: w.query.steps}
+		into.Work = w.query.steps
 		if w.query.exhausted() {
 			into.Queues, into.Warnings, into.Outcome = into.Queues[:0], into.Warnings[:0], OverLimit
 			return

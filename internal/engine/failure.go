@@ -127,7 +127,7 @@ func (q *liveQueue) reject(p queue.Position, reason message.Reason, s *Session) 
 		}
 		envelope := message.Decode(m.Envelope)
 		again := func() { q.reject(p, reason, s) }
-		if put, ok := q.deadLetter(envelope, reason, true); ok {
+		if put, ok := q.deadLetter(envelope, reason, true, s); ok {
 			q.sendDeadLetter(p, put, envelope, reason, s, again)
 			return
 		}
@@ -147,7 +147,7 @@ func (q *liveQueue) countParked()     { q.count(func(n *Counters) { n.Parked++ }
 
 // deadLetter routes a message through the queue's dead-letter exchange, and reports whether it goes
 // anywhere. Full queues take it all the same: it has been confirmed, so it cannot be refused.
-func (q *liveQueue) deadLetter(envelope message.Envelope, reason message.Reason, discardable bool) (state.Put, bool) {
+func (q *liveQueue) deadLetter(envelope message.Envelope, reason message.Reason, discardable bool, s *Session) (state.Put, bool) {
 	e := q.e
 	if q.settings.DeadLetterExchange == nil {
 		return state.Put{}, false
@@ -164,6 +164,9 @@ func (q *liveQueue) deadLetter(envelope message.Envelope, reason message.Reason,
 	}
 	properties := envelope.Parsed()
 	routed := q.vhost.route(string(envelope.Exchange), append(envelope.RoutingKeys(), envelope.BCC...), properties.Headers)
+	if s != nil {
+		e.chargeRouting(&s.routing)
+	}
 	var targets []state.Target
 	for _, name := range routed {
 		if to := q.vhost.queue(name); !slices.Contains(envelope.Trail, to.ID) && (discardable || to != q) {
@@ -184,7 +187,7 @@ func (q *liveQueue) deadLetter(envelope message.Envelope, reason message.Reason,
 // park sends a held message that has no retry left to the dead-letter exchange, or else to the error queue.
 // again is called if it must be decided afresh.
 func (q *liveQueue) park(p queue.Position, envelope message.Envelope, reason message.Reason, s *Session, again func()) {
-	if put, ok := q.deadLetter(envelope, reason, false); ok {
+	if put, ok := q.deadLetter(envelope, reason, false, s); ok {
 		q.sendDeadLetter(p, put, envelope, reason, s, again)
 	} else {
 		q.parkInErrorQueue(p, envelope, reason, s, again)
@@ -233,7 +236,7 @@ func (q *liveQueue) makeErrorQueue(s *Session, made, failed func()) {
 	q.dropping++
 	s.openOutcome()
 	definition := state.QueueDef{VHost: q.VHost, Name: q.errorQueueName(), Durable: true, Parking: true}
-	q.e.propose(&state.Define{Queues: []state.QueueDef{definition}}, op{session: s, done: func(r *state.Result) {
+	q.e.propose(&state.Define{Queues: []state.QueueDef{definition}}, op{session: s, bulk: s == nil, done: func(r *state.Result) {
 		defer s.closeOutcome()
 		q.dropping--
 		if r.Err != nil || q.gone {

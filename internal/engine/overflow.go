@@ -7,7 +7,6 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
-	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
@@ -85,49 +84,4 @@ func (q *liveQueue) dropBefore(level queue.Level, bound uint64) (next uint64, mo
 		return q.drop(m, message.MaxLength)
 	})
 	return next, last != enough && q.overflowing()
-}
-
-// turnAway dead-letters or counts a publish for each queue that was too full for it, and returns the
-// refusal. p is nil unless the body is in a pack, which is let go at the end.
-func (ch *Channel) turnAway(full []state.Skip, p *publication) (refusal error) {
-	e := ch.e
-	commands := 1
-	finish := func() {
-		commands--
-		if commands == 0 && p != nil {
-			e.abandon(p)
-		}
-	}
-	defer finish()
-	for _, skip := range full {
-		q, envelope := e.queues[skip.Queue.ID], message.Decode(skip.Envelope)
-		refusal = errors.Join(reply.Errorf(reply.ResourceError, "queue '%s' is full", q.Name), errFull)
-		if skip.Again {
-			continue
-		}
-		record := state.NewDiscard(e.now(), state.OverLimit, &envelope)
-		var change state.Change
-		if q.settings.Overflow == settings.RejectPublishDLX {
-			if put, ok := q.deadLetter(envelope, message.MaxLength, true); ok {
-				change.Puts = []state.Put{put}
-			}
-		}
-		if change.Puts == nil {
-			e.noteDiscard(q.source(), record)
-			continue
-		}
-		if p != nil {
-			change.Blobs = []state.NewBlob{p.blob}
-		}
-		commands++
-		e.propose(&change, op{session: ch.session, done: func(r *state.Result) {
-			if r.Err != nil {
-				e.noteDiscard(q.source(), record)
-			} else {
-				q.countDeadLetter()
-			}
-			finish()
-		}})
-	}
-	return refusal
 }

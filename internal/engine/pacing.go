@@ -30,9 +30,18 @@ var (
 // maxCopies bounds the places in queues that one command fills, which is what takes most of its time.
 const maxCopies = 120_000
 
+const (
+	// maxCommitSteps bounds the routing of one transaction, all of which is done in one hold of the lock.
+	maxCommitSteps = 4_000_000
+	// stepsPerRecord is how many steps of routing take about as long as writing a record.
+	stepsPerRecord = 64
+)
+
 // pacing is what the engine knows of the work under way.
 type pacing struct {
 	pending, bulk state.Cost // proposed and not applied: all of it, and what came through the line
+	// routing is the work of routing since the line last moved, as records. It leaves no trace in a command's cost.
+	routing int64
 	// line holds what waits for its turn. Each does what there is room for, and joins again if it has more.
 	line    []func()
 	serving bool
@@ -97,6 +106,9 @@ func (s *Session) hasRoomToSettle() bool {
 	if p := &s.e.proposals; p.takenBy == s {
 		own = own.Plus(p.takes.Removals)
 	}
+	if s.routing >= bulkLimit.Records {
+		return false
+	}
 	return own.Below(lightLimit) || own.Below(sessionLimit) && !s.e.crowded()
 }
 
@@ -105,7 +117,18 @@ func (e *Engine) hasBulkRoom() bool {
 	if p := &e.proposals; p.takenBy == nil {
 		bulk = bulk.Plus(p.takes.Removals)
 	}
-	return bulk.Below(bulkLimit) && !e.pacing.resting && !e.m.Congested()
+	return bulk.Below(bulkLimit) && e.pacing.routing < bulkLimit.Records && !e.pacing.resting && !e.m.Congested()
+}
+
+// lastRouting returns the work of the latest routing, as records. For most messages that is none.
+func (e *Engine) lastRouting() int64 { return int64(e.routed.Work / stepsPerRecord) }
+
+// chargeRouting adds the latest routing to an account. Routing may propose nothing, so a tick must clear one that is full.
+func (e *Engine) chargeRouting(account *int64) {
+	*account += e.lastRouting()
+	if *account >= bulkLimit.Records {
+		e.wakeTimers()
+	}
 }
 
 // hasTurn reports whether heavy work may be proposed now. If not, the caller may joinLine.
@@ -147,8 +170,12 @@ func (e *Engine) endBulk(cost state.Cost, spent state.Spent) {
 // resumeWork lets on what has waited for room.
 func (e *Engine) resumeWork() {
 	e.lookAtDisk()
-	e.carryOutPostponed()
 	p := &e.pacing
+	for _, s := range p.postponing {
+		s.routing = 0
+	}
+	e.carryOutPostponed()
+	p.routing = 0
 	p.serving = true
 	for turns := len(p.line); turns > 0 && e.hasBulkRoom(); turns-- {
 		first := p.line[0]
@@ -202,6 +229,8 @@ type bill struct {
 	cost state.Cost
 	// copies counts each message once for each of its queues, and more for what else makes it slow.
 	copies int64
+	// steps counts those of routing.
+	steps int
 	// number tells it from all other bills.
 	number uint64
 }
@@ -217,6 +246,17 @@ const (
 	messageCopies = 2
 	blobCopies    = 4
 )
+
+// addRouting charges for routing a message, whether or not it goes anywhere.
+func (b *bill) addRouting(steps int) error {
+	b.steps += steps
+	if b.steps > maxCommitSteps {
+		return reply.Errorf(reply.PreconditionFailed,
+			"matching these messages with the bindings takes more than the limit of %d steps for one commit: "+
+				"send fewer messages at a time, or use simpler patterns", maxCommitSteps)
+	}
+	return nil
+}
 
 // addQueue charges for a queue that a Put goes to, unless an earlier one has.
 func (b *bill) addQueue(q *liveQueue) {

@@ -66,7 +66,9 @@ type Session struct {
 	lastRequest uint64 // the latest of those that is not just acks
 	// pending is the cost of what it has proposed and of its steps, and waitingCost that of the steps alone.
 	pending, waitingCost state.Cost
-	postponed            []postponed // oldest first
+	postponed            []postponed   // oldest first
+	turnedAway           []*turnedAway // oldest first
+	routing              int64         // of its dead letters since it last had to wait, as records
 	waitingSteps         int
 	openOutcomes         int
 

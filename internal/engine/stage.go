@@ -47,6 +47,9 @@ func (ch *Channel) stage(p *publication, change *state.Change, b *bill) (fate, e
 		delayed = v.delayedQueues(p.exchange, e.keys, p.properties.Headers)
 	}
 	names := v.route(p.exchange, e.keys, p.properties.Headers)
+	if err := b.addRouting(e.routed.Work); err != nil {
+		return dropped, err
+	}
 	if err := v.checkDirections(&p.directions, names, delayed); err != nil {
 		return dropped, err
 	}

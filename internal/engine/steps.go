@@ -67,6 +67,7 @@ func (ch *Channel) isHeavy(publications ...*publication) bool {
 		queues := 1 + len(d.CC) + len(d.BCC)
 		if p.exchange != "" && p.err == nil {
 			queues = len(ch.session.vhost.preview(p))
+			cost.Records += ch.e.lastRouting()
 		}
 		cost = cost.Plus(state.Cost{Records: int64(4 + 2*queues + 3*len(d.Attachments)), Bytes: int64(p.weight())})
 		if !cost.Below(lightLimit) {

@@ -174,6 +174,7 @@ func (v *vhost) HasQueue(name string) bool { return v.Queues[name] != nil }
 func (v *vhost) route(from string, keys []string, headers field.Table) []string {
 	result := &v.e.routed
 	v.Graph.Route(from, routable(keys, headers), v, result)
+	v.e.chargeRouting(&v.e.pacing.routing)
 	traffic := v.traffic[from]
 	if traffic == nil {
 		traffic = &Counters{}

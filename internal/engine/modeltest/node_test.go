@@ -28,6 +28,9 @@ type node struct {
 	store blobstore.Store
 	// entries is the whole log. It belongs to the running spell's goroutine.
 	entries []logEntry
+	// mostCommands is that of any entry since a test last cleared it.
+	mostCommands atomic.Int64
+	diskIsLow    atomic.Bool
 
 	term    uint64
 	machine *state.Machine
@@ -76,11 +79,22 @@ func (n *node) open(file string, checkpoint io.Reader) {
 	n.term++
 	n.spell = &spell{term: n.term, committed: make(chan [][]byte, 1024), done: make(chan struct{})}
 	n.spell.applying.Go(n.apply)
-	n.engine, err = engine.Start(engine.Config{
-		State: n.machine, Packs: n.packs, Clock: n, Logger: logger,
-		InlineThreshold: inlineThreshold, MaxMessageSize: 1 << 20, BlobTTL: time.Hour, BlobExtraTTL: time.Minute,
-	}, n.spell)
+	n.engine, err = engine.Start(n.config(), n.spell)
 	check(n.t, err)
+}
+
+func (n *node) config() engine.Config {
+	return engine.Config{
+		State: n.machine, Packs: n.packs, Clock: n, Logger: slog.New(slog.DiscardHandler), DiskRoom: n.diskRoom,
+		InlineThreshold: inlineThreshold, MaxMessageSize: 1 << 20, BlobTTL: time.Hour, BlobExtraTTL: time.Minute,
+	}
+}
+
+func (n *node) diskRoom() engine.DiskRoom {
+	if n.diskIsLow.Load() {
+		return engine.DiskRoom{Free: 1 << 20, Limit: 16 << 20}
+	}
+	return engine.DiskRoom{}
 }
 
 func (n *node) apply() {
@@ -89,6 +103,7 @@ func (n *node) apply() {
 		case <-n.spell.done:
 			return
 		case commands := <-n.spell.committed:
+			n.mostCommands.Store(max(n.mostCommands.Load(), int64(len(commands))))
 			n.entries = append(n.entries, logEntry{n.term, commands})
 			if err := n.machine.Apply(uint64(len(n.entries)), n.term, commands); err != nil {
 				n.t.Error(err)
