@@ -95,7 +95,7 @@ func writeWhole(path string, fill func(io.Writer) error) (err error) {
 		err = partial.Sync()
 	}
 	if err = errors.Join(err, partial.Close()); err == nil {
-		err = os.Rename(partial.Name(), path)
+		err = durable.Rename(partial.Name(), path)
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(partial.Name()))

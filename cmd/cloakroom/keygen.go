@@ -67,7 +67,7 @@ func prependKey(path string, key []byte) error {
 	if err := writeNewFile(next, append(key, older...)); err != nil {
 		return err
 	}
-	if err := os.Rename(next, path); err != nil {
+	if err := durable.Rename(next, path); err != nil {
 		return errors.Join(err, os.Remove(next))
 	}
 	return durable.SyncDir(filepath.Dir(path))

@@ -45,7 +45,7 @@ func LeaveRestoration(dir string, r state.Restoration) error {
 	}
 	err = errors.Join(json.NewEncoder(partial).Encode(r), giveToOwner(partial, dir), partial.Sync(), partial.Close())
 	if err == nil {
-		err = os.Rename(partial.Name(), restorationPath(dir, r.ID))
+		err = durable.Rename(partial.Name(), restorationPath(dir, r.ID))
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(partial.Name()))

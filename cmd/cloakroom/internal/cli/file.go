@@ -22,7 +22,7 @@ func WriteFile(path string, mode fs.FileMode, fill func(io.Writer) error) error 
 	if err := fillFile(partial, os.O_EXCL, mode, fill); err != nil {
 		return err
 	}
-	if err := os.Rename(partial, path); err != nil {
+	if err := durable.Rename(partial, path); err != nil {
 		return err
 	}
 	return durable.SyncDir(filepath.Dir(path))
