@@ -11,7 +11,7 @@ import (
 // order. It is empty for an empty table, and is not meant to be read.
 func (t Table) Canonical() string { return string(t.appendCanonical(nil)) }
 
-// Canonical returns a key that equal values share. As in RabbitMQ, numbers are equal whatever their
+// Canonical returns a key that equal values share. Numbers are equal whatever their
 // types, and a string equals a byte array with the same bytes.
 func (v Value) Canonical() string {
 	return string(v.appendCanonical(make([]byte, 0, len(v.Raw)+9)))
