@@ -80,7 +80,7 @@ func containerValue(name string, v reflect.Value, depth int) (_ field.Value, err
 }
 
 func instant(v field.Value) time.Time {
-	if millis, ok := message.Number(v); ok {
+	if millis, ok := message.Millis(v); ok {
 		return time.UnixMilli(millis)
 	}
 	t, _ := v.Time()

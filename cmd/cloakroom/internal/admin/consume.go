@@ -18,7 +18,15 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
-const journalSuffix = ";journal"
+const journalSuffix, journalPrefix = ";journal", "amq.journal."
+
+// journalOf returns the queue whose journal has the name, by either of a journal's two names.
+func journalOf(name string) (queue string, ok bool) {
+	if queue, ok := strings.CutSuffix(name, journalSuffix); ok {
+		return queue, true
+	}
+	return strings.CutPrefix(name, journalPrefix)
+}
 
 type consume struct {
 	Queue  name          `arg:""`
@@ -30,7 +38,7 @@ type consume struct {
 }
 
 func (c *consume) Validate() error {
-	if queue, ok := strings.CutSuffix(string(c.Queue), journalSuffix); ok {
+	if queue, ok := journalOf(string(c.Queue)); ok {
 		return fmt.Errorf("a journal is read with `cloakroom journal tail %s`", queue)
 	}
 	if c.Output != "" && c.Count > 1 {

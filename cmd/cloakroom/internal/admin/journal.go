@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -28,7 +27,8 @@ type journals struct {
 type journalName struct{ queue name }
 
 func (j *journalName) UnmarshalText(text []byte) error {
-	return j.queue.UnmarshalText(bytes.TrimSuffix(text, []byte(journalSuffix)))
+	queue, _ := journalOf(string(text))
+	return j.queue.UnmarshalText([]byte(queue))
 }
 
 type listJournals struct{ scope }
