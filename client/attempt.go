@@ -60,6 +60,9 @@ type gathered struct {
 	size     int
 	watchers []func(error)
 	awaited  bool // one of the watchers is the user's
+
+	owner                     *Message // of a batch, if all of this is its share
+	sendOwners, watcherOwners owners   // of the shares that were adopted
 }
 
 type attemptKey struct{}
@@ -167,6 +170,8 @@ func (a *attempt) adopt(g gathered, err error) (dropped error) {
 		a.bytes -= g.size
 		return err
 	}
+	a.sendOwners = a.sendOwners.with(g.owner, len(a.sends), len(g.sends))
+	a.watcherOwners = a.watcherOwners.with(g.owner, len(a.watchers), len(g.watchers))
 	a.sends, a.size = append(a.sends, g.sends...), a.size+g.size
 	a.watchers, a.awaited = append(a.watchers, g.watchers...), a.awaited || g.awaited
 	return nil

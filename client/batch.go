@@ -13,7 +13,8 @@ type Item[T any] struct {
 	*Message
 	// Value is the decoded body.
 	Value T
-	// Err is for the handler to set. It fails this message alone, as a [Handler]'s error would.
+	// Err is for the handler to set. It fails this message alone, as a [Handler]'s error would, and drops
+	// its Forward and its Reply.
 	Err error
 }
 

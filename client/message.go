@@ -75,5 +75,7 @@ func (m *Message) Reply(ctx context.Context, body any, options ...SendOption) er
 		d.ReceivedID, d.CorrelationID, d.replyToken = m.ID, m.CorrelationID, m.replyToken
 		d.optional = isReplyQueue(m.ReplyTo)
 	}
-	return c.Send(ctx, ToQueue(m.ReplyTo), body, append([]SendOption{{answer}}, options...)...)
+	return sendFor(ctx, m, func(ctx context.Context) error {
+		return c.Send(ctx, ToQueue(m.ReplyTo), body, append([]SendOption{{answer}}, options...)...)
+	})
 }

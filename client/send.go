@@ -67,7 +67,9 @@ func (c *Client) Forward(ctx context.Context, to Address, m *Message, options ..
 		d.ReplyTo, d.Priority, d.ExpiresAt, d.AppSpecific = m.ReplyTo, m.Priority, m.ExpiresAt, m.AppSpecific
 		d.attachments, d.replyToken = append(d.attachments, m.attachments...), m.replyToken
 	}
-	return c.Send(ctx, to, m.Body, append([]SendOption{{keep}}, options...)...)
+	return sendFor(ctx, m, func(ctx context.Context) error {
+		return c.Send(ctx, to, m.Body, append([]SendOption{{keep}}, options...)...)
+	})
 }
 
 // send returns what is pending only if it does not wait, and the message does not join a handler's attempt.

@@ -23,7 +23,7 @@ func judge(err error) verdict {
 
 // settle ends a turn. In a batch, a message's own verdict in each wins over that on the whole.
 func (s *shift) settle(t *turn, whole verdict, each []verdict) {
-	g := t.first.end()
+	g := t.first.end().withoutFailed(t, each)
 	t.seen.end(whole.err)
 	var acked []held
 	failure := whole.err
