@@ -78,7 +78,7 @@ type Result struct {
 	// Steps is filled, in order, only if the caller has set Trace.
 	Steps []Step
 	Trace bool
-	// Work is what the search took, in the steps that MaxRouteSteps limits.
+	// Work is what the search took, which is the steps that MaxRouteSteps limits, and one for each binding that matched.
 	Work int
 
 	walk walk
@@ -96,7 +96,7 @@ func (g *Graph) Route(exchange string, m Message, r Resolver, into *Result) {
 		w.run(start)
 		// A Result that is kept must not keep the message alive.
 		w.query = query{steps: w.query.steps}
-		into.Work = w.query.steps
+		into.Work += w.query.steps
 		if w.query.exhausted() {
 			into.Queues, into.Warnings, into.Outcome = into.Queues[:0], into.Warnings[:0], OverLimit
 			return

@@ -104,6 +104,7 @@ func (w *walk) matchBindings(n *node) bool {
 	if !w.query.exhausted() {
 		w.matches = n.index.match(&w.query, w.matches)
 	}
+	w.result.Work += len(w.matches)
 	for _, e := range w.matches {
 		if w.result.Trace {
 			w.trace(Step{n.name, EventMatch, e.Key, e.Destination, e.ToExchange})

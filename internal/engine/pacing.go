@@ -41,7 +41,8 @@ const (
 type pacing struct {
 	pending, bulk state.Cost // proposed and not applied: all of it, and what came through the line
 	// routing is the work of routing since the line last moved, as records. It leaves no trace in a command's cost.
-	routing int64
+	routing   int64
+	previewed previews // since mustWaitForAny began
 	// line holds what waits for its turn. Each does what there is room for, and joins again if it has more.
 	line    []func()
 	serving bool

@@ -133,6 +133,7 @@ func (v *vhost) dependsOnRemoval(p *publication) bool {
 	routed := exchange.Result{Trace: true}
 	keys := slices.Concat([]string{p.routingKey}, p.directions.CC, p.directions.BCC)
 	v.Graph.Route(p.exchange, routable(keys, p.properties.Headers), v, &routed)
+	v.e.pacing.previewed.add(&routed)
 	if len(routed.Queues) == 0 {
 		keeper := v.unroutableQueue()
 		return keeper != nil && keeper.doomed()

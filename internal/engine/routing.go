@@ -31,6 +31,7 @@ func (v *vhost) preview(p *publication) []string {
 	e := v.e
 	e.keys = append(append(append(e.keys[:0], p.routingKey), p.directions.CC...), p.directions.BCC...)
 	v.Graph.Route(p.exchange, routable(e.keys, p.properties.Headers), v, &e.routed)
+	e.pacing.previewed.add(&e.routed)
 	return e.routed.Queues
 }
 

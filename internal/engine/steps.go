@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
@@ -31,7 +32,7 @@ func (s *Session) chargeWaiting(cost state.Cost) {
 }
 
 func (ch *Channel) takeTurns() {
-	for len(ch.waiting) > 0 && !ch.inLine && !slices.ContainsFunc(ch.waiting[0].needs, ch.mustWait) {
+	for len(ch.waiting) > 0 && !ch.inLine && !ch.mustWaitForAny(ch.waiting[0].needs) {
 		first := ch.waiting[0]
 		if !ch.e.hasTurn() && (int64(first.takes) >= heavyTakes || ch.isHeavy(first.needs...)) {
 			ch.joinLine()
@@ -71,6 +72,35 @@ func (ch *Channel) isHeavy(publications ...*publication) bool {
 		}
 		cost = cost.Plus(state.Cost{Records: int64(4 + 2*queues + 3*len(d.Attachments)), Bytes: int64(p.weight())})
 		if !cost.Below(lightLimit) {
+			return true
+		}
+	}
+	return false
+}
+
+// previews adds up the routing that is done only to learn whether publications must wait.
+type previews struct{ steps, copies int }
+
+func (p *previews) add(routed *exchange.Result) {
+	p.steps += routed.Work
+	p.copies += len(routed.Queues)
+}
+
+// overLimit reports whether one commit of them is sure to be refused. mustWait routes each at most twice.
+func (p *previews) overLimit() bool { return p.steps > 2*maxCommitSteps || p.copies > 2*maxCopies }
+
+// mustWaitForAny is mustWait for the publications of one commit. It routes no more of them than it takes to refuse it.
+func (ch *Channel) mustWaitForAny(publications []*publication) bool {
+	if slices.ContainsFunc(publications, func(p *publication) bool { return p.uploading }) {
+		return true
+	}
+	previewed := &ch.e.pacing.previewed
+	*previewed = previews{}
+	for _, p := range publications {
+		if previewed.overLimit() {
+			return false
+		}
+		if ch.mustWait(p) {
 			return true
 		}
 	}
