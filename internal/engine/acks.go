@@ -163,7 +163,11 @@ type postponed struct {
 	deliveries []delivery
 }
 
-const postponedRun = 1024
+const (
+	postponedRun = 1024
+	// maxPostponedRuns stops deliveries to a session that settles them faster than the log can follow.
+	maxPostponedRuns = 8
+)
 
 func (e *Engine) carryOutPostponed() {
 	sessions := e.pacing.postponing
@@ -179,7 +183,7 @@ func (e *Engine) carryOutPostponed() {
 		}
 		s.waitingSteps--
 		for ch := range s.channels {
-			ch.wake() // the consumers that send no acks
+			ch.wake() // see canTake
 		}
 	}
 }

@@ -195,7 +195,7 @@ func (c *consumer) credit() int {
 func (c *consumer) canTake() bool {
 	ch, s := c.ch, c.ch.session
 	switch {
-	case s.err != nil, c.noAck && len(s.postponed) > 0, s.isKeptFrom(c):
+	case s.err != nil, c.noAck && len(s.postponed) > 0, len(s.postponed) > maxPostponedRuns, s.isKeptFrom(c):
 		return false
 	case c.credit() == 0:
 		ch.blocked = ch.blocked || ch.sharedPrefetch > 0

@@ -30,7 +30,9 @@ type node struct {
 	entries []logEntry
 	// mostCommands is that of any entry since a test last cleared it.
 	mostCommands atomic.Int64
-	diskIsLow    atomic.Bool
+	// slow is held by a test for as long as nothing is to be applied.
+	slow      sync.Mutex
+	diskIsLow atomic.Bool
 
 	term    uint64
 	machine *state.Machine
@@ -103,7 +105,9 @@ func (n *node) apply() {
 		case <-n.spell.done:
 			return
 		case commands := <-n.spell.committed:
+			n.slow.Lock()
 			n.mostCommands.Store(max(n.mostCommands.Load(), int64(len(commands))))
+			n.slow.Unlock()
 			n.entries = append(n.entries, logEntry{n.term, commands})
 			if err := n.machine.Apply(uint64(len(n.entries)), n.term, commands); err != nil {
 				n.t.Error(err)

@@ -196,3 +196,60 @@ func TestALeaderThatIsCutOffWhileItTakesOverGivesUp(t *testing.T) {
 		t.Errorf("the start ended with %v", err)
 	}
 }
+
+func TestAConsumerGetsNoMoreWhileItsAcksAreFarAheadOfTheLog(t *testing.T) {
+	t.Parallel()
+	const queues, each = 8, 3000
+	c := startNode(t).connect()
+	c.fanOut(queues, table("x-journal", field.Bool(true)))
+	for range each {
+		c.send("amq.fanout", "", "m")
+	}
+	check(t, c.channel.Prefetch(100, false))
+	for i := range queues {
+		check(t, c.channel.Consume(engine.ConsumeRequest{Queue: fmt.Sprint(i)}))
+	}
+	c.settle()
+	ackAll := func() (delivered int) {
+		check(t, c.channel.Ack(0, true))
+		c.session.Flush()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return len(c.inbox)
+	}
+	c.node.slow.Lock()
+	var delivered int
+	for range each / 100 {
+		delivered = ackAll()
+	}
+	c.node.slow.Unlock()
+	if delivered > queues*each*2/3 {
+		t.Errorf("%d were delivered while no ack was applied", delivered)
+	}
+	for range each / 100 {
+		c.settle()
+		delivered = ackAll()
+	}
+	if delivered != queues*each {
+		t.Errorf("%d were delivered in the end", delivered)
+	}
+}
+
+func TestBindingsThatMatchCountTowardsTheRoutingOfOneCommit(t *testing.T) {
+	t.Parallel()
+	c := startNode(t).connect()
+	c.declare("q", nil)
+	var d state.Define
+	for i := range 2000 {
+		d.Bindings = append(d.Bindings, state.Binding{VHost: "/", Source: "amq.fanout", Destination: "q", Key: fmt.Sprint(i)})
+	}
+	c.define(&d)
+	c.channel = c.session.OpenChannel(2, c)
+	check(t, c.channel.Transact())
+	for range 2100 {
+		c.send("amq.fanout", "", "m")
+	}
+	if err := c.channel.Commit(); err == nil || !strings.Contains(err.Error(), "limit of 4000000 steps") {
+		t.Errorf("the commit answered %v", err)
+	}
+}
