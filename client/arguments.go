@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
+	"github.com/cloakroom-mq/cloakroom/internal/spelling"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
@@ -117,56 +117,16 @@ func encodeArguments(arguments map[string]any, settings []setting) (field.Table,
 	return t, err
 }
 
-// maxTypos is the distance up to which a name is taken for a misspelling. The arguments that only
-// RabbitMQ knows are all further than that from those that Cloakroom knows.
-const maxTypos = 2
-
 // checkSpelling refuses an argument that the broker would keep and ignore, if it is close to a known one.
 func checkSpelling(arguments map[string]any, settings []setting) error {
+	known := make([]string, len(settings))
+	for i, s := range settings {
+		known[i] = s.name
+	}
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
-		if slices.ContainsFunc(settings, func(s setting) bool { return s.name == name }) {
-			continue
-		}
-		meant, least := "", maxTypos+1
-		for _, s := range settings {
-			if d := editDistance(letters(name), letters(s.name)); d < least {
-				meant, least = s.name, d
-			}
-		}
-		if meant != "" {
-			return invalid("the argument %q would have no effect: did you mean %q?", name, meant)
+		if err := spelling.Check(name, known); err != nil {
+			return invalid("%v", err)
 		}
 	}
 	return nil
-}
-
-// letters drops what people vary without noticing: the case, the separators and a leading x.
-func letters(name string) string {
-	name = strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return unicode.ToLower(r)
-		}
-		return -1
-	}, name)
-	return strings.TrimPrefix(name, "x")
-}
-
-// editDistance counts the bytes to add, drop or replace that turn a into b.
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			replace := diagonal
-			if a[i] != b[j] {
-				replace++
-			}
-			diagonal, row[j+1] = row[j+1], min(replace, row[j+1]+1, row[j]+1)
-		}
-	}
-	return row[len(b)]
 }

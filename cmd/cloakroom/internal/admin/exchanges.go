@@ -67,6 +67,10 @@ type declareExchange struct {
 	Arg        []pair `short:"a" sep:"none" placeholder:"NAME=VALUE" help:"Any argument. Repeat it for more."`
 }
 
+func (c *declareExchange) Validate() error {
+	return checkSpelling(c.Arg, []string{"alternate-exchange", "x-delayed-type"})
+}
+
 func (c *declareExchange) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
 	settings := view.ExchangeSettings{Type: c.Type, Durable: true, AutoDelete: c.AutoDelete, Internal: c.Internal, Arguments: table(c.Arg)}
 	if c.Alternate != "" {

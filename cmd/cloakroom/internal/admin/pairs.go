@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/internal/spelling"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
@@ -37,4 +38,13 @@ func table(pairs []pair) field.Table {
 		t = t.With(p.name, p.value)
 	}
 	return t
+}
+
+func checkSpelling(arguments []pair, known []string) error {
+	for _, p := range arguments {
+		if err := spelling.Check(p.name, known); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/drain"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
@@ -68,6 +69,8 @@ type declareQueue struct {
 	AutoDelete     bool          `help:"Delete the queue when its last consumer goes."`
 	Arg            []pair        `short:"a" sep:"none" placeholder:"NAME=VALUE" help:"Any argument, such as x-max-length=1000. Repeat it for more."`
 }
+
+func (c *declareQueue) Validate() error { return checkSpelling(c.Arg, settings.QueueArguments()) }
 
 func (c *declareQueue) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
 	arguments := table(c.Arg)
