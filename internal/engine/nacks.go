@@ -46,7 +46,7 @@ func (l *nackLog) add(now time.Time, vhost, user string, refusal error) {
 	} else {
 		text = refusal.Error()
 	}
-	cause := nackCause{vhost, text}
+	cause := nackCause{vhost, withoutNumbers(text)}
 	if errors.Is(refusal, errStore) { // whose text names another pack each time
 		cause.text = ""
 	}
@@ -63,6 +63,18 @@ func (l *nackLog) add(now time.Time, vhost, user string, refusal error) {
 	if now.Sub(c.loggedAt) >= warningInterval {
 		l.write(now, cause, c)
 	}
+}
+
+// withoutNumbers drops the digits that start a word. Refusals that differ only in a size or a publish's
+// number are one cause, or those of a single batch would crowd all others out of the log.
+func withoutNumbers(text string) string {
+	kept := make([]byte, 0, len(text))
+	for _, b := range []byte(text) {
+		if b < '0' || b > '9' || len(kept) > 0 && kept[len(kept)-1] != ' ' {
+			kept = append(kept, b)
+		}
+	}
+	return string(kept)
 }
 
 // writeDue logs the repeats that have waited long enough, and forgets the causes that have ceased.

@@ -18,7 +18,8 @@ func TestAFloodOfNacksIsCountedWholeInFewLines(t *testing.T) {
 		maxLines int
 	}{
 		"one store":   {func(i int) error { return storeFailure(fmt.Errorf("pack.%d: access denied", i)) }, 2},
-		"many causes": {func(i int) error { return fmt.Errorf("queue %d: access denied", i) }, maxNackCauses + 1},
+		"many causes": {func(i int) error { return fmt.Errorf("queue q%d: access denied", i) }, maxNackCauses + 1},
+		"one batch":   {func(i int) error { return fmt.Errorf("publish number %d: access denied", i) }, 2},
 	} {
 		var out bytes.Buffer
 		log, now := newNackLog(slog.New(slog.NewTextHandler(&out, nil))), time.Now()
