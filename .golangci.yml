@@ -82,6 +82,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/client
             - github.com/cloakroom-mq/cloakroom/internal/claim
             - github.com/cloakroom-mq/cloakroom/internal/message
+            - github.com/cloakroom-mq/cloakroom/internal/spelling
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/wire
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
