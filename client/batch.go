@@ -26,8 +26,8 @@ type Item[T any] struct {
 // that has failed before comes in a batch of its own, so that a bad one gets no other parked. One of
 // another type, or that does not decode, is parked and left out. For []byte or [Data], any type will do.
 //
-// What handle sends is dropped if no message is acknowledged. Otherwise it commits with the first ack, and
-// the other acks follow. So it is never lost, but a connection that is cut in between repeats the rest.
+// What handle sends is dropped if no message is acknowledged. Otherwise it commits with all the acks,
+// or none of that does.
 func HandleBatch[T any](size int, wait time.Duration, handle func(ctx context.Context, batch []*Item[T]) error) Route {
 	route := routeFor[T]()
 	if size < 1 || size > math.MaxUint16 || wait < 0 {

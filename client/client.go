@@ -18,15 +18,16 @@ const flushTimeout = 10 * time.Second
 // A Client talks to one virtual host of one broker. It is safe for concurrent use; a program needs only
 // one. While the broker is out of reach, calls wait for it until their context ends.
 type Client struct {
-	options   Dialer // with the defaults filled in
-	broker    *link.Dialer
-	sender    Sender // the send middleware; nil if there is none
-	telemetry *telemetry
-	publisher *link.Publisher
-	http      *rest.Client
-	walker    walk.Walker[Data]
-	topology  topology
-	replies   replies
+	options     Dialer // with the defaults filled in
+	broker      *link.Dialer
+	sender      Sender // the send middleware; nil if there is none
+	telemetry   *telemetry
+	publisher   *link.Publisher
+	http        *rest.Client
+	walker      walk.Walker[Data]
+	topology    topology
+	replies     replies
+	withdrawals withdrawals
 
 	// Close ends consuming first and life last, because a running handler still needs the client.
 	consuming, life    context.Context
@@ -53,6 +54,7 @@ func (c *Client) Close() error {
 		if n := c.publisher.Close(ctx, ErrClosed); n > 0 {
 			c.closeErr = fmt.Errorf("cloakroom: close: %d sends were not confirmed within %v, and may not be stored", n, flushTimeout)
 		}
+		c.withdrawals.wait()
 		c.end(ErrClosed)
 		c.replies.wait()
 		c.http.Close()

@@ -35,6 +35,7 @@ type Keep func(ctx context.Context, index int, r io.Reader) error
 func (c *Composer) Compose(ctx context.Context, keep Keep, to Address, body any, options ...SendOption) (Composed, error) {
 	d := newDraft(c.client, to)
 	defer d.release()
+	defer d.letGoOfUploads(ctx) // a stream may be shared with a send
 	k := &keeper{client: c.client, keep: keep, draft: d}
 	if attempt := attemptIn(ctx); attempt != nil {
 		d.follow(&attempt.message)

@@ -11,17 +11,14 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/client/internal/link"
+	"github.com/cloakroom-mq/cloakroom/client/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
-const (
-	// shortestCourierLease keeps a short Data.TTL from ending while the rest of a batch is uploaded.
-	shortestCourierLease = time.Minute
-	// forgetUploadAfter is how long a courier remembers an upload whose message it has not tried again.
-	forgetUploadAfter = 10 * time.Minute
-)
+// forgetUploadAfter is how long a courier keeps an upload whose message it has not tried again.
+const forgetUploadAfter = 10 * time.Minute
 
 // A Courier sends what a [Composer] has made, under numbers that the caller stores with the messages.
 //
@@ -85,8 +82,19 @@ func (c *Courier) Connect(ctx context.Context) error {
 	return nil
 }
 
-// Close ends the connection, if there is one.
+// withdraw frees the upload for a stand-in, if there is one.
+func (c *Courier) withdraw(standIn string) {
+	if u, ok := c.uploads[standIn]; ok {
+		delete(c.uploads, standIn)
+		c.client.withdraw(u.claim)
+	}
+}
+
+// Close ends the connection, if there is one, and frees what was uploaded for messages that are not stored.
 func (c *Courier) Close() {
+	for standIn := range c.uploads {
+		c.withdraw(standIn)
+	}
 	if c.conn != nil {
 		_ = c.conn.Close() // all that was sent has been answered
 		c.conn = nil
@@ -135,7 +143,11 @@ func (c *Courier) seal(ctx context.Context, seal *wire.Seal) (last uint64, err e
 // Send uploads what the parcels need, and sends them under the numbers from first on. After an error
 // any of them may be stored: Connect, and send them again under the same numbers.
 func (c *Courier) Send(ctx context.Context, sequence string, first uint64, parcels []Parcel) (Receipt, error) {
-	maps.DeleteFunc(c.uploads, func(_ string, u courierUpload) bool { return time.Since(u.usedAt) > forgetUploadAfter })
+	for standIn, u := range c.uploads {
+		if time.Since(u.usedAt) > forgetUploadAfter {
+			c.withdraw(standIn)
+		}
+	}
 	var total Receipt
 	err := c.use(ctx, "send stored messages", func(ctx context.Context) error {
 		for retried := -1; ; retried = total.Stored {
@@ -162,7 +174,8 @@ func (c *Courier) forgetExpired(refusal error) bool {
 
 func (c *Courier) send(ctx context.Context, sequence string, first uint64, parcels []Parcel) (r Receipt, err error) {
 	publishes, blobs := make([]link.Publish, 0, len(parcels)), make([][]storedBlob, 0, len(parcels))
-	for _, parcel := range parcels {
+	dropped := make([]bool, len(parcels))
+	for i, parcel := range parcels {
 		m, err := c.prepare(ctx, parcel)
 		if errors.Is(err, ErrInvalid) || errors.As(err, new(*reply.Error)) {
 			r.Refusal = err
@@ -171,14 +184,20 @@ func (c *Courier) send(ctx context.Context, sequence string, first uint64, parce
 		if err != nil {
 			return Receipt{}, err
 		}
+		if len(m.blobs) > 0 {
+			m.OnDrop = func(bool) { dropped[i] = true }
+		}
 		publishes, blobs = append(publishes, m.Publish), append(blobs, m.blobs)
 	}
 	stored, refusal, err := c.conn.Publish(ctx, sequence, first, publishes)
 	if err != nil {
 		return Receipt{}, err
 	}
-	for _, used := range blobs[:stored] {
+	for i, used := range blobs[:stored] {
 		for _, blob := range used {
+			if dropped[i] {
+				c.withdraw(blob.standIn)
+			}
 			delete(c.uploads, blob.standIn)
 		}
 	}
@@ -228,16 +247,14 @@ func (c *Courier) upload(ctx context.Context, content io.Reader, blob storedBlob
 		return nil
 	}
 	if blob.namesOthers {
+		c.withdraw(blob.standIn)
 		body, err := io.ReadAll(io.LimitReader(content, maxInMemory))
 		if err != nil {
 			return fmt.Errorf("read the stored body: %w", err)
 		}
 		content = bytes.NewReader(c.withClaims(body, all))
 	}
-	if blob.lease > 0 {
-		blob.lease = max(blob.lease, shortestCourierLease)
-	}
-	uploaded, err := c.client.http.Upload(ctx, content, blob.lease)
+	uploaded, err := c.client.http.Upload(ctx, content, rest.Terms{TTL: blob.lease, ForMessage: true})
 	if err == nil {
 		c.uploads[blob.standIn] = courierUpload{uploaded.Claim, time.Now()}
 	}

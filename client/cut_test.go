@@ -250,8 +250,9 @@ func TestALateAckFromALostConnectionSettlesNothing(t *testing.T) {
 }
 
 func TestTopologyAndConsumersComeBackAtAnotherAddress(t *testing.T) {
-	ctx, b, direct := start(t)
-	first, second := startProxy(t, b.URL), startProxy(t, b.URL)
+	ctx, b, _ := start(t)
+	first, second := startProxy(t, b.URL), startProxy(t, brokertest.New(t).URL) // which has nothing
+	second.setDown(true)
 	c := dial(t, b.Dialer(), first.url, second.url)
 	events, mine := client.Exchange{Name: "events"}, client.Queue{Name: "mine", AutoDelete: true}
 	check(t, c.Declare(ctx, events, mine, client.Binding{Exchange: "events", Queue: "mine"}, client.Queue{Name: "deleted"}))
@@ -263,8 +264,6 @@ func TestTopologyAndConsumersComeBackAtAnotherAddress(t *testing.T) {
 	}))
 
 	first.setDown(true)
-	second.setDown(true)
-	check(t, direct.Delete(ctx, events, mine))
 	second.setDown(false)
 	check(t, c.Send(ctx, client.ToExchange("events", ""), IndexDocument{Content: client.Bytes(noise(5000))}))
 	if !bytes.Equal(content(t, await(t, got)), noise(5000)) {

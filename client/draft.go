@@ -34,7 +34,10 @@ type draft struct {
 	claim       string         // the blob that is the body
 	replyToken  string
 	attachments []string
-	mistake     error // in an option
+	mistake     error     // in an option
+	duplicate   *bool     // where to report that
+	uploads     []*upload // that the call holds
+	published   int       // how many of those a publish has held too
 
 	headers    field.Table // scratch space, kept between uses
 	properties []byte
@@ -120,7 +123,7 @@ func (d *draft) seal(ctx context.Context, c *Client, content Data) (link.Publish
 	if content.form != formBytes || len(content.inline) > d.uploadAbove {
 		d.attachments = append(d.attachments, content.names.claims...)
 		var err error
-		if content, err = c.place(ctx, content, d.uploadAbove, c.options.Data.lease(d)); err != nil {
+		if content, err = c.place(ctx, content, d.uploadAbove, d.errand(c)); err != nil {
 			return link.Publish{}, err
 		}
 	}
@@ -144,7 +147,9 @@ func rawBody(body any) (content Data, ok bool) {
 			return *body, true
 		}
 	case io.Reader:
-		return Stream(body), true
+		content = Stream(body)
+		content.stream.once = true
+		return content, true
 	}
 	return Data{}, false
 }
@@ -195,7 +200,7 @@ func (d *draft) marshal(ctx context.Context, c *Client, codec Codec, body any) (
 		if data.names.attached && c.sharesStore(data.client) { // a received body, which is wrapped in this one
 			d.attachments = append(d.attachments, data.names.claims...)
 		}
-		data, err := c.attach(ctx, data, c.options.Data.lease(d))
+		data, err := c.attach(ctx, data, d.errand(c))
 		if isClaim(data.claim) {
 			d.attachments = append(d.attachments, data.claim)
 		}

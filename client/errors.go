@@ -29,6 +29,9 @@ var (
 	ErrEmpty = errors.New("nothing is ready")
 	// ErrNoReplyTo means that a message names no address for a reply.
 	ErrNoReplyTo = errors.New("the message has no reply-to address")
+	// ErrRequestFailed means that a request was parked or dead-lettered, as no attempt at it is left. It
+	// comes with the text of the last failure.
+	ErrRequestFailed = errors.New("the responder has failed")
 	// ErrNoValue means that a [Data] holds nothing.
 	ErrNoValue = errors.New("the data has no value")
 	// ErrForeignClaim means that a [Data] refers to a store other than Cloakroom's.

@@ -185,3 +185,18 @@ func ExampleDialer_openTelemetry() {
 	// process orders (consumer)
 	// ack orders (client)
 }
+
+func ExampleReportDuplicate() {
+	ctx, c, disconnect := connect(client.Dialer{})
+	defer disconnect()
+	must(c.Declare(ctx, client.Queue{Name: "orders", DedupWindow: time.Hour}))
+
+	for range 2 {
+		var duplicate bool
+		must(c.Send(ctx, client.ToQueue("orders"), "one coat", client.WithID("order-17"), client.ReportDuplicate(&duplicate)))
+		fmt.Println("duplicate:", duplicate)
+	}
+	// Output:
+	// duplicate: false
+	// duplicate: true
+}

@@ -13,6 +13,19 @@ type SendOption struct{ apply func(*draft) }
 // WithID replaces the generated id. A queue with a deduplication window stores an id only once.
 func WithID(id string) SendOption { return SendOption{func(d *draft) { d.ID = id }} }
 
+// ReportDuplicate sets *duplicate to whether the message was dropped because each of its queues has had its
+// id within the [Queue]'s DedupWindow. That is no error. Read it once the outcome is known: after
+// [Client.Send] or [Confirm.Wait] has returned nil or, for a send that waits for a handler's ack, in [OnSettled].
+// It stays false for a message that is added to an outbox.
+func ReportDuplicate(duplicate *bool) SendOption {
+	return SendOption{func(d *draft) {
+		d.duplicate = duplicate
+		if duplicate != nil {
+			*duplicate = false
+		}
+	}}
+}
+
 // WithCorrelationID sets the id that ties a conversation together.
 func WithCorrelationID(id string) SendOption {
 	return SendOption{func(d *draft) { d.CorrelationID = id }}

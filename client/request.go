@@ -4,20 +4,22 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/client/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
 const (
-	replyQueuePrefix = "cloakroom.reply."
-	// headerReplyToken holds a request's id. Forward and Reply pass it on, so it finds its way back.
-	headerReplyToken = "x-reply-token"
+	replyQueuePrefix  = "cloakroom.reply."
+	directReplyPrefix = "amq.rabbitmq.reply-to"
+	headerReplyToken  = message.HeaderReplyToken
 	// replyQueueExpiry is how long a reply queue waits for its client to come back.
 	replyQueueExpiry = 5 * time.Minute
 	replyPrefetch    = 1024
@@ -28,12 +30,13 @@ const (
 
 // isReplyQueue reports whether a queue is one that a client has made for itself, and that goes with it.
 func isReplyQueue(name string) bool {
-	return strings.HasPrefix(name, replyQueuePrefix) || strings.HasPrefix(name, "amq.rabbitmq.reply-to")
+	return strings.HasPrefix(name, replyQueuePrefix) || strings.HasPrefix(name, directReplyPrefix)
 }
 
 // Request sends a message as [Client.Send] does, and waits for what a handler gives to [Message.Reply].
 // It goes at once, also from a handler. The request expires with ctx's deadline, unless an option says
-// otherwise. A handler that fails sends no reply, so give ctx a deadline.
+// otherwise. Once it has failed for good, and is parked or dead-lettered, the error is [ErrRequestFailed].
+// One that is never handled gets no answer, so give ctx a deadline.
 //
 // Replies come through a queue named "cloakroom.reply.…", which the user must be allowed to configure
 // and read. Start reading a reply's attachments, or a body of over 32 MiB, within a minute.
@@ -60,7 +63,11 @@ func (c *Client) Request(ctx context.Context, to Address, body any, options ...S
 	}
 	select {
 	case m := <-call.reply:
-		return m, nil
+		text, hasFailed := m.Headers[message.HeaderRequestFailed].(string)
+		if !hasFailed {
+			return m, nil
+		}
+		err = fmt.Errorf("%w: %s", ErrRequestFailed, text)
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	case <-inbox.ended:
@@ -132,7 +139,7 @@ func (r *replies) wait() {
 }
 
 func (in *inbox) run(c *Client) error {
-	queue := Queue{Name: in.queue, Expires: replyQueueExpiry}
+	queue := Queue{Name: in.queue, Expires: replyQueueExpiry, Arguments: map[string]any{message.ArgumentFailureReplies: true}}
 	if err := c.declare(c.life, queue); err != nil {
 		return err
 	}

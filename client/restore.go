@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -56,24 +57,47 @@ func (t *topology) all() []plan {
 	return slices.Concat(things, bindings)
 }
 
-func (t *topology) has(id identity) bool {
+// current returns the plan for an identity as it is now.
+func (t *topology) current(id identity) (plan, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	_, ok := t.plans[id]
-	return ok
+	p, ok := t.plans[id]
+	return p, ok
 }
 
-// restore declares the topology again. A refusal is only logged: an operator has changed the thing,
-// and that must not stop the sends and the consumers.
+// revise stores or drops p, unless it has been deleted or declared anew meanwhile.
+func (t *topology) revise(p plan, keep bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.plans[p.identity].create != p.create:
+	case keep:
+		t.plans[p.identity] = p
+	default:
+		delete(t.plans, p.identity)
+	}
+}
+
+// inquire returns the zero answer if the broker cannot be asked, so there everything counts as lost.
+func (p *plan) inquire(ctx context.Context, conn *link.Conn) (*wire.Inquired, error) {
+	if !conn.Extended2 {
+		return new(wire.Inquired), nil
+	}
+	question := &wire.Inquire{Name: cmp.Or(p.queue, p.exchange), IsExchange: p.queue == "", Source: p.source, Key: p.key}
+	switch bind := p.create.(type) {
+	case *wire.QueueBind:
+		question.Arguments = bind.Arguments
+	case *wire.ExchangeBind:
+		question.Arguments = bind.Arguments
+	}
+	return link.Call[*wire.Inquired](ctx, conn, question)
+}
+
+// restore declares again what the broker has lost. A refusal is only logged: an operator has changed the
+// thing, and that must not stop the sends and the consumers.
 func (c *Client) restore(ctx context.Context) error {
 	for _, p := range c.topology.all() {
-		err := c.administer(ctx, func(ctx context.Context, conn *link.Conn) error {
-			if !c.topology.has(p.identity) {
-				return nil
-			}
-			_, err := link.Call[wire.Method](ctx, conn, p.create)
-			return err
-		})
+		err := c.administer(ctx, func(ctx context.Context, conn *link.Conn) error { return c.restoreOne(ctx, conn, p.identity) })
 		if link.Final(err) {
 			c.broker.Logger.Warn("cloakroom: could not declare again", "what", p.String(), "error", err)
 		} else if err != nil {
@@ -81,4 +105,26 @@ func (c *Client) restore(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (c *Client) restoreOne(ctx context.Context, conn *link.Conn, id identity) error {
+	p, ok := c.topology.current(id)
+	if !ok {
+		return nil
+	}
+	known, err := p.inquire(ctx, conn)
+	if err != nil {
+		return err
+	}
+	if !known.Exists && known.Deletion > p.deletion {
+		c.broker.Logger.Warn("cloakroom: not declaring again what someone has deleted", "what", p.String())
+		c.topology.revise(p, false)
+		return nil
+	}
+	p.deletion = max(p.deletion, known.Deletion)
+	c.topology.revise(p, true)
+	if !known.Exists {
+		_, err = link.Call[wire.Method](ctx, conn, p.create)
+	}
+	return err
 }

@@ -82,6 +82,7 @@ func (c *Client) send(ctx context.Context, to Address, body any, options []SendO
 	}
 	d := newDraft(c, to)
 	defer d.release()
+	defer d.letGoOfUploads(ctx)
 	way := dispatch{client: c, wait: wait, attempt: attemptIn(ctx)}
 	if way.attempt != nil {
 		d.follow(&way.attempt.message)
@@ -120,7 +121,7 @@ func (w dispatch) direct(ctx context.Context, d *draft, content Data) (*link.Pen
 	if err != nil {
 		return nil, err
 	}
-	return w.deliver(ctx, publish)
+	return w.deliver(ctx, d, publish)
 }
 
 func (w dispatch) throughMiddleware(ctx context.Context, d *draft, value any, content Data) (pending *link.Pending, err error) {
@@ -129,7 +130,7 @@ func (w dispatch) throughMiddleware(ctx context.Context, d *draft, value any, co
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		pending, err = w.deliver(ctx, publish)
+		pending, err = w.deliver(ctx, d, publish)
 		delivered = delivered || err == nil
 		return err
 	})
@@ -143,22 +144,48 @@ func (w dispatch) throughMiddleware(ctx context.Context, d *draft, value any, co
 }
 
 // deliver sees to it that the observation ends, unless it returns an error.
-func (w dispatch) deliver(ctx context.Context, publish link.Publish) (*link.Pending, error) {
-	if w.attempt != nil && w.seen != nil {
-		return nil, w.attempt.add(publish, w.seen.end)
+func (w dispatch) deliver(ctx context.Context, d *draft, publish link.Publish) (pending *link.Pending, err error) {
+	settled := d.watch(&publish)
+	switch {
+	case w.attempt != nil:
+		err = w.attempt.add(publish, w.watcher(settled))
+	case w.wait:
+		err = w.confirmed(ctx, publish)
+	default:
+		pending, err = w.queue(ctx, publish, w.watcher(settled))
 	}
-	if w.attempt != nil {
-		return nil, w.attempt.add(publish, nil)
+	if settled != nil && (err != nil || w.wait && w.attempt == nil) {
+		settled(err)
 	}
+	return pending, err
+}
+
+// watcher returns what is told of an outcome that comes after the call has returned, or nil.
+func (w dispatch) watcher(settled func(error)) func(error) {
+	seen := w.seen
+	if seen == nil {
+		return settled
+	}
+	return func(err error) {
+		seen.end(err)
+		if settled != nil {
+			settled(err)
+		}
+	}
+}
+
+func (w dispatch) queue(ctx context.Context, publish link.Publish, watch func(error)) (*link.Pending, error) {
+	pending, err := w.client.publisher.Publish(ctx, publish)
+	if err == nil && watch != nil {
+		w.client.telemetry.later(func() { watch(pending.Wait(context.Background())) })
+	}
+	return pending, err
+}
+
+func (w dispatch) confirmed(ctx context.Context, publish link.Publish) error {
 	pending, err := w.client.publisher.Publish(ctx, publish)
 	if err != nil {
-		return nil, err
-	}
-	if !w.wait {
-		if seen := w.seen; seen != nil {
-			w.client.telemetry.later(func() { seen.end(pending.Wait(context.Background())) })
-		}
-		return pending, nil
+		return err
 	}
 	if err = pending.Wait(ctx); err != nil {
 		err = pending.Abandon(err)
@@ -166,7 +193,7 @@ func (w dispatch) deliver(ctx context.Context, publish link.Publish) (*link.Pend
 	if err == nil {
 		w.seen.end(nil)
 	}
-	return nil, err
+	return err
 }
 
 func sendFailed(to Address, err error) error {

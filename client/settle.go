@@ -64,13 +64,11 @@ func (s *shift) commit(acked []held, g gathered, seen *observation) {
 		return
 	}
 	outcome := make(chan error, 1)
-	s.sub.Finish(acked[0].tag, g.sends, func(err error) {
-		// The broker commits sends with one ack. The rest of a batch follows it, and so is never gone without them.
-		for _, h := range acked[1:] {
-			if err == nil {
-				s.sub.Ack(h.tag)
-			}
-		}
+	var included []uint64
+	for _, h := range acked[1:] {
+		included = append(included, h.tag)
+	}
+	s.sub.Finish(acked[0].tag, included, g.sends, func(err error) {
 		for _, h := range acked {
 			if err != nil && !errors.Is(err, ErrUnconfirmed) {
 				s.fail(h, verdict{err: err})

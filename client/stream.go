@@ -15,8 +15,10 @@ type stream struct {
 	source io.Reader
 	seeker io.ReadSeeker // source, if it can go back to start
 	start  int64
-	spent  bool // source cannot seek, and has been read
-	result Data // what it became then, unless that failed
+	spent  bool    // source cannot seek, and has been read
+	result Data    // what it became then, unless that failed
+	upload *upload // behind result, if a send has made one
+	once   bool    // only one call has the stream
 }
 
 func newStream(r io.Reader) *stream {
@@ -26,9 +28,16 @@ func newStream(r io.Reader) *stream {
 }
 
 // consume gives convert the whole stream, or returns what an earlier call made of it.
-func (s *stream) consume(convert func(io.Reader) (Data, error)) (_ Data, err error) {
+func (s *stream) consume(e errand, convert func(io.Reader) (Data, error)) (_ Data, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if u := s.upload; u != nil && !e.share(u) {
+		s.upload, s.result = nil, Data{}
+		if u.copy != nil {
+			defer u.closeCopy()
+			s.source, s.spent = u.copy, false
+		}
+	}
 	switch {
 	case s.seeker != nil:
 		if _, err := s.seeker.Seek(s.start, io.SeekStart); err != nil {
@@ -39,7 +48,7 @@ func (s *stream) consume(convert func(io.Reader) (Data, error)) (_ Data, err err
 		s.spent = true
 		s.result, err = convert(s.source)
 	case !s.result.HasValue():
-		err = invalid("an earlier attempt read part of the stream, and it cannot seek back")
+		err = invalid("an earlier attempt read from the stream, and it cannot seek back")
 	}
 	return s.result, err
 }
@@ -55,7 +64,7 @@ func (s *stream) open(ctx context.Context) (io.ReadSeekCloser, error) {
 		}
 		return nopCloser{io.NewSectionReader(s, s.start, end-s.start)}, nil
 	}
-	d, err := s.consume(func(r io.Reader) (Data, error) {
+	d, err := s.consume(errand{}, func(r io.Reader) (Data, error) {
 		content, err := io.ReadAll(io.LimitReader(r, maxInMemory+1))
 		if err != nil {
 			return Data{}, err

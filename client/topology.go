@@ -20,6 +20,8 @@ type plan struct {
 	identity
 	create, remove wire.Method
 	misspelt       error // refuses only the creation
+	// deletion is the latest one that the broker knew of when the thing was last seen there.
+	deletion uint64
 }
 
 // An identity is what makes two declarations the same thing. Only a binding has more than a name.
@@ -163,8 +165,8 @@ func (b Binding) plan() (plan, error) {
 }
 
 // Declare creates each thing that is missing, in order. One that exists with other settings is an
-// [ErrInvalid], and so is an unknown argument that is close to a known one. The client declares
-// them all again after it has reconnected.
+// [ErrInvalid], and so is an unknown argument that is close to a known one. After it has reconnected,
+// the client declares again those that the broker has lost, and not those that someone has deleted.
 func (c *Client) Declare(ctx context.Context, declarations ...Declaration) error {
 	return failed("declare", c.declare(ctx, declarations...))
 }
@@ -174,7 +176,12 @@ func (c *Client) declare(ctx context.Context, declarations ...Declaration) error
 		if p.misspelt != nil {
 			return link.GiveUp(p.misspelt)
 		}
-		_, err := link.Call[wire.Method](ctx, conn, p.create)
+		known, err := p.inquire(ctx, conn)
+		if err != nil {
+			return err
+		}
+		p.deletion = known.Deletion
+		_, err = link.Call[wire.Method](ctx, conn, p.create)
 		if err == nil {
 			c.topology.remember(p)
 		}

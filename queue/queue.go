@@ -57,7 +57,7 @@ type Message struct {
 	ArrivedAt int64 // when it joined the due or the deferred messages
 	ExpiresAt int64 // 0 for never
 	Attempts  int64 // that have failed
-	Size      int64 // of the body
+	Size      int64 // as the queue counts it, which may be more than the body
 	Envelope  []byte
 	// Shared is the id of the envelope, if it is stored once for several queues, and else 0. Such a
 	// message may be added with no ArrivedAt, and then has that of its envelope.

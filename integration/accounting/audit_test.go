@@ -276,10 +276,11 @@ func (l *ledger) requireNoOtherBlobs() {
 // requireNoRecords finds any other leak, such as a shared envelope, once the virtual host is gone.
 func (l *ledger) requireNoRecords() {
 	const userSettingsAndTotals = 600
+	const deletionBytes = 2*8 + (9 + 16) + (17 + 10) // two records with their lengths, which stay until later ones push them out
 	_, size, stream, err := l.books.Snapshot()
 	l.run.check(err)
 	l.run.check(stream.Close())
-	if size > userSettingsAndTotals {
+	if size > userSettingsAndTotals+deletionBytes*l.books.RememberedDeletions() {
 		l.run.fail("the state still has %d bytes", size)
 	}
 }

@@ -18,6 +18,7 @@ type sent struct {
 	exchange, key   string
 	mandatory       bool
 	large, attached bool
+	withdrawn       bool // its sender gives up the attachment while the message is on its way
 	properties      message.Properties
 
 	// Until it is answered: the queues that it would have been routed to at every moment since it was

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/cloakroom-mq/cloakroom/internal/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
@@ -70,7 +72,7 @@ func cut(r *run, c *connection)                { r.hangUp(c.client, true) }
 func (r *run) compose(c *connection) *sent {
 	m := &sent{
 		exchange: pick(r, "", "", "", fanout, fanout, direct, front), key: pick(r, queueNames...), mandatory: r.chance(2),
-		large: r.chance(4), attached: r.chance(12),
+		large: r.chance(4), attached: r.chance(10), withdrawn: r.chance(2),
 	}
 	p := &m.properties
 	p.Priority, p.MessageID = pick[uint8](r, 0, 0, 1, 5), []byte(pick(r, "", "", "one", "two"))
@@ -96,12 +98,16 @@ func (r *run) composeSome(c *connection, most int) (messages []*sent) {
 // connection must end, since its count of publishes is no longer the broker's.
 func (c *connection) send(messages []*sent, begin func() error) error {
 	properties := make([][]byte, len(messages))
+	var withdrawn []claim.ID
 	for i, m := range messages {
 		p := m.properties
 		if m.attached {
-			id, _, err := c.session.Upload(context.Background(), strings.NewReader(m.name), -1, 0)
+			id, _, err := c.session.UploadForMessage(context.Background(), strings.NewReader(m.name), -1, time.Duration(m.number%2)*time.Second)
 			if err != nil {
 				return err
+			}
+			if m.withdrawn {
+				withdrawn = append(withdrawn, id)
 			}
 			p.Headers = slices.Clone(p.Headers).Append(message.HeaderAttachments, field.Array(field.String(id.String())))
 		}
@@ -118,6 +124,9 @@ func (c *connection) send(messages []*sent, begin func() error) error {
 		if err := c.channel.EndPublish(); err != nil {
 			return err
 		}
+	}
+	for _, id := range withdrawn {
+		_ = c.session.Withdraw(id) // either this or the message is refused, and the audit finds a blob that both have had
 	}
 	return nil
 }
@@ -231,17 +240,24 @@ func settle(r *run, c *connection) {
 	}
 }
 
-// finish commits an ack with what its handler has sent. If that is refused, the delivery stays with the connection.
+// finish commits acks with what their handler has sent. If that is refused, the deliveries stay with the connection.
 func finish(r *run, c *connection) {
 	if len(c.held) == 0 {
 		return
 	}
-	settled := r.letGo(c, 1)
+	settled := r.letGo(c, 1+r.random.IntN(len(c.held)))
 	r.note("%s: finish %v", c.client.name, settled)
 	b := r.ledger.bundle(r.composeSome(c, 2), settled)
 	c.finishing[settled[0].tag] = b
 	c.request(func() func() {
-		return r.endOnError(c, c.send(b.messages, func() error { return c.channel.Finish(settled[0].tag, len(b.messages)) }))
+		return r.endOnError(c, c.send(b.messages, func() error {
+			for _, h := range settled[1:] {
+				if err := c.channel.Include(h.tag); err != nil {
+					return err
+				}
+			}
+			return c.channel.Finish(settled[0].tag, len(b.messages))
+		}))
 	})
 }
 

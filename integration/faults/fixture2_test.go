@@ -44,6 +44,9 @@ func fillLevel2(t *testing.T, d *daemon.Daemon) {
 	if producer.Send(t.Context(), client.ToExchange("amq.fanout", ""), "fanned out") == nil {
 		t.Fatal("a full queue took the message")
 	}
+	if producer.Send(t.Context(), client.ToQueue("full"), strings.NewReader(strings.Repeat("withdrawn", 1000))) == nil {
+		t.Fatal("a full queue took the upload")
+	}
 	check(t, get(t, ch, "right").Ack(false))
 	publish(t, ch, "passing", amqp.Publishing{MessageId: "unwanted"})
 	check(t, get(t, ch, "passing").Reject(false))

@@ -48,6 +48,7 @@ type conn struct {
 	session                   *engine.Session
 	channelMax                uint16
 	wantsCancels, wantsBlocks bool
+	wantsDrops                bool
 
 	channels map[uint16]*channel
 	method   wire.ID // the one being handled, which a refusal names

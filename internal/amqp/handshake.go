@@ -129,7 +129,7 @@ func (c *conn) serverProperties() field.Table {
 	var capabilities field.Table
 	for _, name := range []string{
 		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
-		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to", wire.Extensions,
+		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to", wire.Extensions, wire.Extensions2,
 	} {
 		capabilities = capabilities.Append(name, field.Bool(true))
 	}
@@ -151,6 +151,7 @@ func (c *conn) logIn(e *engine.Engine, peer *engine.Peer) (engine.Identity, erro
 	}
 	peer.Mechanism, peer.Properties = start.Mechanism, start.ClientProperties
 	c.wantsCancels = hasCapability(start.ClientProperties, "consumer_cancel_notify")
+	c.wantsDrops = hasCapability(start.ClientProperties, wire.Extensions2)
 	c.wantsBlocks = hasCapability(start.ClientProperties, "connection.blocked")
 	product, _ := start.ClientProperties.Get("product")
 	name, _ := product.Text()

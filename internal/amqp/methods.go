@@ -85,6 +85,10 @@ func (ch *channel) use(method wire.Method) (wire.Method, error) {
 		return nil, e.Fail(m.DeliveryTag, m.Text, m.Permanent)
 	case *wire.Release:
 		return nil, e.Release(m.DeliveryTag, false)
+	case *wire.Inquire:
+		return ch.inquire(m)
+	case *wire.Include:
+		return nil, e.Include(m.DeliveryTag)
 	case *wire.Finish:
 		return nil, e.Finish(m.DeliveryTag, int(m.Publishes))
 	case *wire.GetClaim:

@@ -21,15 +21,35 @@ func uploadBlob(c *Call, s *engine.Session) error {
 			c.invalid("ttl", text, "a duration of 1ms or more, with its unit, such as 90s or 2d")
 		}
 	}
+	upload := s.Upload
+	switch from := c.query().Get("ttl-from"); from {
+	case "", "upload":
+	case "message":
+		upload = s.UploadForMessage
+	default:
+		c.invalid("ttl-from", from, "upload or message")
+	}
 	if c.malformed != nil {
 		return c.malformed
 	}
-	id, size, err := s.Upload(c.Request.Context(), c.Request.Body, c.Request.ContentLength, ttl)
+	id, size, err := upload(c.Request.Context(), c.Request.Body, c.Request.ContentLength, ttl)
 	if err != nil {
 		return err
 	}
 	c.Writer.Header().Set("Location", "/api/blobs/"+url.PathEscape(c.path("vhost"))+"/"+id.String())
 	return Send(c, http.StatusCreated, view.Blob{Claim: id.String(), Size: size})
+}
+
+func withdrawBlob(c *Call, s *engine.Session) error {
+	id, err := claim.Parse(c.path("claim"))
+	if err != nil {
+		return notFound("%v", err)
+	}
+	if err := s.Withdraw(id); err != nil {
+		return err
+	}
+	c.Writer.WriteHeader(http.StatusNoContent)
+	return nil
 }
 
 func downloadBlob(c *Call, s *engine.Session) error {

@@ -61,7 +61,7 @@ var routeInputs = map[string]inputs{
 	"POST /api/users/bulk-delete":              {filters: []string{"users"}},
 	"POST /api/definitions":                    importInputs,
 	"POST /api/definitions/{vhost}":            importInputs,
-	"POST /api/blobs/{vhost}":                  {params: []string{"ttl"}, anyBody: true},
+	"POST /api/blobs/{vhost}":                  {params: []string{"ttl", "ttl-from"}, anyBody: true},
 }
 
 // inputsOf gives a route no query, unless routeInputs does.

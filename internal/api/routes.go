@@ -159,6 +159,7 @@ func messageRoutes() []Route {
 
 		{"POST /api/blobs/{vhost}", anyone, inVHost(uploadBlob)},
 		{"GET /api/blobs/{vhost}/{claim}", anyone, inVHost(downloadBlob)},
+		{"DELETE /api/blobs/{vhost}/{claim}", anyone, inVHost(withdrawBlob)},
 
 		{"GET /api/queues/{vhost}/{queue}/messages", anyone, inVHost(browseQueue)},
 		{"GET /api/queues/{vhost}/{queue}/messages/{ref}", anyone, inVHost(showMessage)},

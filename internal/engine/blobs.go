@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/packs"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
@@ -20,6 +21,20 @@ var ErrTooLarge = errors.New("too large")
 // is not known. The blob lives for ttl at least. If that is 0, it lives until a message names it,
 // or for the default time.
 func (s *Session) Upload(ctx context.Context, body io.Reader, size int64, ttl time.Duration) (claim.ID, int64, error) {
+	if ttl == 0 {
+		return s.UploadForMessage(ctx, body, size, 0)
+	}
+	return s.upload(ctx, body, size, state.Upload{TTLMillis: ttl.Milliseconds()})
+}
+
+// UploadForMessage is Upload for a blob that waits the default time for its first message, however
+// short ttl is. That counts from the message.
+func (s *Session) UploadForMessage(ctx context.Context, body io.Reader, size int64, ttl time.Duration) (claim.ID, int64, error) {
+	wait := max(s.e.config.BlobTTL, ttl)
+	return s.upload(ctx, body, size, state.Upload{TTLMillis: wait.Milliseconds(), Provisional: true, LeaseMillis: ttl.Milliseconds()})
+}
+
+func (s *Session) upload(ctx context.Context, body io.Reader, size int64, command state.Upload) (claim.ID, int64, error) {
 	e := s.e
 	if err := s.enter(); err != nil {
 		return claim.ID{}, 0, err
@@ -34,10 +49,7 @@ func (s *Session) Upload(ctx context.Context, body io.Reader, size int64, ttl ti
 		return claim.ID{}, 0, err
 	}
 	blob.VHost = s.vhost.ID
-	command := state.Upload{Blob: blob, TTLMillis: ttl.Milliseconds(), ExtraMillis: e.config.BlobExtraTTL.Milliseconds()}
-	if ttl == 0 {
-		command.TTLMillis, command.Provisional = e.config.BlobTTL.Milliseconds(), true
-	}
+	command.Blob, command.ExtraMillis = blob, e.config.BlobExtraTTL.Milliseconds()
 	e.m.Lock()
 	defer e.leave()
 	if _, err = e.execute(&command); err != nil { // the command may yet commit, so the pack must stay
@@ -100,7 +112,48 @@ func (s *Session) OpenBlob(id claim.ID) (*Blob, error) {
 	defer s.e.leave()
 	place, alive := s.e.m.Blob(s.vhost.VHost, id)
 	if !alive {
-		return nil, reply.Errorf(reply.NotFound, "no blob '%s' in vhost '%s': it is gone, or never was", id, s.vhost.Name)
+		return nil, s.noBlob(id)
 	}
 	return s.e.pin(claim.Blob{ID: id, Place: place}), nil
+}
+
+func (s *Session) noBlob(id claim.ID) error {
+	return reply.Errorf(reply.NotFound, "no blob '%s' in vhost '%s': it is gone, or never was", id, s.vhost.Name)
+}
+
+// Withdraw frees an upload that still waits for its first message. It needs the claim, and the right to upload.
+func (s *Session) Withdraw(id claim.ID) error {
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.e.leave()
+	if err := s.permitUpload(); err != nil {
+		return err
+	}
+	if err := s.e.await(func() bool { return s.e.reservedClaims[id] == 0 }); err != nil {
+		return err
+	}
+	if _, alive := s.e.m.Blob(s.vhost.VHost, id); !alive {
+		return s.noBlob(id)
+	}
+	command := &state.Withdraw{Claim: id}
+	if err := command.Check(s.e.m); err != nil {
+		return err
+	}
+	_, err := s.e.execute(command)
+	return err
+}
+
+// reserveClaims has withdrawals wait for the dead letters of a refused publish, which may be proposed
+// after its publisher has had the refusal.
+func (e *Engine) reserveClaims(envelope []byte, by int) {
+	for id := range message.ClaimsOf(envelope) {
+		if e.reservedClaims == nil {
+			e.reservedClaims = map[claim.ID]int{}
+		}
+		e.reservedClaims[id] += by
+		if e.reservedClaims[id] == 0 {
+			delete(e.reservedClaims, id)
+		}
+	}
 }

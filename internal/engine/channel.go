@@ -54,6 +54,7 @@ type Channel struct {
 	nextSeq   uint64
 	tx        *unit
 	finishing *unit
+	included  []uint64 // the further delivery tags of the next Finish
 
 	// The consuming side. See consumer.go and acks.go.
 	consumers                     map[string]*consumer

@@ -68,6 +68,7 @@ func (ch *Channel) passOver(p *publication) {
 
 // published answers a publish whose command has applied. p is nil unless its body is in a pack.
 func (ch *Channel) published(number uint64, r *state.Result, p *publication) {
+	ch.reportRepeat(number, r)
 	err := r.Err
 	switch {
 	case len(r.Full) > 0:

@@ -160,6 +160,7 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int
 		return 0, true, state.InUse("queue", name, q.VHost)
 	}
 	remove := &state.Remove{Queues: []uint64{q.ID}, IfUnused: ifUnused, IfEmpty: ifEmpty, Held: q.heldLoad.count - q.leavingLoad.count}
+	remove.Deleted = q.asDeleted()
 	messages, err = s.change(remove, "queue deleted", "queue", name)
 	return messages, true, err
 }

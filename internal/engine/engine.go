@@ -70,15 +70,16 @@ type Engine struct {
 	patterns  map[string]*pattern
 	matched   matchMemory
 
-	vhosts       map[*state.VHost]*vhost
-	queues       map[uint64]*liveQueue
-	journals     map[state.Name]*liveJournal
-	sessions     map[uint64]*Session
-	repliers     map[string]*consumer // by the routing key that reaches them
-	lastSession  uint64
-	unacked      int // of all sessions
-	holdingBytes int // of all sessions
-	totals       Counters
+	vhosts         map[*state.VHost]*vhost
+	queues         map[uint64]*liveQueue
+	journals       map[state.Name]*liveJournal
+	sessions       map[uint64]*Session
+	repliers       map[string]*consumer // by the routing key that reaches them
+	reservedClaims map[claim.ID]int     // see reserveClaims
+	lastSession    uint64
+	unacked        int // of all sessions
+	holdingBytes   int // of all sessions
+	totals         Counters
 
 	dismantling, importing bool // a slice of that is under way
 	lastImport             uint64

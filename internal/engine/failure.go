@@ -94,8 +94,9 @@ func (q *liveQueue) rewrite(m queue.Message, envelope *message.Envelope, s *Sess
 
 // move replaces a held message with put, and then calls moved. If the queues of put have been deleted
 // by then, the message is still held, and again decides afresh where it goes.
-func (q *liveQueue) move(p queue.Position, put state.Put, s *Session, moved, again func()) {
-	change := state.Change{Whole: true, Puts: []state.Put{put}}
+func (q *liveQueue) move(p queue.Position, put state.Put, s *Session, moved, again func(), also ...state.Put) {
+	put.Size = q.held[p.Seq].size // it counts as it did: see sizeOf
+	change := state.Change{Whole: true, Puts: append([]state.Put{put}, also...)}
 	q.addTake(&change, p, exit{})
 	q.markLeaving(p, true)
 	q.dropping++
@@ -188,14 +189,14 @@ func (q *liveQueue) deadLetter(envelope message.Envelope, reason message.Reason,
 // again is called if it must be decided afresh.
 func (q *liveQueue) park(p queue.Position, envelope message.Envelope, reason message.Reason, s *Session, again func()) {
 	if put, ok := q.deadLetter(envelope, reason, false, s); ok {
-		q.sendDeadLetter(p, put, envelope, reason, s, again)
+		q.sendDeadLetter(p, put, envelope, reason, s, again, q.vhost.failureReply(&envelope)...)
 	} else {
 		q.parkInErrorQueue(p, envelope, reason, s, again)
 	}
 }
 
 // sendDeadLetter parks a message that would go to more queues than one command can reach. It has been confirmed, so it cannot be refused.
-func (q *liveQueue) sendDeadLetter(p queue.Position, put state.Put, envelope message.Envelope, reason message.Reason, s *Session, again func()) {
+func (q *liveQueue) sendDeadLetter(p queue.Position, put state.Put, envelope message.Envelope, reason message.Reason, s *Session, again func(), also ...state.Put) {
 	b := q.e.newBill()
 	for _, t := range put.Targets {
 		b.addQueue(q.e.queues[t.Queue])
@@ -204,7 +205,7 @@ func (q *liveQueue) sendDeadLetter(p queue.Position, put state.Put, envelope mes
 		q.parkUndeliverable(p, envelope, reason, err, s, again)
 		return
 	}
-	q.move(p, put, s, q.countDeadLetter, again)
+	q.move(p, put, s, q.countDeadLetter, again, also...)
 }
 
 func (q *liveQueue) parkUndeliverable(p queue.Position, envelope message.Envelope, reason message.Reason, cause error, s *Session, again func()) {
@@ -214,7 +215,7 @@ func (q *liveQueue) parkUndeliverable(p queue.Position, envelope message.Envelop
 
 func (q *liveQueue) parkInErrorQueue(p queue.Position, envelope message.Envelope, reason message.Reason, s *Session, again func()) {
 	if put, ok := q.parking(envelope, reason); ok {
-		q.move(p, put, s, q.countParked, again)
+		q.move(p, put, s, q.countParked, again, q.vhost.failureReply(&envelope)...)
 	} else {
 		q.makeErrorQueue(s, again, func() { q.release(p) })
 	}

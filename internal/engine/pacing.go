@@ -192,6 +192,8 @@ func (e *Engine) costOf(c state.Command, encodedBytes int) state.Cost {
 	switch c := c.(type) {
 	case *state.Change:
 		return c.Cost()
+	case *state.Withdraw:
+		return state.WithdrawCost
 	case *state.Tidy:
 		return state.TidyCost
 	case *state.Promote:

@@ -249,6 +249,9 @@ func (ch *Channel) publish(p *publication) {
 		ch.answerInTurn(p.number, p.producer, p.seq, err)
 		return
 	}
+	if fate == dropped {
+		ch.reportDrop(Drop{Tag: p.number})
+	}
 	if fate != stored {
 		ch.conclude(p, fate)
 		e.abandon(p)

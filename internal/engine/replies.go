@@ -2,9 +2,11 @@ package engine
 
 import (
 	"crypto/rand"
+	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
@@ -57,4 +59,39 @@ func (c *consumer) sendReply(envelope *message.Envelope, p *publication) {
 		c.attachBody(out, envelope, place)
 	}
 	c.ch.outlet.Deliver(out)
+}
+
+// failureReply returns the message that tells a request's sender that it has failed for good, or none. The
+// reply queue must have asked for that: others would take it for an answer, and no one's right to write is checked.
+func (v *vhost) failureReply(request *message.Envelope) []state.Put {
+	asked := request.Parsed()
+	to := v.queue(string(asked.ReplyTo))
+	if to == nil || to.doomed() {
+		return nil
+	}
+	argument, _ := to.Arguments.Get(message.ArgumentFailureReplies)
+	if wanted, _ := message.Flag(argument); !wanted {
+		return nil
+	}
+	answer := message.Properties{CorrelationID: asked.CorrelationID}
+	answer.Headers = answer.Headers.Append(message.HeaderRequestFailed, field.String(lastFailure(asked.Headers))).
+		Append(message.HeaderReceivedID, field.String(string(asked.MessageID)))
+	token, _ := asked.Headers.Get(message.HeaderReplyToken)
+	if text, ok := token.Text(); ok && len(text) <= maxName {
+		answer.Headers = answer.Headers.Append(message.HeaderReplyToken, token)
+	}
+	envelope := message.Envelope{RoutingKey: asked.ReplyTo, Properties: answer.Append(nil)}
+	return []state.Put{{Envelope: envelope.Append(nil), Targets: []state.Target{to.target(0)}}}
+}
+
+// lastFailure returns the text of a message's latest failure, without its time.
+func lastFailure(headers field.Table) string {
+	recorded, _ := headers.Get(message.HeaderFailures)
+	failures, _ := recorded.Array()
+	if len(failures) == 0 {
+		return "it was parked"
+	}
+	entry, _ := failures[len(failures)-1].Text()
+	_, text, _ := strings.Cut(entry, "] : ")
+	return text
 }

@@ -96,8 +96,9 @@ func (r *round) add(envelope message.Envelope, to string) (fits bool, err error)
 		return false, err
 	}
 	r.targets[to] = q.ID
-	target, added := q.fittingTarget(envelope.Parsed().Priority, envelope.Size), r.added[q.ID]
-	added.add(1, envelope.Size)
+	size := q.vhost.sizeOf(&envelope)
+	target, added := q.fittingTarget(envelope.Parsed().Priority, size), r.added[q.ID]
+	added.add(1, size)
 	held := &q.Messages
 	overflows := target.Limited && (held.Count+held.Deferred+added.count > target.MaxCount || held.Bytes+held.DeferredBytes+added.bytes > target.MaxBytes)
 	if overflows || len(r.change.Puts) == r.limit {
@@ -107,7 +108,7 @@ func (r *round) add(envelope message.Envelope, to string) (fits bool, err error)
 	r.added[q.ID] = added
 	envelope.Renew()
 	envelope.Trail = nil
-	r.change.Puts = append(r.change.Puts, state.Put{Envelope: envelope.Append(nil), Size: envelope.Size, Targets: []state.Target{target}})
+	r.change.Puts = append(r.change.Puts, state.Put{Envelope: envelope.Append(nil), Size: size, Targets: []state.Target{target}})
 	return true, nil
 }
 

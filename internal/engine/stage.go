@@ -67,7 +67,7 @@ func (ch *Channel) stage(p *publication, change *state.Change, b *bill) (fate, e
 
 	put, start, now := change.AddPut(), len(e.envelope), e.now()
 	e.envelope = envelope.Append(e.envelope)
-	put.Envelope, put.Size = e.envelope[start:], envelope.Size
+	put.Envelope, put.Size = e.envelope[start:], v.sizeOf(&envelope)
 	put.Targets = slices.Grow(put.Targets, len(names))
 	for _, name := range names {
 		q := v.queue(name)

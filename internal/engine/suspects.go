@@ -86,6 +86,11 @@ func (d *delivery) bodyBytes() int64 {
 		return 0
 	}
 	size, above := d.queue.held[d.position.Seq].size, d.consumer.settings.ClaimAbove
+	if size >= leastCutBytes { // which may be its attachments
+		if m, ok := d.queue.e.m.Messages.Get(&d.queue.Messages, d.position); ok {
+			size = message.Decode(m.Envelope).Size
+		}
+	}
 	if above != settings.None && size > above {
 		return 0
 	}

@@ -130,7 +130,8 @@ func (s *Session) DeleteExchange(name string, ifUnused bool) (existed bool, err 
 	if err := s.permit(permitConfigure, "exchange", name); err != nil || s.vhost.Exchanges[name] == nil {
 		return false, err
 	}
-	_, err = s.change(&state.Remove{Exchanges: []state.Name{{VHost: s.vhost.Name, Name: name}}, IfUnused: ifUnused}, "exchange deleted", "exchange", name)
+	deleted := []state.Subject{state.ExchangeSubject(s.vhost.Name, name)}
+	_, err = s.change(&state.Remove{Exchanges: []state.Name{{VHost: s.vhost.Name, Name: name}}, IfUnused: ifUnused, Deleted: deleted}, "exchange deleted", "exchange", name)
 	return true, err
 }
 
@@ -169,7 +170,8 @@ func (s *Session) Unbind(b state.Binding) (existed bool, err error) {
 	if err := s.permitBinding(&b); err != nil || !s.vhost.Graph.Has(b.Edge()) {
 		return false, err
 	}
-	_, err = s.change(&state.Remove{Bindings: []state.Binding{b}}, "binding removed", "source", b.Source, "destination", b.Destination, "key", b.Key)
+	remove := &state.Remove{Bindings: []state.Binding{b}, Deleted: []state.Subject{b.Subject()}}
+	_, err = s.change(remove, "binding removed", "source", b.Source, "destination", b.Destination, "key", b.Key)
 	return true, err
 }
 

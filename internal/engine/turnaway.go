@@ -40,6 +40,7 @@ func (ch *Channel) turnAway(full []state.Skip, p *publication) (refusal error) {
 		}
 	}
 	if len(queues) > 0 {
+		e.reserveClaims(full[0].Envelope, 1)
 		s.turnedAway = append(s.turnedAway, &turnedAway{
 			envelope: bytes.Clone(full[0].Envelope), queues: queues, multiplies: len(queues) > 1, packed: p, unfinished: len(queues),
 		})
@@ -86,6 +87,9 @@ func (t *turnedAway) deadLetter(q *liveQueue, s *Session) {
 			e.discard(state.OverLimit, q.source(), &envelope)
 		}
 		t.unfinished--
+		if t.unfinished == 0 {
+			e.reserveClaims(t.envelope, -1)
+		}
 		if t.unfinished == 0 && t.packed != nil {
 			e.abandon(t.packed)
 		}
@@ -99,6 +103,7 @@ func (t *turnedAway) deadLetter(q *liveQueue, s *Session) {
 		finish(false)
 		return
 	}
+	put.Size = q.vhost.sizeOf(&envelope)
 	change := state.Change{Puts: []state.Put{put}}
 	if t.packed != nil {
 		change.Blobs = []state.NewBlob{t.packed.blob}

@@ -79,7 +79,42 @@ func (ch *Channel) Rollback() error {
 	return nil
 }
 
-// Finish commits the ack of a delivery with the channel's next publishes. The answer goes to the Outlet.
+// Include adds the ack of a delivery to the channel's next Finish.
+func (ch *Channel) Include(deliveryTag uint64) error {
+	if err := ch.enterQuickly(); err != nil {
+		return err
+	}
+	defer ch.e.m.Unlock()
+	if len(ch.included) >= ch.unacked.len() {
+		return reply.Errorf(reply.PreconditionFailed, "a unit cannot include more deliveries than are unacknowledged")
+	}
+	ch.included = append(ch.included, deliveryTag)
+	return nil
+}
+
+// takeForFinish takes the delivery and those that were included, or else none.
+func (ch *Channel) takeForFinish(deliveryTag uint64) ([]settlement, error) {
+	included := ch.included
+	ch.included = nil
+	taken := ch.unacked.take(deliveryTag, false, nil)
+	if len(taken) == 0 {
+		return nil, unknownTag(deliveryTag)
+	}
+	for i, tag := range included {
+		taken = ch.unacked.take(tag, false, taken)
+		if len(taken) != i+2 {
+			ch.unacked.restore(taken)
+			return nil, unknownTag(tag)
+		}
+	}
+	settlements := make([]settlement, len(taken))
+	for i, d := range taken {
+		settlements[i].delivery = d
+	}
+	return settlements, nil
+}
+
+// Finish commits the ack of a delivery, and of those included, with the channel's next publishes. The answer goes to the Outlet.
 func (ch *Channel) Finish(deliveryTag uint64, publishes int) error {
 	if ch.tx != nil || ch.finishing != nil {
 		return reply.Errorf(reply.PreconditionFailed, "a unit cannot begin inside a transaction or another unit")
@@ -88,11 +123,11 @@ func (ch *Channel) Finish(deliveryTag uint64, publishes int) error {
 		return err
 	}
 	defer ch.e.m.Unlock()
-	taken := ch.unacked.take(deliveryTag, false, nil)
-	if len(taken) == 0 {
-		return unknownTag(deliveryTag)
+	settlements, err := ch.takeForFinish(deliveryTag)
+	if err != nil {
+		return err
 	}
-	ch.finishing = &unit{settlements: []settlement{{delivery: taken[0]}}, tag: deliveryTag, missing: publishes}
+	ch.finishing = &unit{settlements: settlements, tag: deliveryTag, missing: publishes}
 	return ch.finishIfWhole()
 }
 
@@ -154,6 +189,7 @@ func (ch *Channel) commit(u *unit, done func(error)) {
 		if r.Err != nil {
 			ch.rollBack(u)
 		} else {
+			ch.reportDrops(u, fates, r.Duplicates)
 			ch.committed(u, fates)
 		}
 		done(r.Err)

@@ -129,7 +129,7 @@ func (o Operator) DeleteVHost(name string) error {
 	if o.e.m.VHosts[name] == nil {
 		return state.NoVHost(name)
 	}
-	return o.change(&state.Remove{VHosts: []string{name}}, name, "virtual host deleted")
+	return o.change(&state.Remove{VHosts: []string{name}, Deleted: []state.Subject{state.VHostSubject(name)}}, name, "virtual host deleted")
 }
 
 // Permissions lists those in one virtual host or Everywhere, of one user or, if user is empty, of all.

@@ -15,6 +15,7 @@ type blob struct {
 	keepUntil   int64
 	provisional bool  // keepUntil ends when a message first names the blob
 	extraMillis int64 // how long the blob outlives its last reference
+	leaseMillis int64 // how long a provisional blob is kept from when a message first names it
 }
 
 func blobKey(id claim.ID) []byte { return append([]byte{tableBlob}, id[:]...) }
@@ -23,13 +24,21 @@ func (m *Machine) blob(id claim.ID) (b blob, ok bool) {
 	value := m.db.Get(blobKey(id))
 	r := varint.NewReader(value)
 	b.place, b.vhost, b.references, b.keepUntil, b.extraMillis = readPlace(&r), r.Uint(), r.Int(), r.Int(), r.Int()
-	r.Flags(&b.provisional)
+	var leased bool
+	r.Flags(&b.provisional, &leased)
+	if leased {
+		b.leaseMillis = r.Int()
+	}
 	return b, value != nil
 }
 
 func (b *blob) encode() []byte {
 	value := varint.AppendUint(appendPlace(make([]byte, 0, 48), b.place), b.vhost)
-	return varint.AppendFlags(varint.AppendInts(value, b.references, b.keepUntil, b.extraMillis), b.provisional)
+	value = varint.AppendFlags(varint.AppendInts(value, b.references, b.keepUntil, b.extraMillis), b.provisional, b.leaseMillis != 0)
+	if b.leaseMillis != 0 {
+		value = varint.AppendInts(value, b.leaseMillis)
+	}
+	return value
 }
 
 // Blob returns where a live blob of the virtual host is.
@@ -59,6 +68,9 @@ func (m *Machine) refer(id claim.ID, count int64, fresh *NewBlob) {
 	if b.provisional {
 		m.db.Delete(timerKey(b.keepUntil, blobKey(id)))
 		b.provisional, b.keepUntil = false, 0
+		if b.leaseMillis != 0 { // release sets the timer
+			b.keepUntil, b.leaseMillis = m.now+b.leaseMillis, 0
+		}
 	}
 	b.references += count
 	m.db.Put(blobKey(id), b.encode())
@@ -104,6 +116,8 @@ type Upload struct {
 	// Provisional means that the time to live ends when a message first names the blob.
 	Provisional bool  `cbor:"3,keyasint"`
 	ExtraMillis int64 `cbor:"4,keyasint"`
+	// LeaseMillis is the time to live that then starts. It is from level 2 on.
+	LeaseMillis int64 `cbor:"5,keyasint,omitempty"`
 }
 
 func (*Upload) kind() kind { return kindUpload }
@@ -113,9 +127,33 @@ func (c *Upload) apply(m *Machine) error {
 		return nil // its virtual host was deleted while it arrived, and it goes as the others there did
 	}
 	until := m.now + c.TTLMillis
-	m.createBlob(&c.Blob, blob{keepUntil: until, provisional: c.Provisional, extraMillis: c.ExtraMillis})
+	m.createBlob(&c.Blob, blob{keepUntil: until, provisional: c.Provisional, extraMillis: c.ExtraMillis, leaseMillis: c.LeaseMillis})
 	m.setTimer(until, blobKey(c.Blob.ID))
 	return nil
+}
+
+// A Withdraw frees an upload that still waits for its first message. The log orders the two, so a
+// message either keeps the blob or is refused for the lack of it.
+type Withdraw struct {
+	Claim claim.ID `cbor:"1,keyasint"`
+}
+
+func (*Withdraw) kind() kind { return kindWithdraw }
+
+// Check returns the error with which c would fail. A blob that is gone is none.
+func (c *Withdraw) Check(m *Machine) error {
+	if b, alive := m.blob(c.Claim); alive && !b.provisional {
+		return reply.Errorf(reply.PreconditionFailed, "blob '%s' stays: a message has named it, or it was uploaded for a fixed time", c.Claim)
+	}
+	return nil
+}
+
+func (c *Withdraw) apply(m *Machine) error {
+	if b, alive := m.blob(c.Claim); alive && b.provisional {
+		m.db.Delete(timerKey(b.keepUntil, blobKey(c.Claim)))
+		m.deleteBlob(c.Claim, b)
+	}
+	return c.Check(m)
 }
 
 // A Relocate records that blobs have been copied to other packs. Those that have died are passed over.

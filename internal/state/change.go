@@ -39,7 +39,7 @@ type NewBlob struct {
 // A Put is one message for any number of queues. If all of them are gone, the change fails with ErrQueueGone.
 type Put struct {
 	Envelope []byte
-	Size     int64
+	Size     int64 // of the body and the attachments
 	Attempts int64
 	// MessageID is what targets with a DedupWindow compare.
 	MessageID []byte

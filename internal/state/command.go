@@ -35,6 +35,7 @@ const (
 	kindCompare
 	kindSeal
 	kindImport
+	kindWithdraw
 )
 
 func (m *Machine) blank(k kind) Command {
@@ -69,6 +70,8 @@ func (m *Machine) blank(k kind) Command {
 		return &Import{}
 	case kindCompare:
 		return &Compare{}
+	case kindWithdraw:
+		return &Withdraw{}
 	case kindSeal:
 		return &Seal{}
 	}
@@ -83,6 +86,10 @@ type Result struct {
 	Count int64
 	// Full lists the queues that had no room for a Change's message.
 	Full []Skip
+	// Duplicates has the indexes of a Change's Puts that each of their queues had already, by the message id.
+	Duplicates []int
+	// Resent means that a producer's number had been stored before, so nothing was now.
+	Resent bool
 	// Spent is what the command has written.
 	Spent Spent
 }

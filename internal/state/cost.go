@@ -208,6 +208,9 @@ var TrimCost = Cost{Records: trimsInPassing*trimRecords + 2, Bytes: 8 << 10}
 // EntryCost returns that of taking an entry out of its journal, which rewrites the rest of its block.
 func EntryCost(envelope []byte) Cost { return Cost{trimRecords + claimCost(envelope), 8 << 10} }
 
+// WithdrawCost is that of a blob and its timer.
+var WithdrawCost = Cost{Records: claimRecords + 1}
+
 // TidyCost bounds a Tidy. The last part is for the one message that a slice always takes, whatever its attachments.
 var TidyCost = Cost{Records: 8*sliceRecords + claimRecords*message.MaxAttachments, Bytes: 512 << 10}
 

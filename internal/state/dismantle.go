@@ -194,7 +194,7 @@ func (c *Remove) Cost(m *Machine) Cost {
 	objects := len(c.Bindings) + len(c.Queues) + len(c.Exchanges) + len(c.VHosts) + len(c.Policies) + len(c.Permissions) + len(c.Journals)
 	users := len(c.Users) * (len(m.VHosts) + 4)
 	logs := len(c.VHosts) * discardSources * logRecords
-	return Cost{Records: c.Budget + int64(2*namedWeight*(objects+users)+logs)}
+	return Cost{Records: c.Budget + int64(2*namedWeight*(objects+users)+logs+deletionRecords*len(c.Deleted))}
 }
 
 // NextRemoval returns the command that takes the next slice off something that is condemned, or nil.

@@ -61,6 +61,8 @@ type meta struct {
 	LookupFloor uint64 `cbor:"6,keyasint"`
 	// NextTidy is no later than the first timer or grave, and 0 if there is none.
 	NextTidy int64 `cbor:"7,keyasint"`
+	// Deletions counts those that have been remembered.
+	Deletions uint64 `cbor:"8,keyasint,omitempty"`
 }
 
 var metaKey = []byte{tableMeta}

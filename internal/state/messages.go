@@ -16,10 +16,15 @@ var ErrQueueGone = reply.Errorf(reply.NotFound, "the queue was deleted before th
 func (c *Change) apply(m *Machine) error {
 	var earlier partial
 	if len(c.Producer) > 0 {
-		if seen, err := m.Seen(c.Producer, c.Number); seen || err != nil {
+		seen, err := m.Seen(c.Producer, c.Number)
+		earlier = m.partial(c.Producer, c.Number)
+		if seen && earlier.Duplicate {
+			m.result.Duplicates = []int{0}
+		}
+		if seen || err != nil {
+			m.result.Resent = seen
 			return err
 		}
-		earlier = m.partial(c.Producer, c.Number)
 	}
 	if err := c.check(m); err != nil {
 		return err
@@ -27,7 +32,11 @@ func (c *Change) apply(m *Machine) error {
 	// Puts go first, so that a blob that moves between queues never has no reference.
 	stored := false
 	for i := range c.Puts {
-		stored = c.put(m, &c.Puts[i], &earlier) || stored
+		has, duplicate := c.put(m, &c.Puts[i], &earlier)
+		stored = stored || has
+		if duplicate {
+			m.result.Duplicates = append(m.result.Duplicates, i)
+		}
 	}
 	for i := range c.Takes {
 		m.take(&c.Takes[i])
@@ -41,6 +50,9 @@ func (c *Change) apply(m *Machine) error {
 	case len(c.Producer) == 0:
 	case len(full) == 0 && (stored || IsSequence(c.Producer)):
 		m.markSeen(c.Producer, c.Number)
+		if len(m.result.Duplicates) > 0 && m.Level() >= Level2 && !IsSequence(c.Producer) {
+			m.storePartial(c.Producer, partial{Number: c.Number, Duplicate: true})
+		}
 	case len(full) > 0 && m.Level() >= Level2:
 		m.markPartial(c, earlier, full)
 	}
@@ -144,7 +156,8 @@ func (t Target) overflows(q *Queue, count, bytes int64) bool {
 }
 
 // put reports whether any queue has the message now: as a new one, as a duplicate or from an earlier try.
-func (c *Change) put(m *Machine, p *Put, earlier *partial) (stored bool) {
+// It is a duplicate if it was one to all of those.
+func (c *Change) put(m *Machine, p *Put, earlier *partial) (stored, duplicate bool) {
 	var copies int64
 	var shared uint64
 	if len(p.Targets) > 1 && m.Level() >= Level2 {
@@ -166,7 +179,7 @@ func (c *Change) put(m *Machine, p *Put, earlier *partial) (stored bool) {
 		}
 	}
 	if copies == 0 {
-		return stored
+		return stored, stored && len(earlier.Stored) == 0
 	}
 	envelopes := copies
 	if shared != 0 {
@@ -176,7 +189,7 @@ func (c *Change) put(m *Machine, p *Put, earlier *partial) (stored bool) {
 	for id := range message.ClaimsOf(p.Envelope) {
 		m.refer(id, envelopes, c.newBlob(id))
 	}
-	return true
+	return true, false
 }
 
 func (m *Machine) add(q *Queue, p *Put, t Target, shared uint64) {

@@ -29,13 +29,14 @@ type producer struct {
 	Retired bool `cbor:"6,keyasint,omitempty"`
 }
 
-// A partial is a publish that some queue was too full for. Its publisher may never learn of that,
-// and send it again.
+// A partial is a publish that some queue was too full for, or that was a duplicate. Its publisher may
+// never learn of that, and send it again.
 type partial struct {
 	Number uint64 `cbor:"1,keyasint"`
 	// Stored lists the queues that have it, and Refused those that have turned it away. Both are in order.
-	Stored  []uint64 `cbor:"2,keyasint,omitempty"`
-	Refused []uint64 `cbor:"3,keyasint,omitempty"`
+	Stored    []uint64 `cbor:"2,keyasint,omitempty"`
+	Refused   []uint64 `cbor:"3,keyasint,omitempty"`
+	Duplicate bool     `cbor:"4,keyasint,omitempty"`
 }
 
 // partialKey gives a producer one key for each number in its window, which bounds what it can leave behind.
@@ -79,13 +80,16 @@ func (m *Machine) markPartial(c *Change, known partial, full []Skip) {
 	}
 	known.Stored = slices.Compact(slices.Sorted(slices.Values(known.Stored)))
 	known.Refused = slices.Compact(slices.Sorted(slices.Values(append(known.Refused, refused...))))
+	m.storePartial(c.Producer, known)
+}
 
-	p := m.useProducer(c.Producer)
-	p.reach(c.Number)
+func (m *Machine) storePartial(id []byte, known partial) {
+	p := m.useProducer(id)
+	p.reach(known.Number)
 	if p.Partials == 0 {
 		p.Partials = m.newID()
 	}
-	store(m, p.partialKey(c.Number), known)
+	store(m, p.partialKey(known.Number), known)
 }
 
 type gap struct {

@@ -36,6 +36,8 @@ type Remove struct {
 	Budget int64 `cbor:"11,keyasint,omitempty"`
 	// Journals go with their entries and cursors. They are named by their queues.
 	Journals []Name `cbor:"12,keyasint,omitempty"`
+	// Deleted is what a user has asked to delete, which is remembered.
+	Deleted []Subject `cbor:"13,keyasint,omitempty"`
 }
 
 func (*Remove) kind() kind { return kindRemove }
@@ -66,6 +68,9 @@ func (c *Remove) check(m *Machine) error {
 func (c *Remove) apply(m *Machine) error {
 	if err := c.check(m); err != nil {
 		return err
+	}
+	for _, s := range c.Deleted {
+		m.rememberDeletion(s)
 	}
 	for _, b := range c.Bindings {
 		if v := m.VHosts[b.VHost]; v != nil {

@@ -1,11 +1,17 @@
 package wire
 
-import "github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+import (
+	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
+	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+)
 
 const (
 	// Extensions is the server capability that announces the methods of class 900, and the consume
 	// arguments x-retry-delays and x-delivery-limit.
 	Extensions = "cloakroom.extensions"
+	// Extensions2 announces Include, Dropped and Inquire. A broker sends Dropped only to a client that has
+	// this capability too.
+	Extensions2 = "cloakroom.extensions.2"
 	// ProducerWindow is how many of a producer's latest numbers the broker remembers.
 	ProducerWindow = 65536
 )
@@ -99,6 +105,63 @@ func (m *Finish) walk(c *codec) ID {
 	c.longlong(&m.DeliveryTag)
 	c.short(&m.Publishes)
 	return IDFinish
+}
+
+// Include adds the ack of one more delivery to the channel's next Finish. It has no answer. Each tag is a
+// method of its own, as those of a large batch would not fit a frame.
+type Include struct {
+	DeliveryTag uint64
+}
+
+func (m *Include) walk(c *codec) ID {
+	c.longlong(&m.DeliveryTag)
+	return IDInclude
+}
+
+// Dropped says that a publish enters no queue, though it is not refused. It comes before the confirm with
+// the number Tag, or before the Finished with that tag, among whose publishes it has the Index. Unless it
+// is a Duplicate by its message id, it is unroutable or a producer's resend.
+type Dropped struct {
+	Tag       uint64
+	Index     uint16
+	Duplicate bool
+}
+
+func (m *Dropped) walk(c *codec) ID {
+	c.longlong(&m.Tag)
+	c.short(&m.Index)
+	c.bit(&m.Duplicate)
+	return IDDropped
+}
+
+// Inquire asks what has become of the queue or the exchange Name or, if there is a Source, of its binding to that.
+type Inquire struct {
+	Name        string
+	IsExchange  bool
+	Source, Key string
+	Arguments   field.Table
+}
+
+func (m *Inquire) walk(c *codec) ID {
+	c.shortstr(&m.Name)
+	c.bit(&m.IsExchange)
+	c.shortstr(&m.Source)
+	c.shortstr(&m.Key)
+	c.table(&m.Arguments)
+	return IDInquire
+}
+
+// Inquired answers Inquire. Deletion rises whenever a user deletes the thing, or what it depends on, and is 0
+// if none is known to have. A user who may not declare the thing learns nothing.
+type Inquired struct {
+	Deletion uint64
+	Exists   bool
+}
+
+func (m *Inquired) walk(c *codec) ID {
+	c.longlong(&m.Deletion)
+	c.bit(&m.Exists)
+	return IDInquired
 }
 
 // Finished answers Finish. With any code but reply.Success nothing was committed, the delivery is

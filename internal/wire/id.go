@@ -90,6 +90,10 @@ const (
 	IDRelease                  ID = 900<<16 | 30
 	IDFinish                   ID = 900<<16 | 40
 	IDFinished                 ID = 900<<16 | 41
+	IDInclude                  ID = 900<<16 | 42
+	IDDropped                  ID = 900<<16 | 51
+	IDInquire                  ID = 900<<16 | 70
+	IDInquired                 ID = 900<<16 | 71
 	IDRefused                  ID = 900<<16 | 50
 	IDGetClaim                 ID = 900<<16 | 60
 	IDSequence                 ID = 900<<16 | 11
@@ -179,6 +183,10 @@ var methods = map[ID]description{
 	IDRelease:                  describe[Release]("cloakroom.release"),
 	IDFinish:                   describe[Finish]("cloakroom.finish"),
 	IDFinished:                 describe[Finished]("cloakroom.finished"),
+	IDInclude:                  describe[Include]("cloakroom.include"),
+	IDDropped:                  describe[Dropped]("cloakroom.dropped"),
+	IDInquire:                  describe[Inquire]("cloakroom.inquire"),
+	IDInquired:                 describe[Inquired]("cloakroom.inquired"),
 	IDRefused:                  describe[Refused]("cloakroom.refused"),
 	IDGetClaim:                 describe[GetClaim]("cloakroom.get-claim"),
 	IDSequence:                 describe[Sequence]("cloakroom.sequence"),

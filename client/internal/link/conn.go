@@ -22,8 +22,8 @@ const (
 
 // A Conn is a connection with one open channel. Anyone may send on it; one goroutine at a time reads.
 type Conn struct {
-	// Extended says that the broker has Cloakroom's extensions.
-	Extended bool
+	// Extended says that the broker has Cloakroom's extensions, and Extended2 that it has the later ones too.
+	Extended, Extended2 bool
 
 	socket net.Conn
 	use    *Use

@@ -120,6 +120,7 @@ func (d *Dialer) handshake(ctx context.Context, conn *Conn) error {
 	capabilities, _ := offered.Table()
 	extensions, _ := capabilities.Get(wire.Extensions)
 	conn.Extended, _ = extensions.Bool()
+	_, conn.Extended2 = capabilities.Get(wire.Extensions2)
 
 	tune, err := Call[*wire.ConnectionTune](ctx, conn, &wire.ConnectionStartOk{
 		ClientProperties: d.properties(),
@@ -146,7 +147,7 @@ func (d *Dialer) handshake(ctx context.Context, conn *Conn) error {
 func (d *Dialer) properties() field.Table {
 	var capabilities field.Table
 	for _, name := range []string{
-		"publisher_confirms", "basic.nack", "consumer_cancel_notify", "connection.blocked", "authentication_failure_close",
+		"publisher_confirms", "basic.nack", "consumer_cancel_notify", "connection.blocked", "authentication_failure_close", wire.Extensions2,
 	} {
 		capabilities = capabilities.Append(name, field.Bool(true))
 	}

@@ -16,7 +16,16 @@ type Publish struct {
 	Exchange, Key    string
 	Mandatory        bool
 	Properties, Body []byte
-	buffer           *buffer // behind both
+	// OnDrop, unless it is nil, is called before the outcome if the broker accepts the message and stores
+	// it nowhere. It must not block.
+	OnDrop func(duplicate bool)
+	buffer *buffer // behind the slices
+}
+
+func (p *Publish) dropped(m *wire.Dropped) {
+	if p.OnDrop != nil {
+		p.OnDrop(m.Duplicate)
+	}
 }
 
 // A Delivery is a message that has come in. Its slices belong to the receiver.

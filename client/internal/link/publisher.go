@@ -111,6 +111,8 @@ func (p *Publisher) readAnswers(conn *Conn) error {
 		case *wire.BasicAck:
 			conn.worked = true
 			p.window.answer(m.DeliveryTag, m.Multiple, nil)
+		case *wire.Dropped:
+			p.window.dropped(m)
 		case *wire.Refused:
 			p.window.answer(m.DeliveryTag, false, refusal(m.Code, m.Text))
 		case *wire.BasicNack:

@@ -42,6 +42,10 @@ func (s *Sequencer) Publish(ctx context.Context, sequence string, first uint64, 
 			switch m := m.(type) {
 			case *wire.BasicAck:
 				answered = m.DeliveryTag
+			case *wire.Dropped:
+				if i := m.Tag - before - 1; i < uint64(len(publishes)) {
+					publishes[i].dropped(m)
+				}
 			case *wire.Refused:
 				if refused == nil {
 					stored, refused = int(answered-before), refusal(m.Code, m.Text)

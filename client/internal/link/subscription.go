@@ -25,8 +25,15 @@ type Subscription struct {
 	answered   chan struct{} // signalled at each answer to Finish
 
 	mu        sync.Mutex
-	unsettled []uint64               // delivery tags, ascending
-	finishing map[uint64]func(error) // the calls of Finish that await their answer; nil once none can come
+	unsettled []uint64        // delivery tags, ascending
+	finishing map[uint64]unit // the calls of Finish that await their answer; nil once none can come
+}
+
+// A unit is a call of Finish.
+type unit struct {
+	included  []uint64
+	publishes []Publish // only if one of them has an OnDrop
+	done      func(error)
 }
 
 // Subscribe takes over conn, and consumes from queue on it.
@@ -45,7 +52,7 @@ func Subscribe(ctx context.Context, conn *Conn, queue string, prefetch uint16, a
 
 	life, end := context.WithCancelCause(context.Background())
 	s := &Subscription{deliveries: make(chan Delivery, prefetch), conn: conn, ctx: life, closing: make(chan struct{}), answered: make(chan struct{}, 1)}
-	s.finishing = map[uint64]func(error){}
+	s.finishing = map[uint64]unit{}
 	s.reading.Go(func() {
 		stop := conn.closeWhen(s.closing)
 		err := s.read()
@@ -97,6 +104,8 @@ func (s *Subscription) read() error {
 			case s.deliveries <- d:
 			case <-s.closing:
 			}
+		case *wire.Dropped:
+			s.dropped(m)
 		case *wire.Finished:
 			s.finished(m)
 		case *wire.BasicCancel:
@@ -141,13 +150,25 @@ func (s *Subscription) Fail(tag uint64, text string, permanent bool) {
 	s.settle(tag, &wire.Fail{DeliveryTag: tag, Text: text, Permanent: permanent})
 }
 
-// Finish commits the ack and the publishes together. It needs the extensions. done is called once, and
-// must not block: with nil, with ErrUnconfirmed, or with a refusal, after which it must settle the delivery.
-func (s *Subscription) Finish(tag uint64, publishes []Publish, done func(error)) {
+// Finish commits the acks of tag and of the included ones with the publishes. It needs the extensions. done is
+// called once, and must not block: with nil, with ErrUnconfirmed, or with a refusal, after which it must settle the deliveries.
+func (s *Subscription) Finish(tag uint64, included []uint64, publishes []Publish, done func(error)) {
+	u := unit{included: included, done: done}
+	if slices.ContainsFunc(publishes, func(p Publish) bool { return p.OnDrop != nil }) {
+		u.publishes = make([]Publish, len(publishes))
+		for i := range publishes {
+			u.publishes[i].OnDrop = publishes[i].OnDrop
+		}
+	}
 	s.mu.Lock()
 	open := s.finishing != nil
 	if open {
-		s.finishing[tag] = done
+		s.finishing[tag] = u
+		if s.conn.Extended2 {
+			for _, other := range included {
+				s.conn.Send(&wire.Include{DeliveryTag: other})
+			}
+		}
 		s.conn.out.method(&wire.Finish{DeliveryTag: tag, Publishes: uint16(len(publishes))}, publishes...)
 	}
 	s.mu.Unlock()
@@ -156,18 +177,32 @@ func (s *Subscription) Finish(tag uint64, publishes []Publish, done func(error))
 	}
 }
 
+func (s *Subscription) dropped(m *wire.Dropped) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if publishes := s.finishing[m.Tag].publishes; int(m.Index) < len(publishes) {
+		publishes[m.Index].dropped(m)
+	}
+}
+
 func (s *Subscription) finished(m *wire.Finished) {
 	var err error
 	s.mu.Lock()
-	done := s.finishing[m.DeliveryTag]
+	u := s.finishing[m.DeliveryTag]
 	if m.Code == reply.Success {
 		s.forget(m.DeliveryTag)
+		for _, tag := range u.included {
+			oldest := s.forget(tag)
+			if !s.conn.Extended2 { // it takes one ack, and the rest follow, so they are never gone without the publishes
+				s.conn.out.ack(tag, oldest)
+			}
+		}
 	} else {
 		err = refusal(m.Code, m.Text)
 	}
 	s.mu.Unlock()
-	if done != nil {
-		done(err)
+	if u.done != nil {
+		u.done(err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -183,8 +218,8 @@ func (s *Subscription) abandonFinishing() {
 	unanswered := s.finishing
 	s.finishing = nil
 	s.mu.Unlock()
-	for _, done := range unanswered {
-		done(s.lost())
+	for _, u := range unanswered {
+		u.done(s.lost())
 	}
 }
 

@@ -180,6 +180,14 @@ func (w *window) answer(tag uint64, multiple bool, err error) {
 	w.trim()
 }
 
+func (w *window) dropped(m *wire.Dropped) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if i := m.Tag - w.firstTag; i < uint64(len(w.pending)) && !w.pending[i].settled.Load() {
+		w.pending[i].dropped(m)
+	}
+}
+
 // returned settles a publish that a plain broker handed back. A return has no confirm number.
 func (w *window) returned(d *Delivery, err error) {
 	w.mu.Lock()
@@ -233,7 +241,7 @@ func (w *window) trim() {
 	for len(w.pending) > 0 && w.pending[0].answered {
 		p := w.pending[0]
 		w.bytes -= p.size
-		p.Properties, p.Body, p.buffer = nil, nil, nil // the user may keep p for long
+		p.Properties, p.Body, p.buffer, p.OnDrop = nil, nil, nil, nil // the user may keep p for long
 		w.pending[0], w.pending = nil, w.pending[1:]
 		w.firstTag++
 	}

@@ -177,3 +177,8 @@ func (r *recording) discard() {
 	defer r.mu.Unlock()
 	r.giveUp(os.ErrClosed)
 }
+
+func (r *recording) Close() error {
+	r.discard()
+	return nil
+}

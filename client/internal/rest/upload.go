@@ -15,22 +15,42 @@ import (
 type Blob struct {
 	Claim string `json:"claim"`
 	Size  int64  `json:"size"`
+	// Copy yields the content again, if the Terms ask for that and all of it was recorded. The caller closes it.
+	Copy io.ReadCloser `json:"-"`
 }
 
-// Upload stores all that r yields, for at least ttl; zero leaves that to the broker. After a cut it
-// starts again. The broker discards an upload that did not end.
-func (c *Client) Upload(ctx context.Context, r io.Reader, ttl time.Duration) (Blob, error) {
+// Terms say how an upload is kept.
+type Terms struct {
+	// TTL is the least time for which the broker keeps it. Zero leaves that to the broker.
+	TTL time.Duration
+	// ForMessage makes the TTL count from the first message that names the blob. Until then it can be withdrawn.
+	ForMessage bool
+	// KeepCopy asks for the recording of a stream that cannot seek.
+	KeepCopy bool
+}
+
+// Upload stores all that r yields. After a cut it starts again. The broker discards an upload that did not end.
+func (c *Client) Upload(ctx context.Context, r io.Reader, terms Terms) (stored Blob, _ error) {
 	ctx, cancel := link.Join(ctx, c.life)
 	defer cancel()
 	target := c.Path("blobs")
-	if ttl > 0 {
-		target += fmt.Sprintf("?ttl=%dms", max(ttl.Milliseconds(), 1))
+	if terms.TTL > 0 {
+		target += fmt.Sprintf("?ttl=%dms", max(terms.TTL.Milliseconds(), 1))
+		if terms.ForMessage {
+			target += "&ttl-from=message"
+		}
 	}
 	source, err := c.spool.replayable(ctx, r, c.broker.Logger)
 	if err != nil {
 		return Blob{}, err
 	}
-	defer source.discard()
+	defer func() {
+		if record, ok := source.(*recording); ok && terms.KeepCopy && stored.Claim != "" && record.rewind() == nil {
+			record.source, record.ended, stored.Copy = nil, true, record
+		} else {
+			source.discard()
+		}
+	}()
 
 	size := source.length() // which lets the broker refuse at once what is too large
 	if err := source.rewind(); err != nil {
