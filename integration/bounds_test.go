@@ -78,6 +78,22 @@ func TestAPurgeBesideManyHeldMessagesKeepsThoseAndNoOthers(t *testing.T) {
 	receive(t, c.consume(queue, nil), want...)
 }
 
+func TestAChannelThatClosesWithManyMessagesHandsThemBackInOrder(t *testing.T) {
+	const count = 40_000
+	c := connect(t)
+	queue := c.queue("q", nil)
+	var bodies []string
+	for i := range count {
+		bodies = append(bodies, fmt.Sprint(i))
+		check(t, c.Publish("", queue, false, false, text(bodies[i])))
+	}
+	holder := c.channel()
+	receive(t, holder.consume(queue, nil), bodies...)
+	next := c.another().consume(queue, nil)
+	check(t, holder.Close())
+	receive(t, next, bodies...)
+}
+
 func TestOneAckOfManyMessagesHasActedBeforeTheNextAnswer(t *testing.T) {
 	const count = 20_000
 	c := connect(t)

@@ -28,6 +28,7 @@ func BenchmarkBystander(b *testing.B) {
 		{"fanout-to-10000-queues", wideFanout},
 		{"purge-beside-held-messages", purgeBesideHeld},
 		{"ack-of-all-into-a-journal", ackAllIntoJournal},
+		{"close-with-held-messages", closeWithHeld},
 		{"expiry-into-dead-letters", expireIntoDeadLetters},
 		{"delete-a-virtual-host", deleteVHost},
 		{"import-and-delete-bindings", importBindings},
@@ -148,6 +149,18 @@ func ackAllIntoJournal(s site) {
 	s.watch(0, func() {
 		check(s.b, last.Ack(true))
 		s.await(func() bool { return s.queue("q0").Messages == 0 })
+	})
+}
+
+func closeWithHeld(s site) {
+	s.fanout(1, "")
+	s.publish(mostHeld(), sized(256))
+	last := s.hold(mostHeld())
+	s.watch(0, func() {
+		check(s.b, last.Acknowledger.(*amqp.Channel).Close())
+		if ready := s.queue("q0").MessagesReady; ready != int64(mostHeld()) {
+			s.b.Errorf("%d messages are ready again", ready)
+		}
 	})
 }
 

@@ -67,6 +67,7 @@ type Session struct {
 	// pending is the cost of what it has proposed and of its steps, and waitingCost that of the steps alone.
 	pending, waitingCost state.Cost
 	postponed            []postponed   // oldest first
+	handedBack           int           // deliveries, since it last had to wait for that
 	turnedAway           []*turnedAway // oldest first
 	routing              int64         // of its dead letters since it last had to wait, as records
 	waitingSteps         int
