@@ -121,7 +121,7 @@ func (e *Engine) hasBulkRoom() bool {
 	if p := &e.proposals; p.takenBy == nil {
 		bulk = bulk.Plus(p.takes.Removals)
 	}
-	return bulk.Below(bulkLimit) && e.pacing.routing < bulkLimit.Records && !e.pacing.resting && !e.m.Congested()
+	return bulk.Below(bulkLimit) && e.pacing.routing < bulkLimit.Records && !e.pacing.resting && !e.m.AwaitsCheckpoint()
 }
 
 // lastRouting returns the work of the latest routing, as records. For most messages that is none.

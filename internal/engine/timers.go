@@ -213,7 +213,7 @@ func (e *Engine) CatchUp() error {
 			if err := e.awaitProposals(); err != nil {
 				return err
 			}
-			if err := e.await(func() bool { return !e.m.Congested() }); err != nil { // or the line would not move
+			if err := e.await(func() bool { return !e.m.AwaitsCheckpoint() }); err != nil { // or the line would not move
 				return err
 			}
 		}

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"slices"
+
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/varint"
 	"github.com/cloakroom-mq/cloakroom/journal"
@@ -178,7 +180,9 @@ func (p *Put) append(b []byte) []byte {
 
 func (p *Put) decode(r *varint.Reader) {
 	p.Envelope, p.Size, p.Attempts, p.MessageID = r.Bytes(), r.Int(), r.Int(), r.Bytes()
-	for range r.Count() {
+	count := r.Count()
+	p.Targets = slices.Grow(p.Targets, count)
+	for range count {
 		t := Target{Queue: r.Uint(), Priority: r.Byte(), Due: r.Int(), ExpiresAt: r.Int(), DedupWindow: r.Int()}
 		var replaces bool
 		r.Flags(&t.Limited, &replaces)

@@ -116,6 +116,11 @@ func (m *Machine) dirty() int {
 // Congested reports whether the checkpoints are behind. On a full disk they cannot catch up until more has been applied.
 func (m *Machine) Congested() bool { return m.dirty() > congestedBytes && !m.checkpoints.full }
 
+// AwaitsCheckpoint reports whether enough is unwritten for the next checkpoint to be due, so that heavy work should wait for it.
+func (m *Machine) AwaitsCheckpoint() bool {
+	return m.dirty() > checkpointDirtyBytes && !m.checkpoints.full
+}
+
 // Unwritten returns about how much the file is yet to grow by for what has been applied. It needs no lock.
 func (m *Machine) Unwritten() int64 { return m.checkpoints.unwritten.Load() }
 

@@ -285,6 +285,9 @@ func (m *Machine) AppliedTerm() uint64 {
 	return m.meta.Term
 }
 
+// keptPuts is how many the reused Change keeps room for. A large transaction's would stay in memory for good.
+const keptPuts = 64
+
 // Apply carries out one entry of the log. It takes the lock, and first waits if too much is unwritten.
 func (m *Machine) Apply(index, term uint64, commands [][]byte) error {
 	m.Lock()
@@ -310,6 +313,9 @@ func (m *Machine) Apply(index, term uint64, commands [][]byte) error {
 	}
 	m.meta.Applied, m.meta.Term = index, term
 	m.change.Reset() // it points into the entry
+	if cap(m.change.Puts) > keptPuts {
+		m.change = Change{}
+	}
 	m.cutIfAsked()
 	m.observer.EntryApplied()
 	m.scheduleCheckpoint()
