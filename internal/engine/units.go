@@ -163,7 +163,8 @@ func (ch *Channel) finishIfWhole() error {
 // commit proposes a unit as one command. Rejections, and what a journal's reader settles, follow it.
 func (ch *Channel) commit(u *unit, done func(error)) {
 	e, change := ch.e, state.Change{Whole: true}
-	e.envelope = nil // the change's envelopes may be many, and are not worth keeping room for
+	// The change's envelopes may be many, and are not worth keeping room for.
+	e.envelope, change.Puts = make([]byte, 0, u.bytes), make([]state.Put, 0, len(u.publications))
 	defer func() { e.envelope = nil }()
 	b := e.newBill()
 	fates := make([]fate, len(u.publications))

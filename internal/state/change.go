@@ -116,6 +116,12 @@ func extend[T any](s *[]T) *T {
 }
 
 func (c *Change) append(b []byte) []byte {
+	const putBytes, targetBytes = 32, 8 // as a rule
+	room := 0
+	for i := range c.Puts {
+		room += putBytes + len(c.Puts[i].Envelope) + targetBytes*len(c.Puts[i].Targets)
+	}
+	b = slices.Grow(b, room)
 	b = varint.AppendUint(varint.AppendBytes(varint.AppendFlags(b, c.Whole), c.Producer), c.Number)
 	b = varint.AppendUint(b, uint64(len(c.Blobs)))
 	for _, blob := range c.Blobs {
