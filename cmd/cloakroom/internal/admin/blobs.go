@@ -14,9 +14,10 @@ import (
 
 // Blobs are the subcommands of `blobs` that need a running broker.
 type Blobs struct {
-	Put   putBlob   `cmd:"" help:"Upload a file or a pipe, and print its claim."`
-	Get   getBlob   `cmd:"" help:"Download a blob."`
-	Usage blobUsage `cmd:"" help:"Measure the blob store."`
+	Put    putBlob    `cmd:"" help:"Upload a file or a pipe, and print its claim."`
+	Get    getBlob    `cmd:"" help:"Download a blob."`
+	Delete deleteBlob `cmd:"" help:"Free an upload that has no --ttl, and that no message has named."`
+	Usage  blobUsage  `cmd:"" help:"Measure the blob store."`
 }
 
 type putBlob struct {
@@ -65,6 +66,14 @@ func (c *getBlob) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error
 		return download(env.Stdout)
 	}
 	return cli.WriteFile(c.Output, 0o666, download)
+}
+
+type deleteBlob struct {
+	Claim name `arg:""`
+}
+
+func (c *deleteBlob) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
+	return done(env, b.Delete(ctx, route(b, "blobs", c.Claim)), "Deleted blob %q.", c.Claim)
 }
 
 type blobUsage struct{}
