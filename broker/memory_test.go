@@ -41,6 +41,17 @@ func awaitAnswer(t *testing.T, b *broker.Broker, method, path string, texts ...s
 	}
 }
 
+// occupy makes that many bytes resident. The race detector must not see it: its record of the writes would never be freed.
+//
+//go:norace
+func occupy(size int64) []byte {
+	hoard := make([]byte, size)
+	for i := 0; i < len(hoard); i += 4096 {
+		hoard[i] = 1
+	}
+	return hoard
+}
+
 // The test is the embedding program, and it is what takes the memory. Only the follower has a low limit.
 func TestOneNodeLowOnMemoryHoldsBackAllButConsumersAndOperators(t *testing.T) {
 	debug.FreeOSMemory()
@@ -66,7 +77,7 @@ func TestOneNodeLowOnMemoryHoldsBackAllButConsumersAndOperators(t *testing.T) {
 	publishing, err := publisher.Channel()
 	must(t, err)
 
-	hoard := bytes.Repeat([]byte{1}, int(limit))
+	hoard := occupy(limit)
 	reason := follower.Addr().String() + " is low on memory"
 	awaitAnswer(t, leader, http.MethodGet, "/api/health/checks/alarms", "status 503", reason)
 	awaitAnswer(t, leader, http.MethodGet, "/api/attention", "consumers are refused", reason)
