@@ -129,7 +129,7 @@ func (r *run) until(what string, done func() bool) {
 		case steps == 5000:
 			r.fail("%s never ends", what)
 		case !r.commit():
-			time.Sleep(time.Millisecond)
+			r.sleep(time.Millisecond)
 		}
 	}
 }

@@ -108,7 +108,7 @@ func (r *run) step(commitOdds int) {
 	case r.chance(commitOdds):
 		r.commit()
 	case r.chance(15):
-		time.Sleep(pick(r, time.Millisecond, 6*time.Millisecond, 250*time.Millisecond))
+		r.sleep(pick(r, time.Millisecond, 6*time.Millisecond, 250*time.Millisecond))
 	case r.chance(60):
 		r.jump(pick(r, -3*time.Second, 2*time.Second, 10*time.Second, 90*time.Second))
 	case r.chance(250):
@@ -118,6 +118,15 @@ func (r *run) step(commitOdds int) {
 	default:
 		r.act(pick(r, r.clients...))
 	}
+}
+
+// sleep lets time pass. A timer that fires is not ordered after what the simulation has done, so it
+// first passes through the lock that the engine's timers take.
+func (r *run) sleep(d time.Duration) {
+	r.leader.Lock()
+	r.leader.Unlock() //nolint:staticcheck // the empty section is the point
+	time.Sleep(d)
+	synctest.Wait()
 }
 
 func (r *run) jump(by time.Duration) {
@@ -152,7 +161,7 @@ func (r *run) closeTheBooks() {
 func (r *run) letTimePass() {
 	for range 5 {
 		r.jump(time.Hour)
-		time.Sleep(time.Second)
+		r.sleep(time.Second)
 		r.await("what is due", r.engine.CatchUp)
 	}
 }
