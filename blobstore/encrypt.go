@@ -209,7 +209,8 @@ func (s *sealedSource) Read(p []byte) (int, error) {
 		return 0, s.err
 	}
 	n, err := s.body.Read(p)
-	if s.pos += int64(n); err != io.EOF { // a wrapped io.EOF is a failure
+	s.pos += int64(n)
+	if err != io.EOF { // a wrapped io.EOF is a failure
 		s.err = err
 	}
 	return n, err
@@ -228,7 +229,8 @@ func (s *sealedSource) ReadAt(p []byte, offset int64) (int, error) {
 
 func (s *sealedSource) Close() error {
 	body := s.body
-	if s.body = nil; body == nil {
+	s.body = nil
+	if body == nil {
 		return nil
 	}
 	return body.Close()

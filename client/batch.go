@@ -40,7 +40,8 @@ func HandleBatch[T any](size int, wait time.Duration, handle func(ctx context.Co
 		items := make([]Item[T], len(messages))
 		var batch []*Item[T]
 		for i, h := range messages {
-			if items[i] = itemOf[T](ctx, h.message, route.name); items[i].Err == nil {
+			items[i] = itemOf[T](ctx, h.message, route.name)
+			if items[i].Err == nil {
 				batch = append(batch, &items[i])
 			}
 		}

@@ -72,7 +72,8 @@ func containerValue(name string, v reflect.Value, depth int) (_ field.Value, err
 	}
 	elements := make([]field.Value, v.Len())
 	for i := range elements {
-		if elements[i], err = fieldValue(name, v.Index(i).Interface(), depth); err != nil {
+		elements[i], err = fieldValue(name, v.Index(i).Interface(), depth)
+		if err != nil {
 			return field.Value{}, err
 		}
 	}

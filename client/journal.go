@@ -95,7 +95,8 @@ func (j Journal) follow(ctx context.Context, spy Spy, yield func(*Entry, error) 
 			}
 			// After a reconnection a cursor may lag behind what was yielded.
 			if entry := entryOf(m); entry.LookupID > last {
-				if last = entry.LookupID; !yield(entry, nil) {
+				last = entry.LookupID
+				if !yield(entry, nil) {
 					return errLoopEnded
 				}
 			}

@@ -206,7 +206,8 @@ func (c *Client) eachPlan(ctx context.Context, declarations []Declaration, do fu
 			return invalid("a declaration is nil")
 		}
 		var err error
-		if plans[i], err = declaration.plan(); err != nil {
+		plans[i], err = declaration.plan()
+		if err != nil {
 			return err
 		}
 	}

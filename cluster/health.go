@@ -64,10 +64,12 @@ func (n *Node) watchDisk() {
 func (n *Node) watchLeader() {
 	r := n.raft.Load()
 	for wait := heartbeatTimeout; n.pause(wait + rand.N(electionSpread)); {
-		if wait = heartbeatTimeout - time.Since(r.LastContact()); wait > 0 {
+		wait = heartbeatTimeout - time.Since(r.LastContact())
+		if wait > 0 {
 			continue
 		}
-		if wait = heartbeatTimeout; r.State() == raft.Follower {
+		wait = heartbeatTimeout
+		if r.State() == raft.Follower {
 			if leader, _ := n.Leader(); leader != "" {
 				_ = campaignNow(r) // it changes nothing that Raft has not already accepted
 			}

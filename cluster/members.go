@@ -101,7 +101,8 @@ func (n *Node) Dial(ctx context.Context, id, service string) (net.Conn, error) {
 	member, ok := find(n.Members(), id)
 	if !ok {
 		// A node that is joining follows its leader before it has the list of members.
-		if member.Address = n.mesh.Locate(id, ""); member.Address == "" {
+		member.Address = n.mesh.Locate(id, "")
+		if member.Address == "" {
 			return nil, fmt.Errorf("%w: %s", ErrNoSuchMember, id)
 		}
 	}

@@ -87,7 +87,8 @@ type Node struct {
 // Open binds the port and opens the log. It does not wait for peers.
 func Open(config Config) (_ *Node, err error) {
 	if config.Listener == nil {
-		if config.Listener, err = listen(config.Listen); err != nil {
+		config.Listener, err = listen(config.Listen)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -105,7 +106,8 @@ func Open(config Config) (_ *Node, err error) {
 	}
 	n.ctx, n.cancel = context.WithCancelCause(context.Background())
 	n.close = sync.OnceValue(n.shutDown)
-	if n.log, err = raftlog.Open(config.Dir, n.fail); err != nil {
+	n.log, err = raftlog.Open(config.Dir, n.fail)
+	if err != nil {
 		return nil, errors.Join(err, config.Listener.Close())
 	}
 	n.port = port.Serve(config.Listener, config.TLS, config.TrustedProxies)

@@ -129,7 +129,8 @@ func (s *sink) Write(p []byte) (int, error) {
 		s.restored, s.mark.Installed = make(chan error, 1), true
 		go func() { // Close and Cancel wait for it
 			var err error
-			if s.mark.Applied, err = s.store.applier.restore(s.mark.Index, data); err == nil {
+			s.mark.Applied, err = s.store.applier.restore(s.mark.Index, data)
+			if err == nil {
 				_, err = io.Copy(io.Discard, data)
 			}
 			_ = data.CloseWithError(err)

@@ -116,12 +116,14 @@ func (g *Graph) Bind(b Binding) bool {
 	}
 	e := &edge{Binding: b}
 	if b.ToExchange {
-		if e.next = g.bindable(b.Destination); e.next == nil {
+		e.next = g.bindable(b.Destination)
+		if e.next == nil {
 			return false
 		}
 	}
 	key := targetKey{b.Destination, b.ToExchange}
-	if e.target = g.targets[key]; e.target == nil {
+	e.target = g.targets[key]
+	if e.target == nil {
 		e.target = &target{}
 		g.targets[key] = e.target
 	}

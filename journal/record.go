@@ -83,7 +83,8 @@ func entriesOf(block []byte) iter.Seq[Entry] {
 			} else {
 				e.Envelope = r.Bytes()
 			}
-			if block = r.Rest(); !yield(e) {
+			block = r.Rest()
+			if !yield(e) {
 				return
 			}
 		}

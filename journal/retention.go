@@ -103,7 +103,8 @@ func (s *Store) edit(j *Journal, after uint64, decide func(*Entry) verdict) {
 		if rewrite {
 			s.rewrite(j, id, droppedTags)
 		}
-		if s.block, s.tags, after = s.block[:0], s.tags[:0], id; stopped {
+		s.block, s.tags, after = s.block[:0], s.tags[:0], id
+		if stopped {
 			return
 		}
 	}

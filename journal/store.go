@@ -85,7 +85,8 @@ func (s *Store) Remove(j *Journal, id uint64) (found Entry, ok bool) {
 // Scan visits the entries after a lookup id, in order, until visit returns false. Given tags, it
 // visits only entries that have one of them, and reads only the blocks that hold those.
 func (s *Store) Scan(j *Journal, after uint64, tags []uint32, visit func(Entry) bool) {
-	if after = j.skipGone(after); after >= j.LastID {
+	after = j.skipGone(after)
+	if after >= j.LastID {
 		return
 	}
 	read := func(_, block []byte) bool {

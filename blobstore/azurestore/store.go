@@ -137,7 +137,8 @@ func (s *store) Tidy(ctx context.Context, prefix string, abandoned func(string) 
 			continue
 		}
 		if _, err = s.Size(ctx, object.Name); errors.Is(err, blobstore.ErrNotFound) {
-			if err = nil; abandoned(object.Name) {
+			err = nil
+			if abandoned(object.Name) {
 				err = s.discardBlocks(ctx, object.Name)
 			}
 		}

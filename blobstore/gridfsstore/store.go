@@ -204,7 +204,8 @@ func (s *store) List(ctx context.Context, prefix string) iter.Seq2[blobstore.Obj
 			if err == nil && (f.Filename == previous || blobstore.CheckName(f.Filename) != nil) {
 				continue
 			}
-			if previous = f.Filename; !yield(blobstore.Object{Name: f.Filename, Size: f.Length}, err) {
+			previous = f.Filename
+			if !yield(blobstore.Object{Name: f.Filename, Size: f.Length}, err) {
 				return
 			}
 		}

@@ -68,11 +68,13 @@ func (s *store) connect(endpoint *url.URL, options *minio.Options) error {
 	if err != nil {
 		return err
 	}
-	if s.transport, err = minio.DefaultTransport(options.Secure); err != nil {
+	s.transport, err = minio.DefaultTransport(options.Secure)
+	if err != nil {
 		return err
 	}
 	options.Transport = s.transport
-	if s.core, err = minio.NewCore(host, options); err != nil {
+	s.core, err = minio.NewCore(host, options)
+	if err != nil {
 		return err
 	}
 	// The library would turn each of Amazon's hosts into its dual-stack one, which a VPC's private DNS does not cover.

@@ -130,7 +130,8 @@ func (c *Cluster) Leader() (leader int) {
 	c.t.Helper()
 	c.await("wait for a leader", func(context.Context) error {
 		var e *engine.Engine
-		if leader, e = c.leading(); e == nil {
+		leader, e = c.leading()
+		if e == nil {
 			return errNoLeader
 		}
 		return nil

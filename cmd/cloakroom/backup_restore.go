@@ -26,11 +26,13 @@ func (f homeFlags) with(ctx context.Context, use func(blobhome.Config) error) (e
 	}
 	home := blobhome.Config{Dir: f.Data}
 	if f.BlobKeyFile != "" {
-		if _, home.Keys, err = readKeyFile(f.BlobKeyFile); err != nil {
+		_, home.Keys, err = readKeyFile(f.BlobKeyFile)
+		if err != nil {
 			return fmt.Errorf("--blob-key-file: %w", err)
 		}
 	}
-	if home.Shared, err = openStore(ctx, f.BlobStore); err != nil {
+	home.Shared, err = openStore(ctx, f.BlobStore)
+	if err != nil {
 		return fmt.Errorf("--blob-store: %w", err)
 	} else if home.Shared != nil {
 		defer home.Shared.Close()

@@ -41,7 +41,8 @@ func (c *benchCommand) Run(ctx context.Context, env *cli.Env, b *remote.Broker) 
 	if err = cmp.Or(err, comparison.Check()); err != nil {
 		return cli.Exit(cli.Usage, err)
 	}
-	if comparison.Contenders, err = c.contenders(ctx, env, b); err != nil {
+	comparison.Contenders, err = c.contenders(ctx, env, b)
+	if err != nil {
 		return err
 	}
 	table := cli.NewTable(comparison.Heading()...)

@@ -23,7 +23,8 @@ type demoCommand struct {
 func (c *demoCommand) Run(ctx context.Context, env *cli.Env) (err error) {
 	config := broker.Config{InMemory: true, Listen: c.Listen}
 	if c.Listen == "" {
-		if config.Listener, err = demo.Listen("127.0.0.1:5672"); err != nil {
+		config.Listener, err = demo.Listen("127.0.0.1:5672")
+		if err != nil {
 			return err
 		}
 	}

@@ -27,7 +27,8 @@ type moveCommand struct {
 func (c *moveCommand) Run(ctx context.Context, env *cli.Env) (err error) {
 	move := blobhome.Move{Dir: c.Data, Decrypt: c.Decrypt, Keep: c.Keep, AcceptDamage: c.AcceptDamage}
 	if c.BlobKeyFile != "" {
-		if _, move.Keys, err = readKeyFile(c.BlobKeyFile); err != nil {
+		_, move.Keys, err = readKeyFile(c.BlobKeyFile)
+		if err != nil {
 			return fmt.Errorf("--blob-key-file: %w", err)
 		}
 	} else if c.Decrypt {
@@ -54,12 +55,14 @@ func (c *moveCommand) Run(ctx context.Context, env *cli.Env) (err error) {
 }
 
 func (c *moveCommand) carryOut(ctx context.Context, env *cli.Env, move blobhome.Move) (_ blobhome.Moved, err error) {
-	if move.From, err = openStore(ctx, c.From); err != nil {
+	move.From, err = openStore(ctx, c.From)
+	if err != nil {
 		return blobhome.Moved{}, fmt.Errorf("--from: %w", err)
 	} else if move.From != nil {
 		defer move.From.Close()
 	}
-	if move.To, err = openStore(ctx, c.To); err != nil {
+	move.To, err = openStore(ctx, c.To)
+	if err != nil {
 		return blobhome.Moved{}, fmt.Errorf("--to: %w", err)
 	} else if move.To != nil {
 		defer move.To.Close()

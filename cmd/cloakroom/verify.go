@@ -18,7 +18,8 @@ type verifyCommand struct {
 }
 
 func (c *verifyCommand) Run(ctx context.Context, env *cli.Env) error {
-	if c.Data = cmp.Or(c.Path, c.Data); c.Data != "-" {
+	c.Data = cmp.Or(c.Path, c.Data)
+	if c.Data != "-" {
 		info, err := os.Stat(c.Data)
 		if err != nil {
 			return cli.Exit(cli.Usage, err)

@@ -75,7 +75,8 @@ func run(ctx context.Context, url string, out io.Writer) error {
 				return err
 			}
 			fmt.Fprintf(out, "%d euros went to %q, sent by %q\n", p.Euros, p.Payee, entry.User)
-			if large--; large == 0 {
+			large--
+			if large == 0 {
 				stop() // a real auditor would follow for ever
 			}
 		}

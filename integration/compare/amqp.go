@@ -67,7 +67,8 @@ func (r amqpRoute) Consume(ctx context.Context, queue, prefetch int, take func(c
 	unacked := 0
 	for d := range deliveries {
 		take(ctx, client.Bytes(d.Body))
-		if unacked++; unacked == ackInterval(prefetch) {
+		unacked++
+		if unacked == ackInterval(prefetch) {
 			if err := d.Ack(true); err != nil {
 				return err
 			}

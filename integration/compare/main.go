@@ -52,7 +52,8 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	if err = cmp.Or(err, comparison.Check()); err != nil {
 		return err
 	}
-	if comparison.Contenders, err = contenders(flags.Args()); err != nil {
+	comparison.Contenders, err = contenders(flags.Args())
+	if err != nil {
 		return err
 	}
 

@@ -85,7 +85,8 @@ func (r natsRoute) Consume(ctx context.Context, queue, prefetch int, take func(c
 	unacked := 0
 	consuming, err := consumer.Consume(func(m jetstream.Msg) {
 		take(ctx, client.Bytes(m.Data()))
-		if unacked++; unacked == interval {
+		unacked++
+		if unacked == interval {
 			if err := m.Ack(); err != nil {
 				fail(err)
 			}

@@ -96,7 +96,8 @@ func (ch *channel) beginPublish(header []byte) error {
 // release closes the engine's side of the channel.
 func (ch *channel) release() error {
 	closed := ch.engine
-	if ch.engine = nil; closed == nil {
+	ch.engine = nil
+	if closed == nil {
 		return nil
 	}
 	return closed.Close()

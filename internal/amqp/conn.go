@@ -143,7 +143,8 @@ func (c *conn) parse(frame wire.Frame) (wire.Method, error) {
 	if frame.Type != wire.FrameMethod {
 		return nil, reply.Errorf(reply.UnexpectedFrame, "a content frame came on channel 0")
 	}
-	if c.method = wire.MethodID(frame.Payload); c.method == wire.IDConnectionClose {
+	c.method = wire.MethodID(frame.Payload)
+	if c.method == wire.IDConnectionClose {
 		return nil, closeCause(frame.Payload)
 	}
 	return wire.ParseMethod(frame.Payload)

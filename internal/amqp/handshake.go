@@ -78,7 +78,8 @@ func (c *conn) handshake(overLimit bool) error {
 	if err != nil {
 		return err
 	}
-	if c.session, err = e.Connect(identity, open.VirtualHost, peer, c); err != nil {
+	c.session, err = e.Connect(identity, open.VirtualHost, peer, c)
+	if err != nil {
 		return err
 	}
 	c.log = c.log.With("user", identity.Name, "vhost", open.VirtualHost)

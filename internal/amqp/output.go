@@ -133,7 +133,8 @@ func (o *output) uncork() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	b, corked := o.queued, o.corked
-	if o.corked = false; !corked || b == nil {
+	o.corked = false
+	if !corked || b == nil {
 		return
 	}
 	if len(b.blobs) == 0 && len(b.frames) <= maxOfferBytes {

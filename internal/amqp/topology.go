@@ -80,7 +80,8 @@ func (ch *channel) expand(name *string) error {
 	if *name != "" {
 		return nil
 	}
-	if *name = ch.lastQueue; *name == "" {
+	*name = ch.lastQueue
+	if *name == "" {
 		return reply.Errorf(reply.NotFound, "no previously declared queue")
 	}
 	return nil

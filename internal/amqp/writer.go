@@ -149,7 +149,8 @@ func isLost(err error) bool {
 func (w *writer) writeBlob(ctx context.Context, d blobDelivery, head []byte, frameMax int) error {
 	body, err := w.open(ctx, d.blob)
 	if isLost(err) && d.kind != engine.Returned {
-		if d.blob.Damaged(err); d.kind == engine.Got {
+		d.blob.Damaged(err)
+		if d.kind == engine.Got {
 			w.stage(wire.AppendMethod(nil, d.channel, &wire.BasicGetEmpty{}))
 		}
 		return nil
@@ -205,7 +206,8 @@ func (w *writer) open(ctx context.Context, blob *engine.Blob) (*packs.Reader, er
 func (w *writer) writeRun(channel uint16, run []byte, frameMax int) error {
 	frameMax = min(frameMax, bodyFrameBytes+wire.FrameOverhead)
 	if w.vector == nil || min(len(run), frameMax) < minUncopiedBytes {
-		if w.staged.frames = wire.AppendBody(w.staged.frames, channel, run, frameMax); len(w.staged.frames) < stageBytes {
+		w.staged.frames = wire.AppendBody(w.staged.frames, channel, run, frameMax)
+		if len(w.staged.frames) < stageBytes {
 			return nil
 		}
 		return w.flush()

@@ -64,7 +64,8 @@ func (c *Call) query() url.Values {
 	if c.values == nil {
 		var err error
 		// Dropping a pair that does not parse, as URL.Query does, could drop a filter.
-		if c.values, err = url.ParseQuery(c.Request.URL.RawQuery); err != nil {
+		c.values, err = url.ParseQuery(c.Request.URL.RawQuery)
+		if err != nil {
 			c.malformed = badRequest("the query is malformed: %v", err)
 		}
 	}

@@ -55,7 +55,8 @@ func importDefinitions(c *Call, o engine.Operator) error {
 	if err != nil {
 		return err
 	}
-	if report.DryRun = dryRun; !dryRun {
+	report.DryRun = dryRun
+	if !dryRun {
 		file.Log(c.server.config.Logger.With("user", c.User.Name))
 	}
 	if dryRun || wantsReport || options.SkipUnsupported {
@@ -77,7 +78,8 @@ func (c *Call) uploadedFile() ([]byte, error) {
 	form, err := c.Request.MultipartReader()
 	for err == nil {
 		part, failure := form.NextPart()
-		if err = failure; err == nil && part.FormName() == "file" {
+		err = failure
+		if err == nil && part.FormName() == "file" {
 			return io.ReadAll(part)
 		}
 	}

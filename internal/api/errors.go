@@ -78,11 +78,13 @@ func (c *Call) refuse(err error) {
 	_, inSession := sessionOf(c.Request)
 	switch status {
 	case http.StatusUnauthorized:
-		if name = "not_authorized"; !inSession { // or the browser would ask for a password itself
+		name = "not_authorized"
+		if !inSession { // or the browser would ask for a password itself
 			c.Writer.Header().Set("WWW-Authenticate", `Basic realm="Cloakroom", charset="UTF-8"`)
 		}
 	case http.StatusForbidden:
-		if name = "not_authorised"; !inSession && c.User.Name != "" {
+		name = "not_authorised"
+		if !inSession && c.User.Name != "" {
 			status = http.StatusUnauthorized
 		}
 	case http.StatusNotFound:

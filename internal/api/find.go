@@ -101,7 +101,8 @@ func (s *search) inVHost(c *Call, vhost string) error {
 
 // spend takes a page's messages from the room that is left, and says whether the search must end.
 func (s *search) spend(count int, more bool, err error) error {
-	if s.room -= count; s.room < 0 || more {
+	s.room -= count
+	if s.room < 0 || more {
 		return engine.ErrAbandoned
 	}
 	if err != nil && isOutOfReach(err) {

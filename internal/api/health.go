@@ -87,7 +87,8 @@ func (s *Server) checkQuorum(c *Call) error {
 	voters, running := 0, 0
 	for _, m := range s.survey(c.Request.Context()).Members {
 		if m.Voter {
-			if voters++; m.Running {
+			voters++
+			if m.Running {
 				running++
 			}
 		}

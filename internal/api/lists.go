@@ -75,7 +75,8 @@ func sendList[T any](c *Call, items []T, err error) error {
 	}
 	page.Items, page.ItemCount = make([]json.RawMessage, len(chosen)), len(chosen)
 	for n, i := range chosen {
-		if page.Items[n], err = project(&items[i], columns); err != nil {
+		page.Items[n], err = project(&items[i], columns)
+		if err != nil {
 			return err
 		}
 	}
@@ -94,7 +95,8 @@ func streamArray(c *Call, chosen []int, encode func(int) (json.RawMessage, error
 		if n > 0 {
 			text = append(text, ',')
 		}
-		if text = append(text, item...); len(text) > 64<<10 {
+		text = append(text, item...)
+		if len(text) > 64<<10 {
 			if _, err := c.Writer.Write(text); err != nil {
 				return nil // the client has gone
 			}
@@ -134,7 +136,8 @@ func fieldOf(t reflect.Type, path string) func(reflect.Value) reflect.Value {
 			return nil
 		}
 		step := jsonform.Field(t, key)
-		if index, t = append(index, step...), t.FieldByIndex(step).Type; t.Kind() == reflect.Pointer {
+		index, t = append(index, step...), t.FieldByIndex(step).Type
+		if t.Kind() == reflect.Pointer {
 			t = t.Elem()
 		}
 	}
@@ -160,7 +163,8 @@ func (c *Call) named(items reflect.Value) []int {
 	var names []func(reflect.Value) reflect.Value
 	for _, path := range [...]string{"name", "queue.name", "queue", "source", "destination", "user"} {
 		if read := fieldOf(t, path); read != nil {
-			if names = append(names, read); path != "source" {
+			names = append(names, read)
+			if path != "source" {
 				break
 			}
 		}

@@ -85,7 +85,8 @@ func (p *scrape) measureBroker(o engine.Operator, t *view.Totals) error {
 	var count uint64
 	buckets := map[float64]uint64{}
 	for i, n := range waits.Counts {
-		if count += n; i < len(engine.LatencyBuckets) {
+		count += n
+		if i < len(engine.LatencyBuckets) {
 			buckets[engine.LatencyBuckets[i]] = count
 		}
 	}

@@ -16,7 +16,8 @@ type outlet struct {
 
 func (o *outlet) Deliver(d *engine.Delivery) {
 	if d.Kind == engine.Returned {
-		if o.returned = true; d.Blob != nil {
+		o.returned = true
+		if d.Blob != nil {
 			d.Blob.Close()
 		}
 		return

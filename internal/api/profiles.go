@@ -32,7 +32,8 @@ func sendProfile(c *Call) error {
 	case p == nil:
 		return notFound("no profile '%s': /debug/pprof/ lists them", name)
 	default:
-		if c.Writer.Header().Set("Content-Type", "application/octet-stream"); debug > 0 {
+		c.Writer.Header().Set("Content-Type", "application/octet-stream")
+		if debug > 0 {
 			c.Writer.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		}
 		_ = p.WriteTo(c.Writer, debug) // fails only if the client has gone

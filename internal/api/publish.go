@@ -85,7 +85,8 @@ func encodeProperties(p *view.Properties) (encoded []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if encoded = properties.Append(nil); len(encoded) > maxProperties {
+	encoded = properties.Append(nil)
+	if len(encoded) > maxProperties {
 		return nil, badRequest("properties: they take %d bytes, and the limit is %d", len(encoded), maxProperties)
 	}
 	return encoded, nil

@@ -77,7 +77,8 @@ func (s *Server) serve(c *Call) error {
 		if err := s.crossSite.Check(c.Request); err != nil {
 			return statusf(http.StatusForbidden, "%v", err)
 		}
-		if c.User, err = s.identify(c.Request); err != nil {
+		c.User, err = s.identify(c.Request)
+		if err != nil {
 			return err
 		}
 		if err := c.User.Require(route.Rank); err != nil {

@@ -44,7 +44,8 @@ func (c *Call) readUser() (given definitions.User, checked state.User, err error
 	if err = Read(c, &given); err != nil {
 		return given, checked, err
 	}
-	if given.Name = c.path("user"); len(given.Limits) > 0 {
+	given.Name = c.path("user")
+	if len(given.Limits) > 0 {
 		return given, checked, badRequest("limits: limits on users are unsupported")
 	}
 	checked, err = given.Check()

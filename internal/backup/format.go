@@ -143,7 +143,8 @@ func (f *frameReader) take(n int) ([]byte, error) {
 		f.buffer = make([]byte, n)
 	}
 	got, err := io.ReadFull(f.in, f.buffer[:n])
-	if f.offset += int64(got); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	f.offset += int64(got)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = bad("it is truncated at byte %d", f.offset)
 	}
 	return f.buffer[:n], err
@@ -166,7 +167,8 @@ func (f *frameReader) next() (kind byte, payload []byte, err error) {
 		return 0, nil, err
 	}
 	payload = rest[:size]
-	if f.sum = crc32.Update(f.sum, castagnoli, payload); f.sum != binary.BigEndian.Uint32(rest[size:]) {
+	f.sum = crc32.Update(f.sum, castagnoli, payload)
+	if f.sum != binary.BigEndian.Uint32(rest[size:]) {
 		return 0, nil, bad("it is damaged between bytes %d and %d", at, f.offset)
 	}
 	if kind == frameFailure {

@@ -66,7 +66,8 @@ func VerifyDir(ctx context.Context, home blobhome.Config, progress func(size int
 	if err != nil {
 		return f, err
 	}
-	if f.Packs = len(sizes); clusterID == "" && f.Packs > 0 {
+	f.Packs = len(sizes)
+	if clusterID == "" && f.Packs > 0 {
 		return f, errors.New("the data directory has lost the record of its blob store: start the node once, with its store and keys")
 	}
 	err = f.verifyPacks(ctx, h.Store(), clusterID, machine, sizes, progress)

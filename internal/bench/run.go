@@ -73,7 +73,8 @@ func (r *run) perform(ctx context.Context, driver Driver, duration time.Duration
 	}
 	senders := make([]Sender, r.senders)
 	for i := range senders {
-		if senders[i], err = route.Dial(ctx, r.window); err != nil {
+		senders[i], err = route.Dial(ctx, r.window)
+		if err != nil {
 			return err
 		}
 		defer senders[i].Close()

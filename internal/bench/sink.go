@@ -91,7 +91,8 @@ func (s *sink) read(ctx context.Context, body client.Data) (stamp uint64, checks
 
 // await returns once n messages have come.
 func (s *sink) await(ctx context.Context, n int64) error {
-	if s.expected.Store(n); s.received.Load() >= n {
+	s.expected.Store(n)
+	if s.received.Load() >= n {
 		return nil
 	}
 	select {

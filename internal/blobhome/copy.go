@@ -112,7 +112,8 @@ func (r *countedReader) Read(p []byte) (int, error) {
 func (r *countedReader) count(n int64) {
 	r.left -= n
 	r.m.note(func() {
-		if r.m.done += n; r.m.Progress != nil {
+		r.m.done += n
+		if r.m.Progress != nil {
 			r.m.Progress(r.m.done, r.m.total)
 		}
 	})

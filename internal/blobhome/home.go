@@ -80,13 +80,15 @@ func open(ctx context.Context, cfg Config) (_ *Home, err error) {
 		}
 		return blobstore.NewFile(filepath.Join(cfg.Dir, name))
 	}
-	if h.dir, err = folder("."); err == nil && h.raw == nil {
+	h.dir, err = folder(".")
+	if err == nil && h.raw == nil {
 		h.raw, err = folder(localFolder)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if h.record, err = load(ctx, h.dir, recordFile); errors.Is(err, blobstore.ErrDamaged) {
+	h.record, err = load(ctx, h.dir, recordFile)
+	if errors.Is(err, blobstore.ErrDamaged) {
 		err = fmt.Errorf("%w: delete that file, and start with the blob store and the keys last used", err)
 	}
 	if err != nil {
@@ -125,7 +127,8 @@ func (h *Home) checkStore(ctx context.Context, want record) error {
 		if marker.Generation > want.Generation {
 			return fmt.Errorf("the blobs were moved while this node was away: %s", h.moveRemedy(want.Location, marker.Location))
 		}
-		if matches = marker.Generation == want.Generation && !marker.Left; !matches && want.Location == here {
+		matches = marker.Generation == want.Generation && !marker.Left
+		if !matches && want.Location == here {
 			return h.lacks(markerPrefix + want.Cluster)
 		}
 	}

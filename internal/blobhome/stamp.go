@@ -188,7 +188,8 @@ func (s stampStore) latest(ctx context.Context, expected uint64) (latest stamp, 
 		if numbers, err = s.list(ctx); err != nil {
 			return stamp{}, nil, err
 		}
-		if latest = (stamp{}); len(numbers) > 0 {
+		latest = (stamp{})
+		if len(numbers) > 0 {
 			latest, err = s.read(ctx, slices.Max(numbers))
 		}
 		if !errors.Is(err, blobstore.ErrNotFound) && (err != nil || latest.Token != "" && latest.Number >= expected) {

@@ -221,7 +221,8 @@ func (t *Tenure) check(ctx context.Context) error {
 			return err
 		}
 		before := number
-		if number = t.holding().number; number == before { // else this leader has replaced it meanwhile
+		number = t.holding().number
+		if number == before { // else this leader has replaced it meanwhile
 			break
 		}
 	}

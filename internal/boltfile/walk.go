@@ -152,7 +152,8 @@ func (w *Walker) elements(id uint64, page []byte, depth int, first []byte, visit
 			return Fault{id, "points to the wrong place"}
 		}
 		key, value := page[next:][:keySize], page[next+keySize:][:valueSize]
-		if next += keySize + valueSize; i == 0 && depth > 0 && !bytes.Equal(key, first) {
+		next += keySize + valueSize
+		if i == 0 && depth > 0 && !bytes.Equal(key, first) {
 			return Fault{id, "does not begin where its parent says"}
 		}
 		var err error

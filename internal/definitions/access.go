@@ -133,7 +133,8 @@ func (p *Policy) Check() (checked state.Policy, warnings []string, err error) {
 	if checked, err = p.CheckScope(); err != nil {
 		return checked, nil, err
 	}
-	if checked.Definition, warnings, err = settings.ReadPolicy(p.Definition); err != nil {
+	checked.Definition, warnings, err = settings.ReadPolicy(p.Definition)
+	if err != nil {
 		return checked, nil, skippable(fmt.Errorf("definition: %w", err)) // plugins add keys
 	}
 	if checked.ApplyTo == "streams" {

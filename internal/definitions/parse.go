@@ -184,10 +184,12 @@ func add[T any](p *parser, list *[]T, o object, definition T) error {
 
 // place turns the virtual host that an object names into the one that it goes to.
 func (p *parser) place(vhost *string) error {
-	if p.named = cmp.Or(p.named, *vhost); p.options.VHost != "" && *vhost != "" && *vhost != p.named {
+	p.named = cmp.Or(p.named, *vhost)
+	if p.options.VHost != "" && *vhost != "" && *vhost != p.named {
 		return fmt.Errorf("vhost: the file has both '%s' and '%s', so it cannot go into one virtual host", p.named, *vhost)
 	}
-	if *vhost = cmp.Or(p.options.VHost, *vhost, p.fallback); *vhost == "" {
+	*vhost = cmp.Or(p.options.VHost, *vhost, p.fallback)
+	if *vhost == "" {
 		return fmt.Errorf("%w: name one, or import the file into one virtual host", checkName("vhost", ""))
 	}
 	return nil

@@ -149,7 +149,8 @@ func verdict(self string, voters []cluster.Member, readings map[string]Reading) 
 		if r.Level == Roomy || r.Level == Full && spare && voter.ID != self {
 			continue
 		}
-		if reason = "low on disk"; len(voters) > 1 {
+		reason = "low on disk"
+		if len(voters) > 1 {
 			reason = fmt.Sprintf("node %.150s is low on disk", voter.Address) // a reason has at most 255 bytes
 		}
 		return fmt.Sprintf("%s: %s free, and the limit is %s", reason, size(r.Free), size(r.Limit)), spare && readings[self].Level == Full

@@ -125,7 +125,8 @@ func (w *Watcher) look() Reading {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.reading = worst; worst.Level == was.Level {
+	w.reading = worst
+	if worst.Level == was.Level {
 		return worst
 	}
 	close(w.changed)

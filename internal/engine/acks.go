@@ -103,7 +103,8 @@ func (ch *Channel) freeSlot(d delivery) {
 	if s.tryingFor != nil {
 		s.tryingFor.settledInTrial(d)
 	}
-	if ch.e.unacked--; s.saturated {
+	ch.e.unacked--
+	if s.saturated {
 		s.saturated = false
 		for other := range s.channels {
 			other.wake()
@@ -113,7 +114,8 @@ func (ch *Channel) freeSlot(d delivery) {
 	if !c.isGet {
 		ch.sharedUnacked--
 	}
-	if c.wake(); ch.blocked {
+	c.wake()
+	if ch.blocked {
 		ch.blocked = false
 		ch.wake()
 	}

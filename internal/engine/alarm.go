@@ -87,7 +87,8 @@ func (e *Engine) Alarm() *Alarm { return e.alarm.Load() }
 // is over. It is not told so if that would also hold up acks, which are what frees the disk,
 // or if memory is short and would stay tied up in its unfinished publishes.
 func (s *Session) Alarm() (alarm *Alarm, wait bool) {
-	if alarm = s.e.alarm.Load(); alarm == nil {
+	alarm = s.e.alarm.Load()
+	if alarm == nil {
 		return nil, false
 	}
 	s.e.m.Lock()

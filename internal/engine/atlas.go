@@ -111,7 +111,8 @@ func (v *vhost) ways() (ways []way) {
 		}
 		w := way{kind: "dead-letter", from: Place{view.KindQueue, name}, to: Place{view.KindExchange, *s.DeadLetterExchange}}
 		if s.DeadLetterKey != nil {
-			if w.key = *s.DeadLetterKey; w.to.Name == "" {
+			w.key = *s.DeadLetterKey
+			if w.to.Name == "" {
 				w.to = Place{view.KindQueue, w.key}
 			}
 		}

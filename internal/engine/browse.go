@@ -166,7 +166,8 @@ func (s *Session) viewSameQueue(name string, id uint64, a access) (*liveQueue, e
 func (s *Session) Browse(name string, in MessageState, filter Filter, after Ref, limit int) (found []QueuedMessage, next Ref, err error) {
 	within := stretch{from: queue.First, newest: math.MaxUint64}
 	if after != "" {
-		if within.queueID, within.from, err = after.parse(); err != nil {
+		within.queueID, within.from, err = after.parse()
+		if err != nil {
 			return nil, "", err
 		}
 		within.from.Seq++

@@ -69,7 +69,8 @@ func (o Operator) Connections(vhostName string) ([]view.Connection, error) {
 		given, _ := p.Properties.Get("connection_name")
 		shown.UserProvidedName, _ = given.Text()
 		if alarm := o.e.Alarm(); alarm != nil {
-			if shown.State = "blocking"; s.blockedBy == alarm {
+			shown.State = "blocking"
+			if s.blockedBy == alarm {
 				shown.State = "blocked"
 			}
 		}
@@ -164,7 +165,8 @@ func (o Operator) showConsumers(consumers iter.Seq[*consumer]) []view.Consumer {
 		shown.TimeoutMillis = max(0, (&delivery{consumer: c, queue: c.queue}).timeout())
 		shown.ChannelDetails.PeerHost, shown.ChannelDetails.PeerPort = hostAndPort(s.peer.RemoteAddr)
 		if c.queue != nil && c.queue.settings.SingleActive {
-			if shown.ActivityStatus = "single_active"; c.queue.singleActive() != c {
+			shown.ActivityStatus = "single_active"
+			if c.queue.singleActive() != c {
 				shown.Active, shown.ActivityStatus = false, "waiting"
 			}
 		}

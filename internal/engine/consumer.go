@@ -269,7 +269,8 @@ func (ch *Channel) get(name string, noAck bool, wishes settings.Consumer) (bool,
 	got := false
 	var refusal error
 	err = ch.e.await(func() (answered bool) {
-		if answered = got || q.gone || ch.err != nil; !answered && q.paused == 0 {
+		answered = got || q.gone || ch.err != nil
+		if !answered && q.paused == 0 {
 			got, answered, refusal = q.get(c)
 		}
 		return answered

@@ -96,7 +96,8 @@ func (s *Session) DeclareQueue(def state.QueueDef, exclusive bool) (QueueStatus,
 		def.Arguments = def.Arguments.Without("x-queue-type")
 	}
 	s.e.watch.events.Churn.QueueDeclared++
-	if def.VHost = s.vhost.Name; exclusive {
+	def.VHost = s.vhost.Name
+	if exclusive {
 		def.Owner = s.id
 	}
 	if def.Name == "" {

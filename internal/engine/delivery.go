@@ -90,7 +90,8 @@ func (c *consumer) send(d delivery, envelope *message.Envelope, redelivered bool
 	out := c.outgoing(envelope)
 	out.Redelivered, d.tag, d.consumer = redelivered, out.Tag, c
 	if c.isGet {
-		if out.Kind = Got; d.queue != nil {
+		out.Kind = Got
+		if d.queue != nil {
 			out.Remaining = d.queue.ready()
 		} else {
 			out.Remaining = d.journal.ready()
@@ -98,7 +99,8 @@ func (c *consumer) send(d delivery, envelope *message.Envelope, redelivered bool
 	}
 	if envelope.Claimed {
 		place, _ := ch.e.m.Blob(ch.session.vhost.VHost, envelope.BodyClaim())
-		if c.attachBody(out, envelope, place); out.Blob != nil {
+		c.attachBody(out, envelope, place)
+		if out.Blob != nil {
 			out.Blob.delivery = deliveryID{ch, d.tag}
 			out.Blob.damaged = ch.onDamage(d, envelope.Append(nil))
 		}
@@ -113,7 +115,8 @@ func (c *consumer) send(d delivery, envelope *message.Envelope, redelivered bool
 	ch.unacked.add(d)
 	ch.session.unacked++
 	ch.e.unacked++
-	if c.unacked++; !c.isGet {
+	c.unacked++
+	if !c.isGet {
 		ch.sharedUnacked++
 	}
 	if timeout := d.timeout(); timeout != settings.None {

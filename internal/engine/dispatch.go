@@ -55,7 +55,8 @@ func (q *liveQueue) dispatch(now int64) bool {
 		}
 		q.deliver(c, m, again, now)
 		q.lastTurn++
-		if c.turn = q.lastTurn; len(q.hungry) > 1 && c.hungryAt >= 0 {
+		c.turn = q.lastTurn
+		if len(q.hungry) > 1 && c.hungryAt >= 0 {
 			heap.Fix(&q.hungry, c.hungryAt)
 		}
 		return picked
@@ -70,7 +71,8 @@ func (q *liveQueue) deliver(c *consumer, m queue.Message, again bool, now int64)
 	redelivered := again || m.Attempts > 0 || m.Seq <= q.suspect
 	q.e.watch.events.countDelivery(c)
 	q.count(func(n *Counters) {
-		if n.Delivered++; redelivered {
+		n.Delivered++
+		if redelivered {
 			n.Redelivered++
 		}
 	})

@@ -154,7 +154,8 @@ func (q *liveQueue) deadLetter(envelope message.Envelope, reason message.Reason,
 		return state.Put{}, false
 	}
 	envelope.AddDeath(q.Name, reason, e.config.Clock.Now())
-	if envelope.Exchange = []byte(*q.settings.DeadLetterExchange); q.settings.DeadLetterKey != nil {
+	envelope.Exchange = []byte(*q.settings.DeadLetterExchange)
+	if q.settings.DeadLetterKey != nil {
 		envelope.Redirect(*q.settings.DeadLetterKey)
 	}
 	// A cycle ends unless a consumer had a hand in it.

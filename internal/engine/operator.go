@@ -31,7 +31,8 @@ func (o Operator) enter(r Rank) error {
 	if err := o.id.Require(r); err != nil {
 		return err
 	}
-	if o.e.m.Lock(); o.e.stopped() {
+	o.e.m.Lock()
+	if o.e.stopped() {
 		o.e.m.Unlock()
 		return ErrStopped
 	}

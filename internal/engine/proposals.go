@@ -122,7 +122,8 @@ func (e *Engine) push(o op) {
 		e.pacing.bulk = e.pacing.bulk.Plus(o.cost)
 	}
 	if o.session != nil {
-		if o.session.lastOp = p.proposed; !o.acks {
+		o.session.lastOp = p.proposed
+		if !o.acks {
 			o.session.lastRequest = p.proposed
 		}
 		o.session.pending = o.session.pending.Plus(o.cost)
@@ -209,7 +210,8 @@ func (e *Engine) commit() {
 func (e *Engine) await(done func() bool) error {
 	for !e.stopped() && !done() {
 		e.proposals.urgent = true
-		if e.flush(); !e.stopped() && !done() {
+		e.flush()
+		if !e.stopped() && !done() {
 			e.proposals.progress.Wait()
 		}
 	}

@@ -70,10 +70,12 @@ func (ch *Channel) BeginPublish(exchange, routingKey string, mandatory bool, siz
 		p.size = int64(size)
 	}
 	inline := p.size < e.config.InlineThreshold
-	if p.unfinishedBytes = p.weight() + uploadWeight; inline {
+	p.unfinishedBytes = p.weight() + uploadWeight
+	if inline {
 		p.unfinishedBytes = p.weight() + int(p.size)
 	}
-	if s.addUnfinished(p.unfinishedBytes); s.unfinishedBytes > maxUnfinishedBytes {
+	s.addUnfinished(p.unfinishedBytes)
+	if s.unfinishedBytes > maxUnfinishedBytes {
 		return reply.Errorf(reply.PreconditionFailed,
 			"this connection's unfinished publishes and open transactions have passed their limit of %d MiB", maxUnfinishedBytes>>20)
 	}
@@ -136,7 +138,8 @@ func (ch *Channel) WriteBody(part []byte) {
 	if p.err != nil {
 		return
 	}
-	if p.err = ch.e.drawOnReserve(len(part)); p.upload == nil {
+	p.err = ch.e.drawOnReserve(len(part))
+	if p.upload == nil {
 		p.body = append(p.body, part...)
 		return
 	}
@@ -224,7 +227,8 @@ func (ch *Channel) finishUpload(p *publication) {
 
 // abandon lets go of the pack of a publication that no command will name from now on.
 func (e *Engine) abandon(p *publication) {
-	if p.abandoned = true; p.packInUse {
+	p.abandoned = true
+	if p.packInUse {
 		p.packInUse = false
 		e.writer.Release(p.blob.Place.Pack)
 	}

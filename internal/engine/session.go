@@ -108,7 +108,8 @@ func (e *Engine) Connect(id Identity, vhostName string, peer Peer, link Link) (*
 // end stops serving the session. What it holds is handed back when its front end closes it.
 func (s *Session) end(cause error) {
 	if s.err == nil {
-		if s.err = cause; s.link != nil {
+		s.err = cause
+		if s.link != nil {
 			s.link.Disconnect(cause)
 		}
 	}

@@ -123,7 +123,8 @@ func (s *spy) send(entry journal.Entry, again bool) {
 	if !s.consumer.ch.session.fits(envelope.Properties) { // the entry stays whole in the journal
 		envelope.DropOwnHeaders()
 	}
-	if s.gap = false; s.consumer.settings.Cursor != "" {
+	s.gap = false
+	if s.consumer.settings.Cursor != "" {
 		s.open.Insert(entry.LookupID)
 	}
 	s.consumer.send(delivery{journal: s.journal, lookupID: entry.LookupID, at: s.journal.e.now()}, &envelope, again)

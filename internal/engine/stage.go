@@ -73,7 +73,8 @@ func (ch *Channel) stage(p *publication, change *state.Change, b *bill) (fate, e
 		q := v.queue(name)
 		t := q.limitedTarget(p.properties.Priority, put.Size)
 		t.Due, t.ExpiresAt = p.directions.Schedule(now, delayed[name])
-		if t.DedupWindow = q.settings.DedupWindow; t.DedupWindow > 0 {
+		t.DedupWindow = q.settings.DedupWindow
+		if t.DedupWindow > 0 {
 			put.MessageID = p.properties.MessageID
 		}
 		put.Targets = append(put.Targets, t)

@@ -97,7 +97,8 @@ func (e *Engine) logStuck() {
 	reported := map[view.Problem]bool{}
 	for _, p := range e.stuck() {
 		key := view.Problem{Problem: p.Problem, VHost: p.VHost, Name: p.Name}
-		if reported[key] = true; !e.watch.reported[key] {
+		reported[key] = true
+		if !e.watch.reported[key] {
 			e.config.Logger.Warn("stuck messages", "problem", p.Problem, "vhost", p.VHost, "queue", p.Name, "count", p.Count, "ref", p.Ref)
 		}
 	}

@@ -77,7 +77,8 @@ func (s *Session) DeclareExchange(x state.Exchange) (created bool, err error) {
 		return false, err
 	}
 	defer s.e.leave()
-	if x.VHost = s.vhost.Name; x.Name == "" {
+	x.VHost = s.vhost.Name
+	if x.Name == "" {
 		return false, errDefaultExchange
 	}
 	if s.mayDeclareJournal(x.Name) { // see isReadersBinding
@@ -176,7 +177,8 @@ func (s *Session) Unbind(b state.Binding) (existed bool, err error) {
 }
 
 func (s *Session) permitBinding(b *state.Binding) error {
-	if b.VHost = s.vhost.Name; b.Source == "" || b.ToExchange && b.Destination == "" {
+	b.VHost = s.vhost.Name
+	if b.Source == "" || b.ToExchange && b.Destination == "" {
 		return errDefaultExchange
 	}
 	if err := cmp.Or(checkName("routing key", b.Key), s.permit(permitRead, "exchange", b.Source)); err != nil {

@@ -170,7 +170,8 @@ func (ch *Channel) commit(u *unit, done func(error)) {
 	fates := make([]fate, len(u.publications))
 	for i, p := range u.publications {
 		var err error
-		if fates[i], err = ch.stage(p, &change, &b); err == nil && fates[i] == returned && u.tag != 0 {
+		fates[i], err = ch.stage(p, &change, &b)
+		if err == nil && fates[i] == returned && u.tag != 0 {
 			err = noRoute(p)
 		}
 		if err != nil {
@@ -227,7 +228,8 @@ func (ch *Channel) rollBack(u *unit) {
 	}
 	restored := make([]delivery, len(u.settlements))
 	for i, s := range u.settlements {
-		if restored[i] = s.delivery; s.queue != nil {
+		restored[i] = s.delivery
+		if s.queue != nil {
 			s.queue.markLeaving(s.position, false)
 		}
 	}

@@ -201,7 +201,8 @@ func (v *vhost) unroutableQueue() *liveQueue {
 
 func (e *Engine) provideUnroutableQueues() {
 	const maxMessages, maxBytes = 10_000, 1 << 30
-	if e.timers.provide = false; !e.config.KeepUnroutable {
+	e.timers.provide = false
+	if !e.config.KeepUnroutable {
 		return
 	}
 	var missing state.Define

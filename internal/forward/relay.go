@@ -116,7 +116,8 @@ func carryDown(client, stream net.Conn) (closed bool) {
 				return true
 			}
 			busy := len(pending) == idleBytes
-			if pending = pending[:copy(pending, pending[whole:])]; busy {
+			pending = pending[:copy(pending, pending[whole:])]
+			if busy {
 				pending = slices.Grow(pending, relayBytes)
 			}
 		}

@@ -115,11 +115,13 @@ func (f *forwarded) Read(p []byte) (int, error) {
 			return 0, io.EOF
 		}
 		n, err := io.ReadFull(f.Conn, f.head[f.filled:])
-		if f.filled += n; err != nil {
+		f.filled += n
+		if err != nil {
 			return 0, f.note(err)
 		}
 		f.heard.Store(new(time.Now()))
-		if f.filled, f.left = 0, binary.BigEndian.Uint32(f.head[:]); f.left == clientGone {
+		f.filled, f.left = 0, binary.BigEndian.Uint32(f.head[:])
+		if f.left == clientGone {
 			f.left = 0
 			f.gone.Store(true)
 		}

@@ -127,7 +127,8 @@ func claims(v field.Value) ([]claim.ID, bool) {
 	ids := make([]claim.ID, len(items))
 	for i, item := range items {
 		var err error
-		if ids[i], err = claim.Parse(item); err != nil {
+		ids[i], err = claim.Parse(item)
+		if err != nil {
 			return nil, false
 		}
 	}

@@ -133,7 +133,8 @@ func (l *lane) writeSome(dst io.Writer, queue []*chunk) error {
 	l.queue = l.queue[n:]
 	l.written += int64(len(data))
 	// Waking the sender only at half the window lets each side work in runs.
-	if l.backlog -= cost; !l.last && l.backlog <= windowBytes/2 {
+	l.backlog -= cost
+	if !l.last && l.backlog <= windowBytes/2 {
 		signal(l.f.changed)
 	}
 	return nil

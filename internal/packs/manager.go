@@ -231,7 +231,8 @@ func (m *Manager) livePacks(ctx context.Context) iter.Seq2[claim.Pack, error] {
 				return
 			}
 			for _, pack := range page {
-				if after = pack.ID; !yield(pack, nil) {
+				after = pack.ID
+				if !yield(pack, nil) {
 					return
 				}
 			}

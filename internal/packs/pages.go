@@ -81,7 +81,8 @@ func (r *pageReader) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	defer c.release()
-	if within %= blockSize; within >= int64(len(c.data)) {
+	within %= blockSize
+	if within >= int64(len(c.data)) {
 		return 0, io.EOF
 	}
 	n := copy(p, c.data[within:])
@@ -142,7 +143,8 @@ func (c *pageCache) fetch(ctx context.Context, key pageKey) ([]*chunk, error) {
 		var n int
 		next := c.chunks.get(blockSize)
 		n, err = readFull(src, next.data[:min(left, blockSize)])
-		if next.data = next.data[:n]; n < blockSize/2 { // a small pack must not cost a whole chunk
+		next.data = next.data[:n]
+		if n < blockSize/2 { // a small pack must not cost a whole chunk
 			small := c.chunks.get(max(n, 1))
 			small.data = append(small.data, next.data...)
 			next.release()

@@ -114,9 +114,11 @@ func (c *peerConn) Write(p []byte) (int, error) {
 // writeEnd ends a message with its outcome.
 func (c *peerConn) writeEnd(outcome error) error {
 	status, text := byte(statusOK), ""
-	if outcome = classify(outcome); outcome != nil {
+	outcome = classify(outcome)
+	if outcome != nil {
 		status, text = statusFailed, outcome.Error()
-		if text = text[:min(len(text), 255)]; errors.Is(outcome, ErrMissing) {
+		text = text[:min(len(text), 255)]
+		if errors.Is(outcome, ErrMissing) {
 			status = statusMissing
 		} else if errors.Is(outcome, ErrDamaged) {
 			status = statusDamaged
@@ -139,7 +141,8 @@ func (c *peerConn) Read(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		if c.frameLeft = int64(binary.BigEndian.Uint32(length)); c.frameLeft == 0 {
+		c.frameLeft = int64(binary.BigEndian.Uint32(length))
+		if c.frameLeft == 0 {
 			return 0, c.readOutcome()
 		}
 	}

@@ -74,7 +74,8 @@ func (r *Reader) WriteTo(w io.Writer) (int64, error) {
 		}
 		n, err := w.Write(run)
 		r.pos += int64(n)
-		if total += int64(n); err != nil {
+		total += int64(n)
+		if err != nil {
 			return total, err
 		}
 	}
@@ -180,7 +181,8 @@ func (r *Reader) loadFrom(peer string, n int64) error {
 	if paged && errors.Is(err, ErrDamaged) {
 		// A page fails as a whole, and the damage may be a neighbour's.
 		m.pages.forget(id)
-		if r.src, err = m.readStore(r.ctx, id, offset, length); err != nil {
+		r.src, err = m.readStore(r.ctx, id, offset, length)
+		if err != nil {
 			return classify(err)
 		}
 		return r.readBlock()
@@ -218,7 +220,8 @@ func (r *Reader) closeSource() {
 func readFull(src io.Reader, p []byte) (int, error) {
 	for got := 0; got < len(p); {
 		n, err := src.Read(p[got:])
-		if got += n; err != nil && got < len(p) {
+		got += n
+		if err != nil && got < len(p) {
 			return got, notWrappedEOF(err)
 		}
 	}
@@ -258,7 +261,8 @@ func (m *Manager) readStore(ctx context.Context, id claim.PackID, offset, length
 	w.alarm = time.AfterFunc(w.patience, func() { cancel(ErrSlow) })
 	defer w.alarm.Stop()
 	var err error
-	if w.src, err = m.cfg.Store.Read(ctx, m.name(id), offset, length); err != nil {
+	w.src, err = m.cfg.Store.Read(ctx, m.name(id), offset, length)
+	if err != nil {
 		defer cancel(nil)
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}

@@ -78,7 +78,8 @@ func (w *Writer) scanSparse(seen *map[claim.PackID]sighting) ([]claim.PackID, er
 			break
 		}
 	}
-	if *seen = now; len(tiny) >= minTinyPacks {
+	*seen = now
+	if len(tiny) >= minTinyPacks {
 		due = append(due, tiny...)
 	}
 	return due, nil
@@ -125,7 +126,8 @@ func (w *Writer) rewrite(blobs []claim.Blob, mover Mover, seen map[claim.PackID]
 			seen[blob.Place.Pack] = sighting{scans: -failedScans}
 			continue
 		}
-		if readErr = err; err != nil {
+		readErr = err
+		if err != nil {
 			seen[blob.Place.Pack] = sighting{scans: -unreadScans}
 			break
 		}

@@ -92,7 +92,8 @@ func (m *Manager) receive(dst io.Writer, c *peerConn, id claim.PackID) error {
 	m.spawn(func() {
 		for seen := int64(0); sleep(ctx, stalledTicks*m.cfg.Tick); {
 			before := seen
-			if seen = src.turns.Load(); seen == before && seen%2 == 1 && m.isDecided(id) && ctx.Err() == nil {
+			seen = src.turns.Load()
+			if seen == before && seen%2 == 1 && m.isDecided(id) && ctx.Err() == nil {
 				c.abandon()
 			}
 		}

@@ -89,7 +89,8 @@ func (s *sweeper) run() {
 		if err != nil && !failing && !errors.Is(err, ErrClosed) && m.ctx.Err() == nil {
 			m.cfg.Logger.Warn("dead packs cannot be swept for now", "error", err)
 		}
-		if failing = err != nil; failing {
+		failing = err != nil
+		if failing {
 			sleep(m.ctx, m.cfg.Tick)
 		}
 	}
@@ -181,7 +182,8 @@ func (s *sweeper) survey() error {
 	})
 	// A store that lists but never tidies lacks a permission, and must not be listed again at once for that.
 	again := s.untidy
-	if s.untidy = err != nil; s.untidy && again {
+	s.untidy = err != nil
+	if s.untidy && again {
 		m.cfg.Logger.Warn("unfinished uploads cannot be discarded from the blob store", "error", err)
 		return nil
 	}
@@ -243,7 +245,8 @@ func (s *sweeper) judge(ids []claim.PackID) error {
 			defer cancel()
 			m.pages.forget(id)
 			m.clearDamage(id)
-			if errs[i] = m.cfg.Store.Delete(ctx, m.name(id)); errors.Is(errs[i], context.DeadlineExceeded) {
+			errs[i] = m.cfg.Store.Delete(ctx, m.name(id))
+			if errors.Is(errs[i], context.DeadlineExceeded) {
 				return errs[i] // the rest would wait as long
 			}
 			return nil

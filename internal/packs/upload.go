@@ -71,7 +71,8 @@ func (u *Upload) fill(p []byte) (int, error) {
 			return 0, err
 		}
 		u.chunks = append(u.chunks, m.chunks.get(int(want)))
-		if mayHold = m.held.try(cost) == nil; mayHold {
+		mayHold = m.held.try(cost) == nil
+		if mayHold {
 			u.held += cost
 		}
 	}
@@ -79,7 +80,8 @@ func (u *Upload) fill(p []byte) (int, error) {
 	p = p[:min(len(p), u.room())]
 	tail.data = append(tail.data, p...)
 	u.crc = crc32.Update(u.crc, castagnoli, p)
-	if u.size += int64(len(p)); u.size%blockSize == 0 {
+	u.size += int64(len(p))
+	if u.size%blockSize == 0 {
 		u.endBlock()
 	}
 

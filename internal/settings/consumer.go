@@ -44,7 +44,8 @@ func (c *Consumer) read(name string, v field.Value) (want string) {
 	switch name {
 	case "x-priority":
 		var ok bool
-		if c.Priority, ok = message.Number(v); !ok {
+		c.Priority, ok = message.Number(v)
+		if !ok {
 			return "a whole number"
 		}
 	case "x-claim-above":
@@ -57,11 +58,13 @@ func (c *Consumer) read(name string, v field.Value) (want string) {
 		return c.Retry.readLimit(v)
 	case "x-offset":
 		text, _ := v.Text()
-		if c.FromNext = text == "next"; !c.FromNext && text != "first" && readNumber(&c.FromID, v, 0, "") != "" {
+		c.FromNext = text == "next"
+		if !c.FromNext && text != "first" && readNumber(&c.FromID, v, 0, "") != "" {
 			return `"first", "next" or a lookup id`
 		}
 	case "x-cursor":
-		if c.Cursor, _ = v.Text(); c.Cursor == "" || len(c.Cursor) > maxName {
+		c.Cursor, _ = v.Text()
+		if c.Cursor == "" || len(c.Cursor) > maxName {
 			return fmt.Sprintf("a name of 1 to %d bytes", maxName)
 		}
 	case message.HeaderAppSpecific:

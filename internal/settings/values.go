@@ -41,7 +41,8 @@ func readNumber(into *int64, v field.Value, least int64, unit string) (want stri
 
 func readFlag(into *bool, v field.Value) (want string) {
 	var ok bool
-	if *into, ok = message.Flag(v); !ok {
+	*into, ok = message.Flag(v)
+	if !ok {
 		return `a boolean, "true", "false", 1 or 0`
 	}
 	return ""

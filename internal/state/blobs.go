@@ -87,8 +87,10 @@ func (m *Machine) release(shared uint64, envelope []byte) {
 		if !alive {
 			continue
 		}
-		if b.references--; b.references == 0 {
-			if b.keepUntil = max(b.keepUntil, m.now+b.extraMillis); b.keepUntil <= m.now {
+		b.references--
+		if b.references == 0 {
+			b.keepUntil = max(b.keepUntil, m.now+b.extraMillis)
+			if b.keepUntil <= m.now {
 				m.deleteBlob(id, b)
 				continue
 			}

@@ -166,7 +166,8 @@ func (m *Machine) Checkpoint() (uint64, error) {
 		}
 		m.Lock()
 	}
-	if c.full = errors.Is(err, kv.ErrFull); c.full {
+	c.full = errors.Is(err, kv.ErrFull)
+	if c.full {
 		m.db.Unfreeze()
 		m.digests.pending = nil // it was cut on top of changes that the file has not taken
 		c.room.Broadcast()
@@ -189,12 +190,14 @@ func (m *Machine) Checkpoint() (uint64, error) {
 // storeSummaries writes the records that change with every message, and so are not written each time.
 func (m *Machine) storeSummaries() {
 	for _, q := range m.changedQueues {
-		if q.changed = false; m.Queues[q.ID] == q {
+		q.changed = false
+		if m.Queues[q.ID] == q {
 			store(m, numberKey(tableQueue, q.ID), q)
 		}
 	}
 	for _, j := range m.changedJournals {
-		if j.changed = false; m.Journal(j.VHost, j.Queue) == j {
+		j.changed = false
+		if m.Journal(j.VHost, j.Queue) == j {
 			store(m, nameKey(tableJournal, j.VHost, j.Queue), j)
 		}
 	}

@@ -141,7 +141,8 @@ func (c *Change) checkWhole(m *Machine) error {
 				continue
 			}
 			l := load{added[q.ID].count + 1, added[q.ID].bytes + p.Size}
-			if added[q.ID] = l; t.overflows(q, l.count, l.bytes) {
+			added[q.ID] = l
+			if t.overflows(q, l.count, l.bytes) {
 				return reply.Errorf(reply.PreconditionFailed, "queue '%s' is full, so nothing was committed", q.Name)
 			}
 		}

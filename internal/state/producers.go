@@ -146,7 +146,8 @@ func (m *Machine) Seen(producerID []byte, n uint64) (bool, error) {
 func (m *Machine) useProducer(id []byte) *producer {
 	p := m.producers[string(id)]
 	if p == nil {
-		if p = m.producer(id); p == nil {
+		p = m.producer(id)
+		if p == nil {
 			p = &producer{}
 			m.setTimer(m.now+producerMillis, producerKey(id))
 		}

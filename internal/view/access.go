@@ -22,7 +22,8 @@ func (t *Tags) UnmarshalJSON(data []byte) error {
 	}
 	*t = Tags{}
 	for _, tag := range list {
-		if tag = strings.TrimSpace(tag); tag != "" {
+		tag = strings.TrimSpace(tag)
+		if tag != "" {
 			*t = append(*t, tag)
 		}
 	}

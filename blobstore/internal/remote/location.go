@@ -26,7 +26,8 @@ func ParseLocation(text, scheme string, options ...string) (Location, error) {
 		return Location{}, fmt.Errorf("%s:// takes a name, not a server: give the server as ?endpoint=URL, and credentials in the environment", scheme)
 	}
 	l := Location{Scheme: scheme, Bucket: u.Host}
-	if l.Options, err = url.ParseQuery(u.RawQuery); err != nil {
+	l.Options, err = url.ParseQuery(u.RawQuery)
+	if err != nil {
 		return Location{}, errors.New("the options in the blob store's URL are malformed")
 	}
 	for option := range l.Options {

@@ -77,7 +77,8 @@ type writer struct {
 func (w *writer) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0; {
 		n, err := w.fill(rest)
-		if rest = rest[n:]; err != nil {
+		rest = rest[n:]
+		if err != nil {
 			w.cancel(err)
 			return len(p) - len(rest), err
 		}
@@ -115,7 +116,8 @@ func (w *writer) send() error {
 	w.parts, w.filling = n+1, nil
 	w.sends.Go(func() error {
 		err := w.upload.Part(w.ctx, n, full.reader())
-		if full.discard(err == nil); err != nil {
+		full.discard(err == nil)
+		if err != nil {
 			w.cancel(err)
 		}
 		return err
@@ -203,7 +205,8 @@ func (p *part) write(data []byte) (n int, err error) {
 
 func (p *part) spill(data []byte) (n int, err error) {
 	if p.file == nil {
-		if p.file, err = os.CreateTemp(p.spillDir, blobstore.SpillPrefix); err != nil {
+		p.file, err = os.CreateTemp(p.spillDir, blobstore.SpillPrefix)
+		if err != nil {
 			return 0, err
 		}
 		_ = os.Remove(p.file.Name()) // so that a crash leaves nothing, on the systems that allow it

@@ -141,13 +141,15 @@ func (n *Node) open(hooks Hooks) (err error) {
 	if !c.InMemory {
 		path = filepath.Join(c.DataDir, state.FileName)
 	}
-	if n.state, err = state.Open(path); err != nil {
+	n.state, err = state.Open(path)
+	if err != nil {
 		return err
 	}
 	if store, ok := c.BlobStore.(blobstore.LoggingStore); ok {
 		store.SetLogger(c.Logger)
 	}
-	if n.home, err = blobhome.Open(n.ctx, blobhome.Config{Dir: c.DataDir, Shared: c.BlobStore, Keys: c.BlobKeys}); err != nil {
+	n.home, err = blobhome.Open(n.ctx, blobhome.Config{Dir: c.DataDir, Shared: c.BlobStore, Keys: c.BlobKeys})
+	if err != nil {
 		return err
 	}
 	n.tasks.Go(n.watchFailures)

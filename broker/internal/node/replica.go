@@ -57,7 +57,8 @@ func (n *Node) agreeOnStore() {
 		if err != nil {
 			n.stop(err)
 		}
-		if n.storeAgreed.Store(agreed); agreed || !n.pause(poll) {
+		n.storeAgreed.Store(agreed)
+		if agreed || !n.pause(poll) {
 			return
 		}
 	}

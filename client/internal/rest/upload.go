@@ -114,7 +114,8 @@ func (b *requestBody) Read(p []byte) (int, error) {
 		p = p[:min(int64(len(p)), b.size-b.sent)]
 	}
 	n, err := b.source.Read(p)
-	if b.sent += int64(n); err == io.EOF && b.sent < b.size { //nolint:errorlint // as below
+	b.sent += int64(n)
+	if err == io.EOF && b.sent < b.size { //nolint:errorlint // as below
 		err = fmt.Errorf("it ended after %d of its %d bytes: %w", b.sent, b.size, io.ErrUnexpectedEOF)
 	}
 	if err != nil && err != io.EOF { //nolint:errorlint // only io.EOF itself ends a stream

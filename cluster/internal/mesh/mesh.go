@@ -128,7 +128,8 @@ func Serve(peers net.Listener, config Config) (*Mesh, error) {
 	m := &Mesh{config: config, peers: peers, services: map[string]*netqueue.Listener{}, moved: map[string]string{}}
 	if len(config.Secret) > 0 {
 		var err error
-		if m.tls, err = deriveTLS(config.Secret); err != nil {
+		m.tls, err = deriveTLS(config.Secret)
+		if err != nil {
 			return nil, fmt.Errorf("derive the peer key: %w", err)
 		}
 	}

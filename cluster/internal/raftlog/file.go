@@ -50,7 +50,8 @@ func (s *Store) openFile(dir string) (err error) {
 	if err := durable.MakeDir(dir); err != nil {
 		return fmt.Errorf("create data directory: %w", err)
 	}
-	if s.lock, err = lockDir(dir); err != nil {
+	s.lock, err = lockDir(dir)
+	if err != nil {
 		return err
 	}
 	s.path = filepath.Join(dir, FileName)
@@ -59,7 +60,8 @@ func (s *Store) openFile(dir string) (err error) {
 			err = s.adoptCopy()
 		}
 	} else if err == nil {
-		if s.record, s.run, err = load(s.path); err == nil {
+		s.record, s.run, err = load(s.path)
+		if err == nil {
 			s.backend, err = openBolt(s.path, false)
 		}
 	}

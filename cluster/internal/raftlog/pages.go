@@ -35,7 +35,8 @@ func checkPages(path string) (first, last uint64, err error) {
 		if len(key) != 8 {
 			return fmt.Errorf("a key is out of place after entry %d", last)
 		}
-		if last = binary.BigEndian.Uint64(key) / keysPerEntry; first == 0 {
+		last = binary.BigEndian.Uint64(key) / keysPerEntry
+		if first == 0 {
 			first = last
 		}
 		return nil

@@ -34,7 +34,8 @@ func (db *DB) Compact() (whole *Replacement, idle bool, err error) {
 		return nil, true, nil
 	}
 	if db.compacting == nil {
-		if db.compacting, err = newStage(db.file.path); err != nil {
+		db.compacting, err = newStage(db.file.path)
+		if err != nil {
 			return nil, false, err
 		}
 	}

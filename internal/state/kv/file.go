@@ -118,7 +118,8 @@ func inspect(path string, limit int64) (*file, error) {
 	}
 	s, err := f.snapshot()
 	if err == nil {
-		if f.verified = s.tree.Size() <= limit; f.verified {
+		f.verified = s.tree.Size() <= limit
+		if f.verified {
 			err = s.Each(func(_, _ []byte) error { return nil })
 		} else {
 			err = s.tree.walk(nil)

@@ -32,7 +32,8 @@ func (db *DB) readable() bool {
 	}
 	if db.view.tx == nil {
 		db.err = db.file.guard(func() (err error) {
-			if db.view.tx, err = db.file.bolt.Begin(false); err == nil {
+			db.view.tx, err = db.file.bolt.Begin(false)
+			if err == nil {
 				db.view.bucket = db.view.tx.Bucket(lend(bucketName))
 				db.view.cursor = db.view.bucket.Cursor()
 			}
@@ -85,7 +86,8 @@ type source struct {
 }
 
 func (s *source) fromChanges(ok bool) {
-	if s.live = ok; ok {
+	s.live = ok
+	if ok {
 		s.key, s.value = s.changes.Key(), s.changes.Value().value
 	}
 }

@@ -31,10 +31,12 @@ func (db *DB) Snapshot() (*Snapshot, error) {
 func (f *file) snapshot() (*Snapshot, error) {
 	s := &Snapshot{}
 	err := f.guard(func() (err error) {
-		if s.pin, err = f.bolt.Begin(false); err != nil {
+		s.pin, err = f.bolt.Begin(false)
+		if err != nil {
 			return err
 		}
-		if s.tree, err = f.readTree(s.pin.ID()); err != nil {
+		s.tree, err = f.readTree(s.pin.ID())
+		if err != nil {
 			_ = s.pin.Rollback() // fails only if already ended
 		}
 		return err

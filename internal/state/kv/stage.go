@@ -44,7 +44,8 @@ func newStage(replaces string) (*stage, error) {
 	o.OpenFile = boltfile.OpenSparse
 	o.InitialMmapSize = thisSystem.reserve(0) // a map that grows makes bbolt copy the slice being added
 	o.NoSync, o.NoGrowSync = true, true       // no one relies on it before finish
-	if s.bolt, err = bbolt.Open(s.path, 0o600, o); err != nil {
+	s.bolt, err = bbolt.Open(s.path, 0o600, o)
+	if err != nil {
 		_ = os.Remove(s.path) // the next attempt removes it otherwise
 		return nil, err
 	}
@@ -55,10 +56,12 @@ func (s *stage) begin() (err error) {
 	if s.tx != nil {
 		return nil
 	}
-	if s.tx, err = s.bolt.Begin(true); err != nil {
+	s.tx, err = s.bolt.Begin(true)
+	if err != nil {
 		return err
 	}
-	if s.bucket, err = s.tx.CreateBucketIfNotExists([]byte(bucketName)); err == nil {
+	s.bucket, err = s.tx.CreateBucketIfNotExists([]byte(bucketName))
+	if err == nil {
 		s.bucket.FillPercent = fillPercent
 	}
 	return err

@@ -83,7 +83,8 @@ func (c *consume) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error
 		return err
 	}
 	source := drain.Source{Queue: string(c.Queue), Sink: out, Limit: cmp.Or(int64(c.Count), math.MaxInt64)}
-	if source.Conn, err = drain.Dial(ctx, b); err != nil {
+	source.Conn, err = drain.Dial(ctx, b)
+	if err != nil {
 		return err
 	}
 	switch {

@@ -29,11 +29,13 @@ func (m *move) Run(ctx context.Context, env *cli.Env, here *remote.Broker) error
 		return cli.Exitf(cli.Usage, "--from: %w", err)
 	}
 	there.Timeout = here.Timeout
-	if m.To = cmp.Or(m.To, m.Queue); m.To == m.Queue && there.VHost == here.VHost && sameAddress(there.Address, here.Address) {
+	m.To = cmp.Or(m.To, m.Queue)
+	if m.To == m.Queue && there.VHost == here.VHost && sameAddress(there.Address, here.Address) {
 		return cli.Exitf(cli.Usage, "--from and --url name the same queue: give --to, or another broker")
 	}
 	source := &drain.Source{Queue: string(m.Queue), Limit: cmp.Or(int64(m.Count), math.MaxInt64)}
-	if source.Conn, err = drain.Dial(ctx, there); err != nil {
+	source.Conn, err = drain.Dial(ctx, there)
+	if err != nil {
 		return err
 	}
 	target := &drain.Target{Queue: string(m.To), OnRefused: func(id string, reason error) {
@@ -78,7 +80,8 @@ func (m *move) transfer(ctx context.Context, env *cli.Env, here *remote.Broker, 
 	if created {
 		env.Warn("queue %q did not exist here, and was made with no arguments", m.To)
 	}
-	if target.Impersonator, err = mayImpersonate(ctx, here); err != nil {
+	target.Impersonator, err = mayImpersonate(ctx, here)
+	if err != nil {
 		return err
 	}
 	progress := env.Progress("moving", -1)

@@ -197,7 +197,8 @@ func (s *lineSender) send() error {
 			continue
 		}
 		confirm, err := s.client.SendAsync(s.ctx, s.to, []byte(line), s.options...)
-		if s.pending = append(s.pending, sentLine{number, confirm}); err != nil {
+		s.pending = append(s.pending, sentLine{number, confirm})
+		if err != nil {
 			break
 		}
 	}
@@ -213,7 +214,8 @@ func (s *lineSender) send() error {
 }
 
 func (s *lineSender) Read(p []byte) (int, error) {
-	if s.settle(); s.err != nil {
+	s.settle()
+	if s.err != nil {
 		return 0, s.err
 	}
 	return s.input.Read(p)

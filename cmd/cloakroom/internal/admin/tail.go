@@ -44,7 +44,8 @@ func (c *tail) Run(ctx context.Context, env *cli.Env, b *remote.Broker) (err err
 	out := newOutput(ctx, env)
 	out.write = func(d *drain.Delivery) error { return c.show(out, d) }
 	c.source = drain.Source{Queue: string(c.Queue.queue) + journalSuffix, Sink: out, Limit: math.MaxInt64}
-	if c.source.Conn, err = drain.Dial(ctx, b); err != nil {
+	c.source.Conn, err = drain.Dial(ctx, b)
+	if err != nil {
 		return err
 	}
 	err = untilInterrupted(c.source.Follow(ctx, func() field.Table { return c.arguments(env) }))
@@ -79,11 +80,13 @@ func (c *tail) show(out *output, d *drain.Delivery) error {
 	}
 	// After a reconnection, a cursor may lag behind what was shown.
 	repeat := c.shown > 0 && id <= c.After
-	if c.After = max(c.After, id); repeat || !c.selects(&d.Properties) {
+	c.After = max(c.After, id)
+	if repeat || !c.selects(&d.Properties) {
 		_, err := d.Body.WriteTo(io.Discard)
 		return err
 	}
-	if c.shown++; c.shown == c.Count {
+	c.shown++
+	if c.shown == c.Count {
 		c.source.Limit = 0
 	}
 	switch {

@@ -14,7 +14,8 @@ import (
 type name string
 
 func (n *name) UnmarshalText(text []byte) error {
-	if *n = name(text); len(text) == 0 || len(text) > field.MaxName {
+	*n = name(text)
+	if len(text) == 0 || len(text) > field.MaxName {
 		return fmt.Errorf("want a name of 1 to %d bytes, not one of %d", field.MaxName, len(text))
 	}
 	return nil
@@ -25,7 +26,8 @@ type count int64
 
 func (c *count) UnmarshalText(text []byte) error {
 	n, err := strconv.ParseInt(string(text), 10, 64)
-	if *c = count(n); err != nil || n < 1 {
+	*c = count(n)
+	if err != nil || n < 1 {
 		return fmt.Errorf("want a whole number, 1 or more, not %.40q", text)
 	}
 	return nil
@@ -50,7 +52,8 @@ func exchangeName(typed string) name { return name(cmp.Or(typed, "amq.default"))
 type headerFilter string
 
 func (h *headerFilter) UnmarshalText(text []byte) error {
-	if *h = headerFilter(text); len(text) == 0 || text[0] == '=' {
+	*h = headerFilter(text)
+	if len(text) == 0 || text[0] == '=' {
 		return fmt.Errorf("want NAME or NAME=TEXT, not %.40q", text)
 	}
 	return nil

@@ -106,7 +106,8 @@ func flagText(value any, list bool) (string, error) {
 			items := make([]string, len(value))
 			for i, item := range value {
 				var err error
-				if items[i], err = flagText(item, false); err != nil {
+				items[i], err = flagText(item, false)
+				if err != nil {
 					return "", err
 				}
 			}

@@ -20,13 +20,15 @@ func (decimal) Decode(ctx *kong.DecodeContext, target reflect.Value) error {
 	bits := target.Type().Bits()
 	if target.CanInt() {
 		n, err := strconv.ParseInt(text, 10, bits)
-		if target.SetInt(n); err != nil {
+		target.SetInt(n)
+		if err != nil {
 			return fmt.Errorf("want a whole number, not %.40q", text)
 		}
 		return nil
 	}
 	n, err := strconv.ParseUint(text, 10, bits)
-	if target.SetUint(n); err != nil {
+	target.SetUint(n)
+	if err != nil {
 		return fmt.Errorf("want a whole number from 0 to %d, not %.40q", uint64(math.MaxUint64)>>(64-bits), text)
 	}
 	return nil

@@ -25,7 +25,8 @@ func NewTable(columns ...string) Table { return Table{rows: [][]string{columns},
 func (t *Table) Add(cells ...any) {
 	row := make([]string, len(cells))
 	for i, cell := range cells {
-		if row[i] = Escape(fmt.Sprint(cell)); row[i] == "" {
+		row[i] = Escape(fmt.Sprint(cell))
+		if row[i] == "" {
 			row[i] = "-"
 		}
 	}

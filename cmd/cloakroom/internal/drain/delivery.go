@@ -67,7 +67,8 @@ func (b body) WriteTo(w io.Writer) (written int64, err error) {
 			return written, cutError{err}
 		}
 		n, err := w.Write(f.Payload)
-		if written += int64(n); err != nil {
+		written += int64(n)
+		if err != nil {
 			return written, err
 		}
 	}

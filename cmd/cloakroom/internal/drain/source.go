@@ -86,7 +86,8 @@ func (s *Source) take(ctx context.Context, d *Delivery) error {
 
 func (s *Source) settle() error {
 	safe, err := s.Sink.Settle()
-	if s.Acked += int64(len(safe)); s.Acked == s.Taken && len(safe) > 0 { // Nothing is being passed over.
+	s.Acked += int64(len(safe))
+	if s.Acked == s.Taken && len(safe) > 0 { // Nothing is being passed over.
 		s.Conn.send(channel, &wire.BasicAck{DeliveryTag: slices.Max(safe), Multiple: true})
 	} else {
 		for _, tag := range safe {

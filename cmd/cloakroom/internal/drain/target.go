@@ -56,7 +56,8 @@ func (t *Target) Open(ctx context.Context, c *Conn) (created bool, err error) {
 	}
 	t.conn = c
 	_, err = c.Count(ctx, t.Queue)
-	if created = cli.CodeOf(err) == cli.NotFound; created {
+	created = cli.CodeOf(err) == cli.NotFound
+	if created {
 		if err = c.openChannel(ctx); err == nil {
 			_, err = call[*wire.QueueDeclareOk](ctx, c, &wire.QueueDeclare{Queue: t.Queue, Durable: true})
 		}
@@ -150,7 +151,8 @@ func answered(m wire.Method) (from, to uint64, refused *wire.Refused) {
 
 func (t *Target) passOver(id string, reason error) error {
 	t.OnRefused(id, reason)
-	if t.Refused++; t.Refused >= maxRefused {
+	t.Refused++
+	if t.Refused >= maxRefused {
 		return cli.Exitf(cli.Rejected, "gave up after %d messages were refused", maxRefused)
 	}
 	return nil

@@ -79,7 +79,8 @@ func (c *Command) config(logger *slog.Logger) (broker.Config, error) {
 		}
 	}
 	if c.TLSCert != "" {
-		if config.TLS, err = tlsConfig(c.TLSCert, c.TLSKey, logger); err != nil {
+		config.TLS, err = tlsConfig(c.TLSCert, c.TLSKey, logger)
+		if err != nil {
 			return config, err
 		}
 	}

@@ -29,7 +29,8 @@ func (c *Command) Run(ctx context.Context, env *cli.Env, openStore StoreOpener) 
 	if err != nil {
 		return settingsFailure(err)
 	}
-	if config.BlobStore, err = openStore(ctx, c.BlobStore); err != nil {
+	config.BlobStore, err = openStore(ctx, c.BlobStore)
+	if err != nil {
 		return storeFailure(fmt.Errorf("--blob-store: %w", err))
 	}
 	if config.BlobStore != nil {

@@ -15,7 +15,8 @@ import (
 type address string
 
 func (a *address) UnmarshalText(text []byte) error {
-	if *a = address(strings.TrimSpace(string(text))); *a == "" {
+	*a = address(strings.TrimSpace(string(text)))
+	if *a == "" {
 		return nil
 	}
 	_, port, err := net.SplitHostPort(string(*a))
