@@ -9,6 +9,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/mesh"
 	"github.com/cloakroom-mq/cloakroom/internal/remedy"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const membershipInterval = 250 * time.Millisecond
@@ -32,7 +33,7 @@ func (n *Node) keepMembership() {
 	n.tasks.Go(func() { n.persist("the listed peers", n.checkContacts) })
 	goal := uint64(math.MaxUint64)
 	for n.persist("this node's place in the cluster", func() error { return n.tryToSettle(&goal) }) {
-		if !n.pause(membershipInterval) {
+		if !wakeup.Sleep(n.ctx, membershipInterval) {
 			return
 		}
 	}

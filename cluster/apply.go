@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/transport"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 // An applier is Raft's view of the state machine.
@@ -59,7 +60,7 @@ func (a *applier) Apply(entry *raft.Log) any {
 	}
 	if entry.Index > a.committed.Load().Index {
 		a.committed.Store(&transport.Point{Index: entry.Index, Term: entry.Term})
-		signal(a.advanced)
+		wakeup.Signal(a.advanced)
 	}
 	// A restart replays from the last snapshot, and the state machine may be ahead of that.
 	if entry.Index > a.applied {
@@ -69,7 +70,7 @@ func (a *applier) Apply(entry *raft.Log) any {
 	}
 	a.reached.Store(entry.Index)
 	if n.log.Bytes(n.log.Snapshot().Index, entry.Index) >= n.config.CheckpointBytes {
-		signal(a.grown)
+		wakeup.Signal(a.grown)
 	}
 	return nil
 }

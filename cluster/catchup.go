@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -44,7 +46,7 @@ func (n *Node) CheckCaughtUp(ctx context.Context) (leastMissing int, err error) 
 		if reached >= goal {
 			return leastMissing, nil
 		}
-		if time.Now().After(deadline) || ctx.Err() != nil || !n.pause(catchUpPoll) {
+		if time.Now().After(deadline) || ctx.Err() != nil || !wakeup.Sleep(n.ctx, catchUpPoll) {
 			return 0, fmt.Errorf("this node is %d entries behind", goal-reached)
 		}
 	}

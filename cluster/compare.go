@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/remedy"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 // digestPoll is how often a node looks for a digest that it has not compared yet.
@@ -63,7 +64,7 @@ func judge(own uint64, witnesses []witness, voters int) verdict {
 // node judges only itself, so a leader that is the odd one out stops as a follower would.
 func (n *Node) keepComparing() {
 	var warned []string
-	for n.pause(digestPoll) {
+	for wakeup.Sleep(n.ctx, digestPoll) {
 		digests, members := n.applier.Load().machine.Digests(), n.Members()
 		indexes := slices.Sorted(maps.Keys(digests))
 		if len(indexes) == 0 || indexes[len(indexes)-1] <= n.compared.Load() {

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/mesh"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -37,7 +38,7 @@ func (n *Node) persist(waitingFor string, attempt func() error) (succeeded bool)
 		if _, fatal := errors.AsType[fatalError](err); fatal {
 			n.fail(err)
 		}
-		if !n.pause(wait) {
+		if !wakeup.Sleep(n.ctx, wait) {
 			return false
 		}
 		if time.Now().After(complainAt) {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -52,7 +54,7 @@ func (l local) Stalled() bool {
 // watchDisk ends the Leadership of a node whose disk hangs. Raft would never notice: its heartbeats
 // do not touch the disk. The transport is silent meanwhile, so the others hold an election.
 func (n *Node) watchDisk() {
-	for n.pause(watchInterval) {
+	for wakeup.Sleep(n.ctx, watchInterval) {
 		if (local{n}).Stalled() && len(voters(n.Members())) > 1 && n.endLeadership() {
 			n.logger.Error("stepping aside as leader: the disk is full or does not answer", "dir", n.config.Dir)
 		}
@@ -63,7 +65,7 @@ func (n *Node) watchDisk() {
 // looks only every one to two timeouts, and so can take three.
 func (n *Node) watchLeader() {
 	r := n.raft.Load()
-	for wait := heartbeatTimeout; n.pause(wait + rand.N(electionSpread)); {
+	for wait := heartbeatTimeout; wakeup.Sleep(n.ctx, wait+rand.N(electionSpread)); {
 		wait = heartbeatTimeout - time.Since(r.LastContact())
 		if wait > 0 {
 			continue

@@ -5,6 +5,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/raftlog"
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/transport"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 // noteRest follows each note of a committed entry, so that a busy node writes few.
@@ -13,7 +14,7 @@ const noteRest = 10 * time.Millisecond
 // keepNoting has the node know after a crash what it had applied. No confirm waits for it.
 func (n *Node) keepNoting() {
 	apply := n.applier.Load()
-	for n.pause(noteRest) {
+	for wakeup.Sleep(n.ctx, noteRest) {
 		select {
 		case <-apply.advanced:
 		case <-n.ctx.Done():

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 // A Leadership is one term in which this node leads. While it lasts, the commands given to Apply are
@@ -68,14 +70,7 @@ func (l *Leadership) Commit() {
 
 func (l *Leadership) wakeIfDue() {
 	if l.wanted && l.proposed.IsZero() {
-		signal(l.wake)
-	}
-}
-
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
+		wakeup.Signal(l.wake)
 	}
 }
 

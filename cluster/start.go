@@ -155,13 +155,3 @@ func isClosed(signal <-chan struct{}) bool {
 		return false
 	}
 }
-
-// pause waits, and reports whether the node still runs.
-func (n *Node) pause(wait time.Duration) bool {
-	select {
-	case <-time.After(wait):
-		return true
-	case <-n.ctx.Done():
-		return false
-	}
-}

@@ -1,6 +1,10 @@
 package cluster
 
-import "time"
+import (
+	"time"
+
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
+)
 
 const (
 	// catchUpFactor bounds, in checkpoints, the log kept for a follower that is catching up. Without
@@ -26,7 +30,7 @@ func (n *Node) keepTrimming(snapshots *snapshotStore) {
 		if err == nil {
 			err = n.log.Trim(n.oldestNeeded(snapshots))
 		}
-		if err != nil && n.pause(heartbeatTimeout) {
+		if err != nil && wakeup.Sleep(n.ctx, heartbeatTimeout) {
 			n.logger.Warn("could not trim the log; trying again later", "error", err)
 		}
 	}

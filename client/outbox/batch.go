@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/client"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -161,8 +162,8 @@ func (r *relay) sendBatch(ctx context.Context, b batch, rows []row) (total clien
 		if !errors.Is(receipt.Refusal, client.ErrFull) || time.Since(movedAt) > fullPatience {
 			break
 		}
-		if err := sleep(ctx, pause); err != nil {
-			return total, err
+		if !wakeup.Sleep(ctx, pause) {
+			return total, context.Cause(ctx)
 		}
 		pause = min(2*pause, fullPatience/4)
 	}

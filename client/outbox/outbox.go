@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/client"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 // Options are an outbox's settings. The zero value has safe defaults.
@@ -92,10 +93,7 @@ func (o *Outbox[Tx]) Add(ctx context.Context, tx Tx, to client.Address, body any
 		chunks.discard(ctx)
 		return failed("add a message to "+to.String(), err)
 	}
-	select {
-	case o.added <- struct{}{}:
-	default:
-	}
+	wakeup.Signal(o.added)
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/client"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -71,7 +72,7 @@ func (o *Outbox[Tx]) Relay(ctx context.Context, c *client.Client) error {
 				o.logger.Warn("cloakroom: outbox: the relay cannot send, and keeps trying", "error", err)
 			}
 			pause = min(2*pause, longestErrorPause)
-			_ = sleep(ctx, pause) // the loop looks at ctx
+			wakeup.Sleep(ctx, pause) // the loop looks at ctx
 		case moved:
 			pause, warnedAt = shortestPause, time.Time{}
 			o.pruneInbox(ctx)
@@ -87,7 +88,7 @@ func (o *Outbox[Tx]) Relay(ctx context.Context, c *client.Client) error {
 func (o *Outbox[Tx]) idle(ctx context.Context, pause time.Duration) time.Duration {
 	select {
 	case <-o.added:
-		_ = sleep(ctx, shortestPause) // the caller looks at ctx
+		wakeup.Sleep(ctx, shortestPause) // the caller looks at ctx
 		return shortestPause
 	case <-time.After(min(pause, o.options.PollInterval)):
 	case <-ctx.Done():
@@ -139,13 +140,4 @@ func (r *relay) close(ctx context.Context) {
 		_ = r.courier.Retire(ctx, r.sequence) // else the broker forgets it later
 	}
 	r.courier.Close()
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

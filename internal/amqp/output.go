@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
 
@@ -100,7 +101,7 @@ func (o *output) begin() *batch {
 	if o.queued == nil {
 		o.queued = batches.Get().(*batch)
 		if !o.corked {
-			signal(o.wake)
+			wakeup.Signal(o.wake)
 		}
 	}
 	return o.queued
@@ -144,7 +145,7 @@ func (o *output) uncork() {
 		o.backlog.Add(int64(-n))
 	}
 	if b.weight() > 0 {
-		signal(o.wake)
+		wakeup.Signal(o.wake)
 		return
 	}
 	o.queued = nil
@@ -159,13 +160,6 @@ func (o *output) probe() {
 		b := o.begin()
 		defer o.end()
 		b.frames = wire.AppendHeartbeat(b.frames)
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 
@@ -219,7 +213,7 @@ func (o *output) retire(b *batch, sent bool) {
 	}
 	o.mu.Unlock()
 	b.recycle()
-	signal(o.drained)
+	wakeup.Signal(o.drained)
 	if resume != nil {
 		resume()
 	}
@@ -236,7 +230,7 @@ func (o *output) finish(last []byte) {
 	o.mu.Lock()
 	o.ending = true
 	o.mu.Unlock()
-	signal(o.wake)
+	wakeup.Signal(o.wake)
 	<-o.done
 	o.writer.finish(last)
 }

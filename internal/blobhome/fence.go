@@ -10,6 +10,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/packs"
 	"github.com/cloakroom-mq/cloakroom/internal/syserr"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -70,10 +71,7 @@ func (f *fence) BeforeWrite(ctx context.Context) error {
 		t.mu.Unlock()
 	}
 	if t.isDue(1) {
-		select {
-		case t.wake <- struct{}{}:
-		default:
-		}
+		wakeup.Signal(t.wake)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/client"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 // Order is what the shop's customers send.
@@ -108,14 +109,6 @@ func (s *Shop) charge(ctx context.Context, m *client.Message, order Order) error
 
 // work takes a while, so that some messages can be seen unacknowledged.
 func work(ctx context.Context, _ *client.Message) error {
-	return pause(ctx, 100*time.Millisecond+rand.N(300*time.Millisecond))
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	wakeup.Sleep(ctx, 100*time.Millisecond+rand.N(300*time.Millisecond))
+	return ctx.Err()
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/client"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 // A flow sends one kind of message, the first at once.
@@ -25,8 +26,8 @@ func (f flow) run(ctx context.Context) error {
 		}
 		// Trade comes in waves, which gives the charts a shape.
 		busy := 1 + 0.6*math.Sin(time.Since(start).Seconds()/7)
-		if err := pause(ctx, time.Duration(float64(f.every)/busy)); err != nil {
-			return err
+		if !wakeup.Sleep(ctx, time.Duration(float64(f.every)/busy)) {
+			return ctx.Err()
 		}
 	}
 }

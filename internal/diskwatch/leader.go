@@ -11,6 +11,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/internal/memwatch"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -131,7 +132,7 @@ func follow(ctx context.Context, node *cluster.Node, voter string, reports chan<
 		stop()
 		_ = conn.Close() // it was only read
 	}
-	pause(ctx, reportInterval)
+	wakeup.Sleep(ctx, reportInterval)
 	send(report{voter: voter})
 }
 

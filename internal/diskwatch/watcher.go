@@ -11,6 +11,7 @@ import (
 	"github.com/shirou/gopsutil/v4/disk"
 
 	"github.com/cloakroom-mq/cloakroom/internal/memwatch"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -90,13 +91,13 @@ func (w *Watcher) Run(ctx context.Context) {
 	var releasing sync.WaitGroup
 	defer releasing.Wait()
 	releasing.Go(func() {
-		for pause(ctx, releaseInterval) {
+		for wakeup.Sleep(ctx, releaseInterval) {
 			if r, _ := w.Reading(); r.Level != Roomy {
 				w.config.Release()
 			}
 		}
 	})
-	for wait := minPause; pause(ctx, wait); {
+	for wait := minPause; wakeup.Sleep(ctx, wait); {
 		wait = lowPause
 		if r := w.look(); r.Level == Roomy {
 			wait = min(max(time.Duration((r.Free-r.Limit)/fastestBytesPerMilli)*time.Millisecond, minPause), maxPause)
@@ -161,13 +162,3 @@ func judge(usage *disk.UsageStat, limit int64, was Level) Reading {
 }
 
 func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
-
-// pause waits, and reports whether ctx still lasts.
-func pause(ctx context.Context, wait time.Duration) bool {
-	select {
-	case <-time.After(wait):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

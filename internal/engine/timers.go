@@ -9,6 +9,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -94,10 +95,7 @@ func (e *Engine) wakeAt(t tended, at int64) {
 }
 
 func (e *Engine) wakeTimers() {
-	select {
-	case e.timers.wake <- struct{}{}:
-	default:
-	}
+	wakeup.Signal(e.timers.wake)
 }
 
 // takeTurn reports whether t may propose bulk work now. If not, t is tended again when its turn comes.

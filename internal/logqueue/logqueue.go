@@ -12,6 +12,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -122,10 +124,7 @@ func (q *Queue) run() {
 		if l.to != nil {
 			_ = l.to.Handle(ctx, l.record)
 		}
-		select {
-		case q.progress <- struct{}{}:
-		default:
-		}
+		wakeup.Signal(q.progress)
 	}
 }
 

@@ -128,23 +128,3 @@ func (g *gauge) acquire(ctx context.Context, n int64, patience time.Duration) er
 	}
 	return nil
 }
-
-// signal wakes the one goroutine that waits on a channel of capacity 1.
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// sleep reports whether the time passed before the context ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -60,7 +61,7 @@ func (l *lane) end(err error) {
 	l.queue, l.backlog = nil, 0
 	l.f.running--
 	l.f.endIfIdle()
-	signal(l.f.changed)
+	wakeup.Signal(l.f.changed)
 }
 
 // enqueue takes chunks whose cost is already on the lane's account. The caller holds flight.mu.
@@ -75,7 +76,7 @@ func (l *lane) enqueue(chunks []*chunk, cost int64, last bool) {
 	l.queue = append(l.queue, chunks...)
 	l.backlog += cost
 	l.last = last
-	signal(l.wake)
+	wakeup.Signal(l.wake)
 }
 
 // pump writes the queue to a destination as it fills, and commits.
@@ -135,7 +136,7 @@ func (l *lane) writeSome(dst io.Writer, queue []*chunk) error {
 	// Waking the sender only at half the window lets each side work in runs.
 	l.backlog -= cost
 	if !l.last && l.backlog <= windowBytes/2 {
-		signal(l.f.changed)
+		wakeup.Signal(l.f.changed)
 	}
 	return nil
 }

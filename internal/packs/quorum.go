@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 // ErrReplaced, from Peers.Dial, means that another node answers in the member's place, as after a wipe.
@@ -145,7 +146,7 @@ func (m *Manager) awaitCopies(ctx context.Context, voters []string) error {
 		if len(wanted) == 0 {
 			return nil
 		}
-		if !sleep(ctx, m.cfg.Tick/4) {
+		if !wakeup.Sleep(ctx, m.cfg.Tick/4) {
 			return fmt.Errorf("%d packs are not yet on a majority of the new voters: %w", len(wanted), context.Cause(ctx))
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/syserr"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const retryPause = 250 * time.Millisecond
@@ -117,7 +118,7 @@ func (r *Reader) peek(patience time.Duration) ([]byte, error) {
 	if n := r.pos / blockSize; r.block == nil || r.blockNo != n {
 		began := time.Now()
 		for err := r.load(n); err != nil; err = r.load(n) {
-			if isFinal(err) || time.Since(began) > patience || !sleep(r.ctx, retryPause) {
+			if isFinal(err) || time.Since(began) > patience || !wakeup.Sleep(r.ctx, retryPause) {
 				return nil, err
 			}
 		}
@@ -147,7 +148,7 @@ func (r *Reader) load(n int64) error {
 	for _, peer := range m.sources() {
 		peerErr := r.loadFrom(peer, n)
 		if peerErr == nil {
-			signal(m.repairWanted)
+			wakeup.Signal(m.repairWanted)
 			return nil
 		}
 		err = worse(err, peerErr)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -41,7 +42,7 @@ func (w *Writer) repack(mover Mover) {
 	m := w.m
 	var seen map[claim.PackID]sighting
 	var meter scanMeter
-	for rest := repackTicks * m.cfg.Tick; sleep(w.ctx, rest); {
+	for rest := repackTicks * m.cfg.Tick; wakeup.Sleep(w.ctx, rest); {
 		began := time.Now()
 		due, err := w.scanSparse(&seen)
 		rest = max(repackTicks*m.cfg.Tick, restFactor*meter.cost(began))

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -37,7 +38,7 @@ func (m *Manager) noteDamage(id claim.PackID, err error) {
 	if !known {
 		m.damaged.Add(1)
 		m.cfg.Logger.Error("a stored pack is damaged", "pack", m.name(id), "error", err)
-		signal(m.repairWanted)
+		wakeup.Signal(m.repairWanted)
 	}
 }
 
@@ -101,7 +102,7 @@ func (m *Manager) catchUp() {
 			})
 		}
 		_ = fetches.Wait()
-		sleep(m.ctx, max(m.cfg.Tick/10, scan)) // however often repairs are asked for
+		wakeup.Sleep(m.ctx, max(m.cfg.Tick/10, scan)) // however often repairs are asked for
 	}
 }
 
@@ -171,7 +172,7 @@ func (m *Manager) fetchFrom(peer string, id claim.PackID) error {
 // scrub reads every live pack slowly, to find damage while a good copy still exists.
 func (m *Manager) scrub() {
 	limit := rate.NewLimiter(scrubBytesPerSecond, 2*blockSize)
-	for rest := firstScrubTicks * m.cfg.Tick; sleep(m.ctx, rest); {
+	for rest := firstScrubTicks * m.cfg.Tick; wakeup.Sleep(m.ctx, rest); {
 		began := time.Now()
 		for pack, err := range m.livePacks(m.ctx) {
 			if err != nil || m.isUnsound(pack.ID) {

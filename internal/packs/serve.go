@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 // stalledTicks is how long a stream may be silent once its pack no longer depends on a publisher.
@@ -90,7 +91,7 @@ func (m *Manager) receive(dst io.Writer, c *peerConn, id claim.PackID) error {
 	ctx, cancel := context.WithCancel(m.ctx)
 	defer cancel()
 	m.spawn(func() {
-		for seen := int64(0); sleep(ctx, stalledTicks*m.cfg.Tick); {
+		for seen := int64(0); wakeup.Sleep(ctx, stalledTicks*m.cfg.Tick); {
 			before := seen
 			seen = src.turns.Load()
 			if seen == before && seen%2 == 1 && m.isDecided(id) && ctx.Err() == nil {
@@ -158,7 +159,7 @@ func serveFlags(c *peerConn, list []byte, judge func([]claim.PackID) []bool) err
 func (m *Manager) holdsOrFetches(ids []claim.PackID) []bool {
 	holds := m.holds(m.ctx, ids)
 	if slices.Contains(holds, false) {
-		signal(m.repairWanted) // a change of voters is waiting
+		wakeup.Signal(m.repairWanted) // a change of voters is waiting
 	}
 	return holds
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -91,7 +92,7 @@ func (s *sweeper) run() {
 		}
 		failing = err != nil
 		if failing {
-			sleep(m.ctx, m.cfg.Tick)
+			wakeup.Sleep(m.ctx, m.cfg.Tick)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/state/kv"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -98,13 +99,6 @@ func (m *Machine) fail(err error) {
 	}
 }
 
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // dirty returns the bytes that wait for the next checkpoint.
 func (m *Machine) dirty() int {
 	if m.checkpoints.inMemory() {
@@ -127,7 +121,7 @@ func (m *Machine) Unwritten() int64 { return m.checkpoints.unwritten.Load() }
 func (m *Machine) scheduleCheckpoint() {
 	m.checkpoints.unwritten.Store(m.db.Growth())
 	if m.dirty() > checkpointDirtyBytes || m.checkpoints.logBytes > checkpointLogBytes {
-		signal(m.checkpoints.wanted)
+		wakeup.Signal(m.checkpoints.wanted)
 	}
 }
 
@@ -135,7 +129,7 @@ func (m *Machine) scheduleCheckpoint() {
 // and the log can bring little more.
 func (m *Machine) awaitRoom() {
 	for m.dirty() > maxDirtyBytes && m.Err() == nil && !m.checkpoints.full {
-		signal(m.checkpoints.wanted)
+		wakeup.Signal(m.checkpoints.wanted)
 		m.checkpoints.room.Wait()
 	}
 }
@@ -183,7 +177,7 @@ func (m *Machine) Checkpoint() (uint64, error) {
 	c.unwritten.Store(m.db.Growth())
 	c.durable = frozen
 	c.dropped = append(c.dropped, dropping[:min(len(dropping), maxDropped-len(c.dropped))]...)
-	signal(c.written)
+	wakeup.Signal(c.written)
 	return frozen.Applied, nil
 }
 

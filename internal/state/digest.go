@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cloakroom-mq/cloakroom/internal/state/kv"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 // A digest is the count of all records and the sum of their checksums, as they stand after one entry.
@@ -50,7 +51,7 @@ func (m *Machine) cut() *cut {
 func (m *Machine) cutIfAsked() {
 	if d := &m.digests; d.asked {
 		d.asked, d.pending = false, m.cut()
-		signal(m.checkpoints.wanted)
+		wakeup.Signal(m.checkpoints.wanted)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/state/kv"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 // scrubInterval is how often the whole file is verified.
@@ -159,7 +160,7 @@ func (m *Machine) Restore(data io.Reader) error {
 		m.digests.forget()
 		c.dropping, c.logBytes = nil, 0
 		c.room.Broadcast()
-		signal(c.written)
+		wakeup.Signal(c.written)
 		return m.load()
 	})
 }

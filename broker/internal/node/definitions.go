@@ -11,6 +11,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -96,7 +97,7 @@ func (n *Node) imported(file *definitions.File) {
 // offerDefinitions has the leader import them, for a node that starts as a follower.
 func (n *Node) offerDefinitions() {
 	file := n.unimported.Load()
-	for n.unimported.Load() != nil && n.pause(5*poll) {
+	for n.unimported.Load() != nil && wakeup.Sleep(n.ctx, 5*poll) {
 		if leader, _ := n.member.Leader(); leader != "" && leader != n.member.ID() {
 			if answer := n.sendDefinitions(leader, importRequest{n.config.Definitions, n.config.DefinitionsSkipUnsupported, file.Restorations}); answer.Refusal != "" {
 				n.stop(fmt.Errorf("the definitions: %s", answer.Refusal))

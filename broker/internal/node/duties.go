@@ -6,6 +6,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 func (n *Node) whileLeading(interval time.Duration, duty func(*engine.Engine)) {
 	var last *engine.Engine
 	var due time.Time
-	for n.pause(min(interval, leaderPoll)) {
+	for wakeup.Sleep(n.ctx, min(interval, leaderPoll)) {
 		e := n.Engine()
 		if e != nil && (e != last || time.Now().After(due)) {
 			duty(e)

@@ -7,11 +7,11 @@ import (
 	"net"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/internal/blobhome"
 	"github.com/cloakroom-mq/cloakroom/internal/packs"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 const packService = "packs"
@@ -58,7 +58,7 @@ func (n *Node) agreeOnStore() {
 			n.stop(err)
 		}
 		n.storeAgreed.Store(agreed)
-		if agreed || !n.pause(poll) {
+		if agreed || !wakeup.Sleep(n.ctx, poll) {
 			return
 		}
 	}
@@ -70,16 +70,6 @@ func (n *Node) setting(name string) string {
 	n.state.Lock()
 	defer n.state.Unlock()
 	return n.state.Settings[name]
-}
-
-// pause waits, and reports whether the node still runs.
-func (n *Node) pause(wait time.Duration) bool {
-	select {
-	case <-time.After(wait):
-		return true
-	case <-n.ctx.Done():
-		return false
-	}
 }
 
 type packPeers struct{ member *cluster.Node }

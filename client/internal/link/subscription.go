@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
@@ -207,10 +208,7 @@ func (s *Subscription) finished(m *wire.Finished) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.finishing, m.DeliveryTag) // only now, so that Close waits for what done sends
-	select {
-	case s.answered <- struct{}{}:
-	default:
-	}
+	wakeup.Signal(s.answered)
 }
 
 func (s *Subscription) abandonFinishing() {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
 
@@ -94,10 +95,7 @@ func (w *writer) flush(spare []byte) (_ []byte, err error) {
 
 func (w *writer) unlockAndWake() {
 	w.mu.Unlock()
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
+	wakeup.Signal(w.wake)
 }
 
 func (w *writer) raw(bytes string) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
@@ -124,8 +125,8 @@ func (c *Conn) nextOrProbe(ctx context.Context, queue string, silence time.Durat
 func (s *Source) reconnect(ctx context.Context) error {
 	_ = s.Conn.Close() // It is lost already.
 	for start := time.Now(); ; {
-		if err := pause(ctx); err != nil {
-			return err
+		if !wakeup.Sleep(ctx, tick) {
+			return ctx.Err()
 		}
 		c, err := Dial(ctx, s.Conn.broker)
 		if err == nil {

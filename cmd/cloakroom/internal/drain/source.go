@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
 
@@ -45,8 +46,8 @@ func (s *Source) Fetch(ctx context.Context, patience time.Duration) error {
 			lastSeen = time.Now()
 		} else if time.Since(lastSeen) >= patience {
 			break
-		} else if err := pause(ctx); err != nil {
-			return err
+		} else if !wakeup.Sleep(ctx, tick) {
+			return ctx.Err()
 		}
 	}
 	return nil
@@ -108,13 +109,4 @@ func (s *Source) Close() error {
 		_, _ = s.Conn.Count(ctx, s.Queue) // Close reports a connection that has failed.
 	}
 	return s.Conn.Close()
-}
-
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(tick):
-		return nil
-	}
 }
