@@ -32,7 +32,7 @@ type announcement struct {
 func (n *Node) keepMembership() {
 	n.tasks.Go(func() { n.persist("the listed peers", n.checkContacts) })
 	goal := uint64(math.MaxUint64)
-	for n.persist("this node's place in the cluster", func() error { return n.tryToSettle(&goal) }) {
+	for n.persist("this node's place in the cluster", func() error { return n.announceOnce(&goal) }) {
 		if !wakeup.Sleep(n.ctx, membershipInterval) {
 			return
 		}
@@ -73,15 +73,15 @@ func (n *Node) metTwin(address string) {
 		"For a second cluster, restore a backup", ErrTwin, address, n.id))
 }
 
-func (n *Node) settled() bool {
+func (n *Node) isFullMember() bool {
 	self, _ := find(n.recordedMembers(), n.id)
 	leader, _ := n.Leader()
 	return leader != "" && self.Voter && self.Address == n.config.Advertise && n.log.Identity().Admitted
 }
 
-// tryToSettle announces the node once. goal is the entry that it must apply to be Informed.
-func (n *Node) tryToSettle(goal *uint64) error {
-	if n.settled() {
+// announceOnce is one round of announcing the node. goal is the entry that it must apply to be Informed.
+func (n *Node) announceOnce(goal *uint64) error {
+	if n.isFullMember() {
 		return nil
 	}
 	self := n.describe()
@@ -112,7 +112,7 @@ func (n *Node) tryToSettle(goal *uint64) error {
 		}
 	}
 	*goal = min(*goal, answer.Reached)
-	if !n.settled() {
+	if !n.isFullMember() {
 		return fmt.Errorf("it is catching up, at entry %d with %d packs missing", self.Applied, self.Missing)
 	}
 	return nil

@@ -24,7 +24,7 @@ func (n *Node) CheckCaughtUp(ctx context.Context) (leastMissing int, err error) 
 	switch {
 	case leader == "":
 		return 0, ErrNoLeader
-	case !n.settled():
+	case !n.isFullMember():
 		return 0, errors.New("this node has no vote yet")
 	}
 	members := n.Members()

@@ -311,7 +311,7 @@ func (g group) awaitVoters() {
 		for _, s := range g {
 			members := s.recordedMembers()
 			for _, other := range g {
-				if len(members) != len(g) || !slices.Contains(members, Member{other.ID(), other.address(), true}) || !s.settled() {
+				if len(members) != len(g) || !slices.Contains(members, Member{other.ID(), other.address(), true}) || !s.isFullMember() {
 					return false
 				}
 			}

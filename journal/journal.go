@@ -3,8 +3,8 @@ package journal
 // A Journal is the summary of one journal. The caller stores it, and [Store] keeps it true.
 // Times are Unix milliseconds.
 type Journal struct {
-	// Shelf is the prefix of the journal's keys. No two journals ever share one.
-	Shelf uint64 `cbor:"1,keyasint"`
+	// Prefix is the number that begins each of the journal's keys. No two journals ever share one.
+	Prefix uint64 `cbor:"1,keyasint"`
 	// LastID is the highest lookup id given so far.
 	LastID uint64 `cbor:"2,keyasint"`
 	// LostID is the highest lookup id that retention or a purge has removed.
@@ -65,9 +65,9 @@ func (j *Journal) NextTrim() (at int64, ok bool) {
 	return j.OldestAt + j.Retention.MaxAgeMillis, j.Count > 0 && j.skipGone(0) < j.ageMayTake()
 }
 
-// Purge empties j by giving it a new shelf. The caller must Reclaim the old one.
-func (j *Journal) Purge(newShelf uint64) {
-	*j = Journal{Shelf: newShelf, LastID: j.LastID, LostID: j.LastID, Retention: j.Retention, Cursors: j.Cursors, Losses: j.Losses, EndsAt: j.EndsAt}
+// Purge empties j by giving it a new key prefix. The caller must Reclaim the old one.
+func (j *Journal) Purge(newPrefix uint64) {
+	*j = Journal{Prefix: newPrefix, LastID: j.LastID, LostID: j.LastID, Retention: j.Retention, Cursors: j.Cursors, Losses: j.Losses, EndsAt: j.EndsAt}
 }
 
 // count adds e to the summary if by is 1, and takes it out if by is -1.

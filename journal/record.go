@@ -11,7 +11,7 @@ import (
 // more than the rest of a small message's way. A block is named by the last lookup id that it was
 // given, so a seek for any id finds it. It is never empty.
 //
-// A key is 'j', the shelf, a section and the section's own fields, all big-endian:
+// A key is 'j', the key prefix, a section and the section's own fields, all big-endian:
 //
 //	blocks  block
 //	tags    span, tag, block
@@ -24,9 +24,9 @@ const (
 	sectionBlocks = 'e'
 	sectionTags   = 't'
 
-	shelfPrefix   = 1 + 8
-	sectionPrefix = shelfPrefix + 1
-	tagPrefix     = sectionPrefix + 8 + 4
+	prefixBytes  = 1 + 8
+	sectionBytes = prefixBytes + 1
+	tagPrefix    = sectionBytes + 8 + 4
 
 	spanBits = 14
 	// Two blocks fill a page of the state's file. Only a block of one entry may be larger.
@@ -34,16 +34,16 @@ const (
 	maxBlockEntries = 64
 )
 
-func (s *Store) sectionKey(shelf uint64, section byte) []byte {
-	return append(binary.BigEndian.AppendUint64(append(s.key[:0], table), shelf), section)
+func (s *Store) sectionKey(prefix uint64, section byte) []byte {
+	return append(binary.BigEndian.AppendUint64(append(s.key[:0], table), prefix), section)
 }
 
 func (s *Store) blockKey(j *Journal, block uint64) []byte {
-	return binary.BigEndian.AppendUint64(s.sectionKey(j.Shelf, sectionBlocks), block)
+	return binary.BigEndian.AppendUint64(s.sectionKey(j.Prefix, sectionBlocks), block)
 }
 
 func (s *Store) tagKey(j *Journal, tag uint32, block uint64) []byte {
-	key := binary.BigEndian.AppendUint64(s.sectionKey(j.Shelf, sectionTags), block>>spanBits)
+	key := binary.BigEndian.AppendUint64(s.sectionKey(j.Prefix, sectionTags), block>>spanBits)
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(key, tag), block)
 }
 

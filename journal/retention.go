@@ -80,7 +80,7 @@ func (s *Store) edit(j *Journal, after uint64, decide func(*Entry) verdict) {
 	var e Entry
 	for after = j.skipGone(after); after < j.LastID; {
 		id, block := j.LastID, []byte(nil)
-		s.tx.Scan(s.blockKey(j, after+1), sectionPrefix, func(key, value []byte) bool {
+		s.tx.Scan(s.blockKey(j, after+1), sectionBytes, func(key, value []byte) bool {
 			id, block = keyBlock(key), value
 			return false
 		})
@@ -124,18 +124,18 @@ func (s *Store) rewrite(j *Journal, block uint64, droppedTags []uint32) {
 	}
 }
 
-// Reclaim is [queue.Store.Reclaim] for a shelf that no journal uses. It counts entries toward the
+// Reclaim is [queue.Store.Reclaim] for a key prefix that no journal uses. It counts entries toward the
 // limit, and releases only the envelopes that still hold their blobs. A block may overstep the limit
 // by its entries, but not by their weights.
-func (s *Store) Reclaim(shelf uint64, from []byte, limit int, r queue.Releaser) []byte {
+func (s *Store) Reclaim(prefix uint64, from []byte, limit int, r queue.Releaser) []byte {
 	if from == nil {
-		from = s.sectionKey(shelf, 0)
+		from = s.sectionKey(prefix, 0)
 	}
 	var keys [][]byte
 	var gone []Entry
 	var rest []byte // of the last block
 	weighed, mayWeigh := 0, limit
-	s.tx.Scan(from, shelfPrefix, func(key, value []byte) bool {
+	s.tx.Scan(from, prefixBytes, func(key, value []byte) bool {
 		keys, limit = append(keys, key), limit-1
 		for e := range entriesOf(value) { // which is empty in the index
 			if weighed >= mayWeigh {

@@ -98,7 +98,7 @@ func (s *Store) Scan(j *Journal, after uint64, tags []uint32, visit func(Entry) 
 		return true
 	}
 	if len(tags) == 0 {
-		s.tx.Scan(s.blockKey(j, after+1), sectionPrefix, read)
+		s.tx.Scan(s.blockKey(j, after+1), sectionBytes, read)
 		return
 	}
 	// Runs start short, as a spy with little credit wants one entry, and double while it wants more.

@@ -27,7 +27,7 @@ func open(t *testing.T) *bench {
 		t.Fatal(err)
 	}
 	ample := journal.Retention{MaxAgeMillis: 1 << 50, MaxBytes: 1 << 50, MaxBlobBytes: 1 << 50}
-	return &bench{Store: journal.NewStore(db), t: t, db: db, j: &journal.Journal{Shelf: 1, Retention: ample}}
+	return &bench{Store: journal.NewStore(db), t: t, db: db, j: &journal.Journal{Prefix: 1, Retention: ample}}
 }
 
 func equal[T any](t *testing.T, what string, got, want T) {

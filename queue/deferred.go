@@ -58,7 +58,7 @@ func (s *Store) first(from []byte, prefix int) (p Position, ok bool) {
 
 func (s *Store) headAfter(q *Queue, p Position) (Position, bool) {
 	p.Seq++
-	return s.first(s.headKey(q, p), sectionPrefix)
+	return s.first(s.headKey(q, p), sectionBytes)
 }
 
 // enterRun updates the index for a message that is about to be stored at p.

@@ -9,8 +9,8 @@ import (
 // A Queue is the summary of one queue. The caller stores it, and [Store] keeps it true.
 // Times are Unix milliseconds.
 type Queue struct {
-	// Shelf is the prefix of the queue's keys. No two queues ever share one.
-	Shelf uint64 `cbor:"1,keyasint"`
+	// Prefix is the number that begins each of the queue's keys. No two queues ever share one.
+	Prefix uint64 `cbor:"1,keyasint"`
 	// LastSeq is the highest sequence number given so far.
 	LastSeq uint64 `cbor:"2,keyasint"`
 	// Count and Bytes measure the messages that are due.

@@ -7,7 +7,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/varint"
 )
 
-// A key is 'q', the shelf, a section and the section's own fields, all big-endian:
+// A key is 'q', the key prefix, a section and the section's own fields, all big-endian:
 //
 //	due       ^priority, seq
 //	deferred  run, time, seq
@@ -21,13 +21,13 @@ const (
 	sectionHeads    = 'h'
 	sectionDue      = 'm'
 
-	shelfPrefix   = 1 + 8
-	sectionPrefix = shelfPrefix + 1
-	runPrefix     = sectionPrefix + 8
+	prefixBytes  = 1 + 8
+	sectionBytes = prefixBytes + 1
+	runPrefix    = sectionBytes + 8
 )
 
-func (s *Store) sectionKey(shelf uint64, section byte) []byte {
-	return append(binary.BigEndian.AppendUint64(append(s.key[:0], table), shelf), section)
+func (s *Store) sectionKey(prefix uint64, section byte) []byte {
+	return append(binary.BigEndian.AppendUint64(append(s.key[:0], table), prefix), section)
 }
 
 func appendOrder(key []byte, p Position) []byte {
@@ -36,7 +36,7 @@ func appendOrder(key []byte, p Position) []byte {
 
 func (s *Store) messageKey(q *Queue, p Position) []byte {
 	if p.Due == 0 {
-		return appendOrder(s.sectionKey(q.Shelf, sectionDue), p)
+		return appendOrder(s.sectionKey(q.Prefix, sectionDue), p)
 	}
 	return s.deferredKey(q, p.Seq>>runBits, p)
 }
@@ -46,22 +46,22 @@ func appendDue(key []byte, p Position) []byte {
 }
 
 func (s *Store) deferredKey(q *Queue, run uint64, p Position) []byte {
-	return appendDue(binary.BigEndian.AppendUint64(s.sectionKey(q.Shelf, sectionDeferred), run), p)
+	return appendDue(binary.BigEndian.AppendUint64(s.sectionKey(q.Prefix, sectionDeferred), run), p)
 }
 
 func (s *Store) headKey(q *Queue, p Position) []byte {
-	return appendDue(s.sectionKey(q.Shelf, sectionHeads), p)
+	return appendDue(s.sectionKey(q.Prefix, sectionHeads), p)
 }
 
 func (s *Store) expiryKey(q *Queue, at int64, p Position) []byte {
-	return appendOrder(binary.BigEndian.AppendUint64(s.sectionKey(q.Shelf, sectionExpiry), uint64(at)), p)
+	return appendOrder(binary.BigEndian.AppendUint64(s.sectionKey(q.Prefix, sectionExpiry), uint64(at)), p)
 }
 
 // keyDue returns the time in the key of a deferred message or a head.
 func keyDue(key []byte) int64 { return int64(binary.BigEndian.Uint64(key[len(key)-16:])) }
 
 // keyExpiry returns the time in a key of the expiry section.
-func keyExpiry(key []byte) int64 { return int64(binary.BigEndian.Uint64(key[sectionPrefix:])) }
+func keyExpiry(key []byte) int64 { return int64(binary.BigEndian.Uint64(key[sectionBytes:])) }
 
 // keySeq returns the sequence number with which every key ends.
 func keySeq(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
@@ -89,7 +89,7 @@ func (s *Store) decode(key, value []byte) Message {
 	} else {
 		m.Envelope = r.Rest()
 	}
-	if key[shelfPrefix] == sectionDeferred {
+	if key[prefixBytes] == sectionDeferred {
 		m.Due = keyDue(key)
 	}
 	return m

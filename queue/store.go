@@ -95,7 +95,7 @@ func (s *Store) Rewrite(q *Queue, p Position, attempts int64, envelope []byte) (
 // Due visits the due messages in order of delivery, starting at from, until visit returns false.
 func (s *Store) Due(q *Queue, from Position, visit func(Message) bool) {
 	from.Due = 0
-	s.tx.Scan(s.messageKey(q, from), sectionPrefix, func(key, value []byte) bool { return visit(s.decode(key, value)) })
+	s.tx.Scan(s.messageKey(q, from), sectionBytes, func(key, value []byte) bool { return visit(s.decode(key, value)) })
 }
 
 // Expiring visits the due messages that expire at or after from, soonest first, until visit returns false.
@@ -103,16 +103,16 @@ func (s *Store) Expiring(q *Queue, from int64, visit func(at int64, p Position) 
 	if q.Expiring == 0 {
 		return
 	}
-	s.tx.Scan(s.expiryKey(q, from, Position{Priority: math.MaxUint8}), sectionPrefix, func(key, _ []byte) bool {
-		return visit(keyExpiry(key), Position{Priority: ^key[sectionPrefix+8], Seq: keySeq(key)})
+	s.tx.Scan(s.expiryKey(q, from, Position{Priority: math.MaxUint8}), sectionBytes, func(key, _ []byte) bool {
+		return visit(keyExpiry(key), Position{Priority: ^key[sectionBytes+8], Seq: keySeq(key)})
 	})
 }
 
-// Purge empties q of all but the messages at keep, by moving those to a new shelf. Its cost does
-// not depend on how many are left behind. The caller must Reclaim the old shelf.
-func (s *Store) Purge(q *Queue, newShelf uint64, keep []Position) {
+// Purge empties q of all but the messages at keep, by moving those to a new key prefix. Its cost does
+// not depend on how many are left behind. The caller must Reclaim the old key prefix.
+func (s *Store) Purge(q *Queue, newPrefix uint64, keep []Position) {
 	old := *q
-	*q = Queue{Shelf: newShelf, LastSeq: old.LastSeq}
+	*q = Queue{Prefix: newPrefix, LastSeq: old.LastSeq}
 	for _, p := range keep {
 		if m, ok := s.Remove(&old, p); ok {
 			s.insert(q, m)
@@ -120,17 +120,17 @@ func (s *Store) Purge(q *Queue, newShelf uint64, keep []Position) {
 	}
 }
 
-// Reclaim deletes about limit records, by their weights, from a shelf that no queue uses. from is nil
-// at first, and then what the last call returned. It returns nil when the shelf is empty.
-func (s *Store) Reclaim(shelf uint64, from []byte, limit int, r Releaser) []byte {
+// Reclaim deletes about limit records, by their weights, from a key prefix that no queue uses. from is nil
+// at first, and then what the last call returned. It returns nil when the key prefix is empty.
+func (s *Store) Reclaim(prefix uint64, from []byte, limit int, r Releaser) []byte {
 	if from == nil {
-		from = s.sectionKey(shelf, 0)
+		from = s.sectionKey(prefix, 0)
 	}
 	var keys [][]byte
 	var messages []Message
-	s.tx.Scan(from, shelfPrefix, func(key, value []byte) bool {
+	s.tx.Scan(from, prefixBytes, func(key, value []byte) bool {
 		keys, limit = append(keys, key), limit-1
-		if section := key[shelfPrefix]; section == sectionDue || section == sectionDeferred {
+		if section := key[prefixBytes]; section == sectionDue || section == sectionDeferred {
 			m := s.decode(key, value)
 			messages, limit = append(messages, m), limit-r.Weigh(m.Envelope)
 		}

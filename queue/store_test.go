@@ -40,7 +40,7 @@ func names(scan func(*queue.Queue, queue.Position, func(queue.Message) bool), q 
 
 func TestDueMessagesStandByPriorityThenArrival(t *testing.T) {
 	s, _ := open(t)
-	q, neighbour := &queue.Queue{Shelf: 1}, &queue.Queue{Shelf: 2}
+	q, neighbour := &queue.Queue{Prefix: 1}, &queue.Queue{Prefix: 2}
 	s.Add(neighbour, named("other", 255, 0))
 	for i, priority := range []uint8{0, 255, 7, 0, 255} {
 		s.Add(q, named(fmt.Sprint(priority, "/", i), priority, 0))
@@ -108,9 +108,9 @@ func TestDeferredMessagesStandByTimeFromAnyStart(t *testing.T) {
 	db.Scan(nil, 0, func(key, _ []byte) bool { t.Errorf("%q is left", key); return true })
 }
 
-func TestAPurgedShelfIsReclaimedInSlicesAndLeavesNoRecord(t *testing.T) {
+func TestAPurgedPrefixIsReclaimedInSlicesAndLeavesNoRecord(t *testing.T) {
 	s, db := open(t)
-	q := &queue.Queue{Shelf: 1}
+	q := &queue.Queue{Prefix: 1}
 	kept := s.Add(q, queue.Message{ExpiresAt: 7, Envelope: []byte("kept")})
 	s.Add(q, named("deferred", 0, 5))
 	last := s.Add(q, queue.Message{ExpiresAt: 7, Envelope: []byte("expiring")})
@@ -119,9 +119,9 @@ func TestAPurgedShelfIsReclaimedInSlicesAndLeavesNoRecord(t *testing.T) {
 	equal(t, "the next position is new", s.Add(q, named("new", 0, 0)).Seq, last.Seq+1)
 
 	var freed released
-	for _, shelf := range []uint64{1, 2} {
-		for from := s.Reclaim(shelf, nil, 1, &freed); from != nil; {
-			from = s.Reclaim(shelf, from, 1, &freed)
+	for _, prefix := range []uint64{1, 2} {
+		for from := s.Reclaim(prefix, nil, 1, &freed); from != nil; {
+			from = s.Reclaim(prefix, from, 1, &freed)
 		}
 	}
 	equal(t, "freed", freed, released{"deferred", "expiring", "kept", "new"})
@@ -144,7 +144,7 @@ func TestTheSummaryAndTheExpiryIndexStayTrue(t *testing.T) {
 		case action < 19:
 			s.Promote(q, now, upTo(3), func(uint64, queue.Message) {})
 		case len(all) > 30:
-			s.Purge(q, q.Shelf+1, []queue.Position{all[0].Position, all[9].Position})
+			s.Purge(q, q.Prefix+1, []queue.Position{all[0].Position, all[9].Position})
 		}
 		all = nil
 		collect := func(m queue.Message) bool { all = append(all, m); return true }

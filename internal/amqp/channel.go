@@ -46,7 +46,7 @@ func (ch *channel) handle(frame wire.Frame) error {
 	if err == nil || reply.From(err).Code.ClosesConnection() {
 		return err
 	}
-	if err := ch.release(); err != nil {
+	if err := ch.closeEngineSide(); err != nil {
 		return err
 	}
 	ch.close(err, c.method)
@@ -93,8 +93,7 @@ func (ch *channel) beginPublish(header []byte) error {
 	return ch.engine.BeginPublish(ch.publish.Exchange, ch.publish.RoutingKey, ch.publish.Mandatory, size, properties)
 }
 
-// release closes the engine's side of the channel.
-func (ch *channel) release() error {
+func (ch *channel) closeEngineSide() error {
 	closed := ch.engine
 	ch.engine = nil
 	if closed == nil {
@@ -111,11 +110,11 @@ func (ch *channel) handleWhileClosing() error {
 	case wire.IDChannelCloseOk:
 		delete(ch.conn.channels, ch.number)
 	}
-	return ch.release()
+	return ch.closeEngineSide()
 }
 
 func (ch *channel) acceptClose() error {
-	if err := ch.release(); err != nil {
+	if err := ch.closeEngineSide(); err != nil {
 		return err
 	}
 	delete(ch.conn.channels, ch.number)

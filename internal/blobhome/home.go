@@ -52,7 +52,7 @@ func Open(ctx context.Context, cfg Config) (*Home, error) {
 		err = errors.New("`cloakroom blobs move` was interrupted while it rewrote the blobs: run it again")
 	case h.record.Generation > 0:
 		if err = h.check(ctx, h.record); err == nil {
-			err = h.settle(ctx, h.record)
+			err = h.useRecord(ctx, h.record)
 		}
 	case cfg.Shared != nil:
 		for _, err = range cfg.Shared.List(ctx, markerPrefix) {
@@ -184,8 +184,8 @@ func (h *Home) activeKey() []string {
 	return h.cfg.Keys.IDs()[:1]
 }
 
-// settle makes r, with the key in use, the data directory's record, and lets packs be written.
-func (h *Home) settle(ctx context.Context, r record) error {
+// useRecord makes r, with the key in use, the data directory's record, and lets packs be written.
+func (h *Home) useRecord(ctx context.Context, r record) error {
 	r = r.withKeys(h.activeKey()...)
 	if r.String() != h.record.String() {
 		if err := save(ctx, h.dir, recordFile, r); err != nil {
@@ -235,7 +235,7 @@ func (h *Home) adopt(ctx context.Context, theirs record) error {
 		if err := h.check(ctx, theirs); err != nil {
 			return err
 		}
-		return h.settle(ctx, theirs)
+		return h.useRecord(ctx, theirs)
 	case mine.Generation != theirs.Generation || mine.shared() != theirs.shared():
 		return fmt.Errorf("the blobs were moved while this node was away: %s", h.moveRemedy(mine.Location, theirs.Location))
 	case mine.Move != theirs.Move:
@@ -248,7 +248,7 @@ func (h *Home) adopt(ctx context.Context, theirs record) error {
 	if err := h.checkKeys(theirs); err != nil {
 		return err
 	}
-	return h.settle(ctx, mine.withKeys(theirs.Keys...))
+	return h.useRecord(ctx, mine.withKeys(theirs.Keys...))
 }
 
 // checkMove reports whether this node, which moved its packs elsewhere, has been given the cluster's store since.
@@ -295,5 +295,5 @@ func (h *Home) claim(ctx context.Context, r record) error {
 			return unreachable(err)
 		}
 	}
-	return h.settle(ctx, r)
+	return h.useRecord(ctx, r)
 }

@@ -28,16 +28,16 @@ type Pack struct {
 	LiveBlobs int64
 }
 
-// A Horizon is the leader's replicated promise that it will never again name a pack below Next,
-// apart from those in InUse. It is the proof that deleting a pack needs.
-type Horizon struct {
+// PendingPacks are those that the leader may yet name in a command: the ones from Next on, and those in InUse.
+// In the log, they are its promise never to name another, which is the proof that deleting a pack needs.
+type PendingPacks struct {
 	Next  PackID
 	InUse []PackID
 }
 
-// Retires reports whether a pack that the state does not name is gone for good.
-func (h Horizon) Retires(id PackID) bool {
-	return id.Compare(h.Next) < 0 && !slices.Contains(h.InUse, id)
+// Excludes reports whether a pack is not among them. If the state does not name it either, it is gone for good.
+func (p PendingPacks) Excludes(id PackID) bool {
+	return id.Compare(p.Next) < 0 && !slices.Contains(p.InUse, id)
 }
 
 // A Blob is a claim with its place.

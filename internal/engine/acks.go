@@ -150,7 +150,7 @@ func (ch *Channel) carryOutNow(d delivery, o outcome) {
 	case o.verb == released:
 		q.putBack(d.position, ch.session)
 	case q.held[d.position.Seq].weight.Shared && !e.mayUnshare() && (o.verb == failed || q.settings.DeadLetterExchange != nil):
-		q.release(d.position) // it comes again, and by then there may be room
+		q.requeue(d.position) // it comes again, and by then there may be room
 	case o.verb == rejected:
 		q.reject(d.position, message.Rejected, ch.session)
 	default:

@@ -18,7 +18,7 @@ func (s *Session) findQueueToConsume(name string) (*liveQueue, error) {
 		if err != nil || !q.needsConsumerNoted() {
 			return q, err
 		}
-		if _, err := s.e.execute(&state.Offer{Queue: q.ID, Seq: q.offering, Consumer: true}); err != nil {
+		if _, err := s.e.execute(&state.Offer{Queue: q.ID, Seq: q.marks.offering, Consumer: true}); err != nil {
 			return nil, err
 		}
 	}

@@ -265,7 +265,7 @@ func (q *liveQueue) eachIn(in MessageState, from queue.Position, visit func(queu
 func (q *liveQueue) copyOf(m queue.Message) QueuedMessage {
 	requeued := m.Due == 0 && !q.isHeld(m.Position) && m.Seq < q.cursor(m.Priority)
 	return QueuedMessage{
-		Ref: refTo(q.ID, m.Position), State: q.stateOf(m.Position), Redelivered: requeued || m.Attempts > 0 || m.Due == 0 && m.Seq <= q.suspect,
+		Ref: refTo(q.ID, m.Position), State: q.stateOf(m.Position), Redelivered: requeued || m.Attempts > 0 || m.Due == 0 && m.Seq <= q.marks.inherited,
 		ArrivedAt: m.ArrivedAt, DueAt: m.Due, ExpiresAt: m.ExpiresAt, Attempts: m.Attempts,
 		Envelope: message.Decode(bytes.Clone(m.Envelope)),
 	}

@@ -120,12 +120,12 @@ func (ch *Channel) Close() error {
 	ch.e.m.Lock()
 	defer ch.e.leave()
 	ch.cancelConsumers()
-	err := ch.session.settle() // so that the last confirms are sent
+	err := ch.session.awaitCommits() // so that the last confirms are sent
 	ch.shut(false)
 	delete(ch.session.channels, ch)
 	ch.session.addHolding(-channelWeight)
 	ch.session.sweepLingering()
-	return cmp.Or(err, ch.session.settle())
+	return cmp.Or(err, ch.session.awaitCommits())
 }
 
 // abandonInput gives up the publishes that the client has begun and will not commit.

@@ -92,7 +92,7 @@ func (s *Session) takeWith(change *state.Change, q *liveQueue, taken []queue.Mes
 		if m.Due == 0 {
 			q.hold(m)
 			q.markLeaving(m.Position, true)
-			defer q.release(m.Position) // which does nothing once it has been taken
+			defer q.requeue(m.Position) // which does nothing once it has been taken
 		}
 	}
 	return s.change(change, what, "queue", q.Name, "count", strconv.Itoa(len(taken)))

@@ -116,7 +116,7 @@ func (c *consumer) subscribe() error {
 	q.lastTurn++
 	c.queue, c.turn, q.consumers = q, q.lastTurn, append(q.consumers, c)
 	q.foremost = nil
-	q.offer(q.delivered + 1)
+	q.offer(q.marks.delivered + 1)
 	return nil
 }
 
@@ -129,7 +129,7 @@ func (ch *Channel) Cancel(tag string) error {
 	if c := ch.consumers[tag]; c != nil {
 		c.cancel()
 	}
-	return ch.session.settle() // for the deletion of an auto-delete queue
+	return ch.session.awaitCommits() // for the deletion of an auto-delete queue
 }
 
 func (c *consumer) cancel() {

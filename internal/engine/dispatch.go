@@ -4,7 +4,6 @@ import (
 	"container/heap"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
-	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
@@ -67,8 +66,8 @@ func (q *liveQueue) dispatch(now int64) bool {
 // deliver holds m and sends it to c.
 func (q *liveQueue) deliver(c *consumer, m queue.Message, again bool, now int64) {
 	q.hold(m)
-	q.delivered = max(q.delivered, m.Seq)
-	redelivered := again || m.Attempts > 0 || m.Seq <= q.suspect
+	q.marks.delivered = max(q.marks.delivered, m.Seq)
+	redelivered := again || m.Attempts > 0 || m.Seq <= q.marks.inherited
 	q.e.watch.events.countDelivery(c)
 	q.count(func(n *Counters) {
 		n.Delivered++
@@ -81,35 +80,6 @@ func (q *liveQueue) deliver(c *consumer, m queue.Message, again bool, now int64)
 	}
 	envelope := message.Decode(m.Envelope)
 	c.send(delivery{queue: q, position: m.Position, at: now}, &envelope, redelivered)
-}
-
-// offerAhead is how many messages one offer covers. A crash may flag that many as redelivered that were not.
-const offerAhead = 8192
-
-// offer reports whether the message with this sequence number may be delivered yet.
-//
-// Deliveries are not logged. Instead the state holds a number that is kept ahead of them, and a new
-// leader suspects every message up to it of having been delivered. offered is that number,
-// offering is what it will be once proposals apply, and delivered is the truth.
-func (q *liveQueue) offer(seq uint64) bool {
-	if seq+offerAhead/2 > q.offering {
-		next := seq + offerAhead
-		q.offering = next
-		q.e.propose(&state.Offer{Queue: q.ID, Seq: next}, op{done: func(*state.Result) { q.offered = next }})
-	}
-	return seq <= q.offered
-}
-
-func (q *liveQueue) canWithdrawOffer() bool {
-	return q.offered == q.offering && q.offered > q.delivered
-}
-
-// withdrawOffer records exactly what has been delivered, so that a restart flags nothing else.
-func (q *liveQueue) withdrawOffer() {
-	if q.canWithdrawOffer() {
-		q.offered, q.offering = q.delivered, q.delivered
-		q.e.proposeLazily(&state.Offer{Queue: q.ID, Seq: q.delivered}, op{})
-	}
 }
 
 // nextConsumer returns the consumer whose turn it is, of those that can take a message.

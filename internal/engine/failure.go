@@ -42,7 +42,7 @@ func (q *liveQueue) fail(p queue.Position, f failure, asked settings.Retry, s *S
 	tracked := f.reported || retry.Tracked()
 	if !tracked && !f.cut {
 		if f.shared {
-			q.release(p)
+			q.requeue(p)
 		} else {
 			q.putBack(p, s)
 		}
@@ -88,7 +88,7 @@ func (q *liveQueue) rewrite(m queue.Message, envelope *message.Envelope, s *Sess
 	edit := state.Edit{Queue: q.ID, Position: p, Attempts: m.Attempts, Envelope: m.Envelope}
 	q.e.propose(&state.Change{Edits: []state.Edit{edit}}, op{session: s, done: func(*state.Result) {
 		q.paused--
-		q.release(p)
+		q.requeue(p)
 	}})
 }
 
@@ -114,7 +114,7 @@ func (q *liveQueue) move(p queue.Position, put state.Put, s *Session, moved, aga
 		case errors.Is(r.Err, state.ErrQueueGone) && !q.gone:
 			again()
 		default:
-			q.release(p)
+			q.requeue(p)
 		}
 	}})
 }
@@ -218,7 +218,7 @@ func (q *liveQueue) parkInErrorQueue(p queue.Position, envelope message.Envelope
 	if put, ok := q.parking(envelope, reason); ok {
 		q.move(p, put, s, q.countParked, again, q.vhost.failureReply(&envelope)...)
 	} else {
-		q.makeErrorQueue(s, again, func() { q.release(p) })
+		q.makeErrorQueue(s, again, func() { q.requeue(p) })
 	}
 }
 

@@ -82,7 +82,7 @@ func (j *liveJournal) tend() {
 	e, stored := j.e, j.vhost.Journals[j.queue]
 	if stored == nil {
 		if j.vhost.Queues[j.queue] == nil {
-			e.cancelAlarm(j)
+			e.cancelTimer(j)
 			if name := (state.Name{VHost: j.vhost.Name, Name: j.queue}); e.journals[name] == j {
 				delete(e.journals, name)
 			}

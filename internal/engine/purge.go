@@ -7,7 +7,7 @@ import (
 
 // purge removes the messages of q that no consumer holds, and returns how many.
 //
-// One command does that by moving the queue to a new shelf, whatever its length, but it must take the
+// One command does that by moving the queue to a new key prefix, whatever its length, but it must take the
 // held messages along. If those are many, the others are removed in slices instead.
 func (s *Session) purge(q *liveQueue) (int64, error) {
 	e := s.e

@@ -42,8 +42,7 @@ type liveQueue struct {
 	trials    trials
 	getters   int // calls of basic.get that are under way, and so keep the queue in use
 
-	// Sequence numbers: see offer.
-	suspect, delivered, offered, offering uint64
+	marks redeliveryMarks
 	// tendedSeq is the newest message that consumers have had a chance to take.
 	tendedSeq uint64
 	// expiryFrom is a time before which no ready message has an expiry of its own.
@@ -77,9 +76,7 @@ func (l *load) add(count, size int64) { l.count, l.bytes = l.count+count, l.byte
 
 func (e *Engine) adopt(stored *state.Queue) *liveQueue {
 	q := &liveQueue{Queue: stored, e: e, vhost: e.vhost(e.m.VHosts[stored.VHost]), lastUsed: e.now()}
-	q.offered, q.offering = stored.Offered, stored.Offered
-	q.suspect = min(stored.Offered, stored.Messages.LastSeq)
-	q.delivered, q.tendedSeq = q.suspect, stored.Messages.LastSeq
+	q.marks, q.tendedSeq = inheritMarks(stored), stored.Messages.LastSeq
 	e.queues[q.ID] = q
 	q.reloadSettings()
 	if owner := e.sessions[q.Owner]; owner != nil {
@@ -110,7 +107,7 @@ func (q *liveQueue) removed() {
 	if q.going {
 		q.countRemoval(-1)
 	}
-	e.cancelAlarm(q)
+	e.cancelTimer(q)
 	q.endTrial()
 	for _, c := range slices.Clone(q.consumers) {
 		c.revoke()
@@ -179,8 +176,8 @@ func (q *liveQueue) unhold(p queue.Position) bool {
 	return held
 }
 
-// release makes a held message ready again, in its old place.
-func (q *liveQueue) release(p queue.Position) {
+// requeue makes a held message ready again, in its old place.
+func (q *liveQueue) requeue(p queue.Position) {
 	expiresAt := q.held[p.Seq].expiresAt
 	if q.gone || !q.unhold(p) {
 		return

@@ -119,7 +119,7 @@ func (s *Session) end(cause error) {
 // effect. Unless it fails, the caller must leave.
 func (s *Session) enter() error {
 	s.e.m.Lock()
-	err := s.settle()
+	err := s.awaitCommits()
 	if err == nil {
 		err = s.err
 	}
@@ -129,8 +129,8 @@ func (s *Session) enter() error {
 	return err
 }
 
-// settle waits for the session's requests, with all that they lead to, and then for its acks so far.
-func (s *Session) settle() error {
+// awaitCommits waits for the session's requests, with all that they lead to, and then for its acks so far.
+func (s *Session) awaitCommits() error {
 	e := s.e
 	e.flush()
 	if err := e.await(func() bool { return s.waitingSteps == 0 && s.lastRequest <= e.proposals.completed }); err != nil {
@@ -183,7 +183,7 @@ func (s *Session) Close(lost bool) {
 		ch.shut(lost)
 	}
 	s.addHolding(-s.holdings.bytes)
-	if s.settle() != nil || len(s.exclusive) == 0 {
+	if s.awaitCommits() != nil || len(s.exclusive) == 0 {
 		return
 	}
 	var remove state.Remove

@@ -150,13 +150,13 @@ func (f failure) weigh(against *message.Suspicion, tracked bool) (attempts int64
 // putBack releases a message that was received and not failed. That ends a row of connections that its body has cost.
 func (q *liveQueue) putBack(p queue.Position, s *Session) {
 	if !q.held[p.Seq].suspect {
-		q.release(p)
+		q.requeue(p)
 		return
 	}
 	m, ok := q.e.m.Messages.Get(&q.Messages, p)
 	envelope := message.Decode(m.Envelope)
 	if !ok || envelope.Suspicion.Cuts == 0 {
-		q.release(p)
+		q.requeue(p)
 		return
 	}
 	envelope.Suspicion.Cuts = 0

@@ -17,8 +17,8 @@ const (
 	// tickMillis is the longest that the engine sleeps, and so the longest that it takes to notice
 	// that the clock has jumped.
 	tickMillis = 200
-	// horizonInterval spaces the commands that retire packs.
-	horizonInterval = time.Second
+	// retireInterval spaces the commands that retire packs.
+	retireInterval = time.Second
 	// producerGraceMillis is how long a new leader forgets no producer.
 	producerGraceMillis = 10 * 60 * 1000
 )
@@ -33,12 +33,12 @@ type tended interface {
 type schedule struct {
 	touched bool
 	inLine  bool
-	alarm   alarm // in the tree, if its owner is set
+	timer   timer // in the tree, if its owner is set
 }
 
 func (s *schedule) scheduling() *schedule { return s }
 
-type alarm struct {
+type timer struct {
 	at    int64
 	order uint64
 	owner tended
@@ -46,23 +46,23 @@ type alarm struct {
 
 type timers struct {
 	began      int64 // the leadership
-	alarms     *btree.BTreeG[alarm]
+	byTime     *btree.BTreeG[timer]
 	lastOrder  uint64
 	sleepUntil int64
 	wake       chan struct{}
 	// timed holds the channels that have deliveries under a consumer timeout.
 	timed map[*Channel]struct{}
 
-	tidying   bool
-	provide   bool // some virtual host may lack its queue for unroutable messages
-	horizon   claim.Horizon
-	horizonAt time.Time
+	tidying    bool
+	provide    bool // some virtual host may lack its queue for unroutable messages
+	reported   claim.PendingPacks
+	reportedAt time.Time
 }
 
 func (e *Engine) initTimers() {
 	e.timers = timers{
 		began: e.now(),
-		alarms: btree.NewBTreeGOptions(func(a, b alarm) bool {
+		byTime: btree.NewBTreeGOptions(func(a, b timer) bool {
 			return a.at < b.at || a.at == b.at && a.order < b.order
 		}, btree.Options{NoLocks: true}),
 		wake:  make(chan struct{}, 1),
@@ -77,17 +77,17 @@ func (e *Engine) touch(t tended) {
 	}
 }
 
-// wakeAt has t tended at the given time or before. Keeping an earlier alarm costs one idle visit,
+// wakeAt has t tended at the given time or before. Keeping an earlier timer costs one idle visit,
 // and spares moving it for every message.
 func (e *Engine) wakeAt(t tended, at int64) {
 	s := t.scheduling()
-	if at == never || s.alarm.owner != nil && s.alarm.at <= at {
+	if at == never || s.timer.owner != nil && s.timer.at <= at {
 		return
 	}
-	e.cancelAlarm(t)
+	e.cancelTimer(t)
 	e.timers.lastOrder++
-	s.alarm = alarm{at, e.timers.lastOrder, t}
-	e.timers.alarms.Set(s.alarm)
+	s.timer = timer{at, e.timers.lastOrder, t}
+	e.timers.byTime.Set(s.timer)
 	if at < e.timers.sleepUntil {
 		e.timers.sleepUntil = at
 		e.wakeTimers()
@@ -113,10 +113,10 @@ func (e *Engine) takeTurn(t tended) bool {
 	return false
 }
 
-func (e *Engine) cancelAlarm(t tended) {
-	if s := t.scheduling(); s.alarm.owner != nil {
-		e.timers.alarms.Delete(s.alarm)
-		s.alarm = alarm{}
+func (e *Engine) cancelTimer(t tended) {
+	if s := t.scheduling(); s.timer.owner != nil {
+		e.timers.byTime.Delete(s.timer)
+		s.timer = timer{}
 	}
 }
 
@@ -134,7 +134,7 @@ func (e *Engine) keepTime() {
 		e.tick()
 		now := e.now()
 		e.timers.sleepUntil = now + tickMillis
-		if first, ok := e.timers.alarms.Min(); ok {
+		if first, ok := e.timers.byTime.Min(); ok {
 			e.timers.sleepUntil = min(e.timers.sleepUntil, first.at)
 		}
 		sleep.Reset(time.Duration(max(1, e.timers.sleepUntil-now)) * time.Millisecond)
@@ -148,8 +148,8 @@ func (e *Engine) tick() {
 		return
 	}
 	now := e.now()
-	for first, ok := e.timers.alarms.Min(); ok && first.at <= now; first, ok = e.timers.alarms.Min() {
-		e.cancelAlarm(first.owner)
+	for first, ok := e.timers.byTime.Min(); ok && first.at <= now; first, ok = e.timers.byTime.Min() {
+		e.cancelTimer(first.owner)
 		e.touch(first.owner)
 	}
 	for ch := range e.timers.timed {
@@ -162,7 +162,7 @@ func (e *Engine) tick() {
 	e.tidy(now)
 	e.commitDiscardsIfDue()
 	e.nacks.writeDue(time.Now())
-	e.advanceHorizon()
+	e.reportPendingPacks()
 	e.flush()
 	e.proposals.progress.Broadcast()
 }
@@ -188,14 +188,14 @@ func (e *Engine) tidy(dueBy int64) {
 	}
 }
 
-func (e *Engine) advanceHorizon() {
+func (e *Engine) reportPendingPacks() {
 	t := &e.timers
-	if time.Since(t.horizonAt) < horizonInterval {
+	if time.Since(t.reportedAt) < retireInterval {
 		return
 	}
-	if h := e.writer.Horizon(); h.Next != t.horizon.Next || !slices.Equal(h.InUse, t.horizon.InUse) {
-		t.horizon, t.horizonAt = h, time.Now()
-		e.proposeLazily(&state.SetHorizon{Horizon: h}, op{})
+	if p := e.writer.PendingPacks(); p.Next != t.reported.Next || !slices.Equal(p.InUse, t.reported.InUse) {
+		t.reported, t.reportedAt = p, time.Now()
+		e.proposeLazily(&state.SetPendingPacks{PendingPacks: p}, op{})
 	}
 }
 
@@ -221,7 +221,7 @@ func (e *Engine) CatchUp() error {
 
 func (e *Engine) bulkPending() bool {
 	for _, q := range e.queues {
-		if q.promoting || q.paused > 0 || q.dropping > 0 || q.doomed() || q.offered != q.offering {
+		if q.promoting || q.paused > 0 || q.dropping > 0 || q.doomed() || q.marks.offered != q.marks.offering {
 			return true
 		}
 	}

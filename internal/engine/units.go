@@ -62,7 +62,7 @@ func (ch *Channel) Commit() error {
 	}
 	defer ch.e.leave()
 	ch.inTurn(step{needs: u.publications, takes: len(u.settlements)}, func() { ch.commit(u, func(result error) { err = result }) })
-	if stopped := ch.session.settle(); stopped != nil {
+	if stopped := ch.session.awaitCommits(); stopped != nil {
 		return stopped
 	}
 	return err

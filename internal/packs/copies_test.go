@@ -23,7 +23,7 @@ func twins(t *testing.T, first, second Config) (a, b *node) {
 	a, b = startLeader(t, first), startLeader(t, second)
 	b.writer.mu.Lock()
 	defer b.writer.mu.Unlock()
-	b.writer.next = a.writer.Horizon().Next
+	b.writer.next = a.writer.PendingPacks().Next
 	return a, b
 }
 

@@ -62,7 +62,7 @@ type ledger struct {
 	blobs        map[claim.ID]claim.Place
 	sizes        map[claim.PackID]int64
 	named        map[claim.PackID]bool
-	horizon      claim.Horizon
+	pending      claim.PendingPacks
 	dropped      []claim.PackID
 	checkpointed chan struct{}
 }
@@ -93,10 +93,10 @@ func (l *ledger) place(id claim.ID) claim.Place {
 
 func (l *ledger) blob(id claim.ID) claim.Blob { return claim.Blob{ID: id, Place: l.place(id)} }
 
-func (l *ledger) checkpoint(horizon claim.Horizon) {
+func (l *ledger) checkpoint(pending claim.PendingPacks) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.horizon, l.named = horizon, map[claim.PackID]bool{}
+	l.pending, l.named = pending, map[claim.PackID]bool{}
 	for _, place := range l.blobs {
 		l.named[place.Pack] = true
 	}
@@ -117,7 +117,7 @@ func (l *ledger) Move(_ context.Context, moves []claim.Move) error {
 func (l *ledger) Retired(ids []claim.PackID) ([]claim.PackID, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(ids), func(id claim.PackID) bool { return l.named[id] || !l.horizon.Retires(id) }), nil
+	return slices.DeleteFunc(slices.Clone(ids), func(id claim.PackID) bool { return l.named[id] || !l.pending.Excludes(id) }), nil
 }
 
 func (l *ledger) Packs(after claim.PackID, limit int) ([]claim.Pack, error) {
@@ -332,7 +332,7 @@ func (n *node) publishTogether(bodies ...[]byte) (ids []claim.ID) {
 	return ids
 }
 
-func (n *node) checkpoint() { n.ledger.checkpoint(n.writer.Horizon()) }
+func (n *node) checkpoint() { n.ledger.checkpoint(n.writer.PendingPacks()) }
 
 func (n *node) read(blob claim.Blob) ([]byte, error) {
 	r, err := n.Open(n.t.Context(), blob)

@@ -58,13 +58,13 @@ func (w *Writer) repack(mover Mover) {
 // scanSparse returns the sparse and tiny packs that have settled. One that consumers are draining will soon die by itself.
 func (w *Writer) scanSparse(seen *map[claim.PackID]sighting) ([]claim.PackID, error) {
 	var due, tiny []claim.PackID
-	now, horizon := map[claim.PackID]sighting{}, w.Horizon()
+	now, pending := map[claim.PackID]sighting{}, w.PendingPacks()
 	for pack, err := range w.m.livePacks(w.ctx) {
 		if err != nil {
 			return nil, err
 		}
 		sparse := pack.LiveBytes*100 < pack.Size*sparsePercent
-		if !sparse && pack.Size >= tinyPackBytes || !horizon.Retires(pack.ID) {
+		if !sparse && pack.Size >= tinyPackBytes || !pending.Excludes(pack.ID) {
 			continue
 		}
 		before := (*seen)[pack.ID]

@@ -93,7 +93,7 @@ func TestWhatAFailedWriteLeavesIsDiscardedWithoutWaitingForTheNextListing(t *tes
 	n := startLeader(t, Config{Store: store, Shared: true, Tick: 300 * time.Millisecond}) // listings are 90 s apart
 	n.ledger.awaitSweep()
 
-	left, err := store.Create(t.Context(), n.name(n.writer.Horizon().Next), -1)
+	left, err := store.Create(t.Context(), n.name(n.writer.PendingPacks().Next), -1)
 	check(t, err)
 	defer left.Abort()
 	outage := errors.New("unreachable")
@@ -113,7 +113,7 @@ func TestAFailedWriteThatReachesTheStoreLateIsSwept(t *testing.T) {
 			t.Parallel()
 			n := startLeader(t, Config{Shared: true, Tick: 300 * time.Millisecond}) // routine listings are 90 s apart
 			n.ledger.awaitSweep()
-			late, lists := n.writer.Horizon().Next, n.store.lists.Load()
+			late, lists := n.writer.PendingPacks().Next, n.store.lists.Load()
 			n.store.listHang.Store(int64(hang))
 			outage := errors.New("unreachable")
 			n.store.setDown(outage)
@@ -138,7 +138,7 @@ func TestAStoreThatForbidsTidyingIsSweptAndNotListedWithoutEnd(t *testing.T) {
 	for time.Since(began) < 100*n.cfg.Tick {
 		n.ledger.drop(n.publish(noise(5000)))
 		n.checkpoint()
-		eventually(t, "the pack is swept", func() bool { return n.raw(claim.PackID{Term: 1, Seq: n.writer.Horizon().Next.Seq - 1}) == nil })
+		eventually(t, "the pack is swept", func() bool { return n.raw(claim.PackID{Term: 1, Seq: n.writer.PendingPacks().Next.Seq - 1}) == nil })
 	}
 	lists, due := n.store.lists.Load(), int64(2) // the first, and one more try
 	for left, rest := int(time.Since(began)/n.cfg.Tick), followUpTicks; left >= rest; due++ {

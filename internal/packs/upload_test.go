@@ -94,8 +94,8 @@ func TestASizeThatLiesFailsTheUpload(t *testing.T) {
 		}
 	}
 	n.awaitNothingHeld()
-	if horizon := n.writer.Horizon(); len(horizon.InUse) > 0 {
-		t.Errorf("packs %v are still in use", horizon.InUse)
+	if pending := n.writer.PendingPacks(); len(pending.InUse) > 0 {
+		t.Errorf("packs %v are still in use", pending.InUse)
 	}
 }
 
@@ -138,17 +138,17 @@ func TestAPackIsInUseUntilItsLastPlaceIsReleased(t *testing.T) {
 	n := startLeader(t, Config{})
 	resume := n.store.hold()
 	first := n.send([]byte{1})
-	eventually(t, "the first pack is begun", func() bool { return len(n.writer.Horizon().InUse) == 1 })
+	eventually(t, "the first pack is begun", func() bool { return len(n.writer.PendingPacks().InUse) == 1 })
 	second, third := n.send([]byte{2}), n.send([]byte{3})
 	resume()
 	n.commit(<-first)
 	last := <-third
 	n.commit(<-second)
-	if n.writer.Horizon().Retires(last.place.Pack) {
+	if n.writer.PendingPacks().Excludes(last.place.Pack) {
 		t.Fatal("the pack is retired with a place outstanding")
 	}
 	n.commit(last)
-	if !n.writer.Horizon().Retires(last.place.Pack) {
+	if !n.writer.PendingPacks().Excludes(last.place.Pack) {
 		t.Fatal("the pack is still in use")
 	}
 }

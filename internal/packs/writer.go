@@ -21,7 +21,7 @@ const (
 )
 
 // A Mover commits a repack. Once Move has returned, its command has applied, or cannot apply after
-// a horizon that is proposed later.
+// pending packs that are proposed later.
 type Mover interface {
 	Move(ctx context.Context, moves []claim.Move) error
 }
@@ -100,16 +100,16 @@ func (w *Writer) Release(id claim.PackID) {
 	}
 }
 
-// Horizon says which packs may yet be named.
-func (w *Writer) Horizon() claim.Horizon {
+// PendingPacks returns the packs that may yet be named.
+func (w *Writer) PendingPacks() claim.PendingPacks {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	horizon := claim.Horizon{Next: w.next}
+	pending := claim.PendingPacks{Next: w.next}
 	for id := range w.inUse {
-		horizon.InUse = append(horizon.InUse, id)
+		pending.InUse = append(pending.InUse, id)
 	}
-	slices.SortFunc(horizon.InUse, claim.PackID.Compare)
-	return horizon
+	slices.SortFunc(pending.InUse, claim.PackID.Compare)
+	return pending
 }
 
 func (w *Writer) beginPack() claim.PackID {

@@ -76,9 +76,9 @@ func (m *Machine) refer(id claim.ID, count int64, fresh *NewBlob) {
 	m.db.Put(blobKey(id), b.encode())
 }
 
-// release is for a message or an entry that is no longer stored. It drops the references of its
-// envelope, unless that is shared and others still have it.
-func (m *Machine) release(shared uint64, envelope []byte) {
+// dropReferences is for a message or an entry that is no longer stored. It lets go of the blobs that its
+// envelope names, unless that is shared and others still have it.
+func (m *Machine) dropReferences(shared uint64, envelope []byte) {
 	if !m.Messages.Shared.Drop(shared) {
 		return
 	}

@@ -26,7 +26,7 @@ const (
 	kindTendJournal
 	kindUpload
 	kindRelocate
-	kindSetHorizon
+	kindSetPendingPacks
 	kindTidy
 
 	// From level 2 on.
@@ -58,8 +58,8 @@ func (m *Machine) blank(k kind) Command {
 		return &Upload{}
 	case kindRelocate:
 		return &Relocate{}
-	case kindSetHorizon:
-		return &SetHorizon{}
+	case kindSetPendingPacks:
+		return &SetPendingPacks{}
 	case kindTidy:
 		return &Tidy{}
 	case kindRaiseLevel:

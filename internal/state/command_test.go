@@ -59,7 +59,7 @@ func FuzzCommand(f *testing.F) {
 	for _, c := range []Command{
 		changeWithEveryField(), &Define{Queues: []QueueDef{{VHost: "/", Name: "\xff"}}}, &Remove{Queues: []uint64{1}},
 		&Purge{Queue: 1, Keep: []queue.Position{{Seq: 1}}}, &Promote{Queue: 1}, &Offer{Queue: 1, Seq: 2},
-		&TendJournal{Cursor: "c", Take: []uint64{1}}, &Upload{Blob: blobNumbered(1)}, &Relocate{}, &SetHorizon{}, &Tidy{}, &Withdraw{},
+		&TendJournal{Cursor: "c", Take: []uint64{1}}, &Upload{Blob: blobNumbered(1)}, &Relocate{}, &SetPendingPacks{}, &Tidy{}, &Withdraw{},
 		&NoteDiscards{Notes: []DiscardNote{{Records: []Discard{{Reason: Unroutable}}}}},
 	} {
 		f.Add(AppendCommand(nil, c, 1))

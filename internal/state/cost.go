@@ -170,7 +170,7 @@ func (c *NoteDiscards) Cost() (cost Cost) {
 // Cost returns the most that applying c can cost.
 func (c *Purge) Cost() Cost { return c.Keeping.Plus(discardAllCost) }
 
-// discardAllCost is that of logging the first messages of a shelf, and of leaving it to Tidy.
+// discardAllCost is that of logging the first messages of a key prefix, and of leaving it to Tidy.
 var discardAllCost = Cost{DiscardsPerSource + logRecords + 1, DiscardsPerSource * maxDiscardBytes}
 
 // Cost returns the most that applying c can cost, beside c's own bytes.
@@ -228,7 +228,7 @@ func (m releaser) Weigh(envelope []byte) int {
 	return int(claimCost(envelope)) + len(envelope)>>11
 }
 
-func (m releaser) Release(shared uint64, envelope []byte) { m.release(shared, envelope) }
+func (m releaser) Release(shared uint64, envelope []byte) { m.dropReferences(shared, envelope) }
 
 // spent returns what the command being applied has written so far.
 func (m *Machine) spent() Spent {

@@ -218,7 +218,7 @@ func (c *Define) defineTopology(m *Machine) {
 	for _, def := range c.Queues {
 		if m.VHosts[def.VHost].Queues[def.Name] == nil {
 			id := m.newID()
-			q := &Queue{QueueDef: def, ID: id, Messages: queue.Queue{Shelf: id}}
+			q := &Queue{QueueDef: def, ID: id, Messages: queue.Queue{Prefix: id}}
 			m.addQueue(q)
 			m.queueChanged(q, 0)
 		}

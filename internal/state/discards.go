@@ -222,7 +222,7 @@ func (m *Machine) removeDiscardLog(log *DiscardLog) {
 	log.removed = true
 	m.db.Delete(numberKey(tableDiscardLog, log.ID))
 	if log.Recorded > 0 {
-		m.bury(log.ID, grave{Table: tableDiscard})
+		m.deleteLater(log.ID, leftover{Table: tableDiscard})
 	}
 }
 
@@ -239,18 +239,18 @@ func (m *Machine) discard(q *Queue, reason DiscardReason, count int64, envelopes
 	m.addToLog(m.VHosts[q.VHost], Source{Name: q.Name}, &Tally{Discards: map[DiscardReason]int64{reason: count}}, records)
 }
 
-// discardAll counts messages that q is losing at one stroke, and records the first of those on their shelf.
-func (m *Machine) discardAll(q *Queue, shelf *queue.Queue, count int64) {
+// discardAll counts messages that q is losing at one stroke, and records the first of those on their key prefix.
+func (m *Machine) discardAll(q *Queue, prefix *queue.Queue, count int64) {
 	var envelopes [][]byte
 	gather := func(msg queue.Message) bool {
 		envelopes = append(envelopes, msg.Envelope)
 		return len(envelopes) < DiscardsPerSource
 	}
-	if shelf.Count > 0 {
-		m.Messages.Due(shelf, queue.First, gather)
+	if prefix.Count > 0 {
+		m.Messages.Due(prefix, queue.First, gather)
 	}
 	if len(envelopes) < DiscardsPerSource {
-		m.Messages.Deferred(shelf, queue.Position{}, gather)
+		m.Messages.Deferred(prefix, queue.Position{}, gather)
 	}
 	m.discard(q, Purged, count, envelopes...)
 }

@@ -53,7 +53,7 @@ func (c *Import) apply(m *Machine) error {
 		}
 		progress.Decided = true
 	case c.Abandon:
-		m.bury(c.ID, grave{Table: tableImportSlice})
+		m.deleteLater(c.ID, leftover{Table: tableImportSlice})
 		progress.Applied = progress.Stored
 	case progress.Applied < progress.Stored:
 		slice, _ := m.nextSlice(progress)

@@ -25,7 +25,7 @@ func (m *Machine) Journal(vhost, queue string) *Journal {
 func (m *Machine) openJournal(v *VHost, queue string) *Journal {
 	j := v.Journals[queue]
 	if j == nil {
-		j = &Journal{VHost: v.Name, Queue: queue, Entries: journal.Journal{Shelf: m.newID(), LastID: m.meta.LookupFloor}}
+		j = &Journal{VHost: v.Name, Queue: queue, Entries: journal.Journal{Prefix: m.newID(), LastID: m.meta.LookupFloor}}
 		v.Journals[queue] = j
 	}
 	return j
@@ -81,7 +81,7 @@ func (m *Machine) trim(j *Journal, limit int) {
 
 func (m *Machine) removeJournal(j *Journal) {
 	if j.Entries.Count > 0 {
-		m.bury(j.Entries.Shelf, grave{Journal: true})
+		m.deleteLater(j.Entries.Prefix, leftover{Journal: true})
 	}
 	m.meta.LookupFloor = max(m.meta.LookupFloor, j.Entries.LastID)
 	delete(m.VHosts[j.VHost].Journals, j.Queue)
@@ -137,12 +137,12 @@ func (c *TendJournal) apply(m *Machine) error {
 	}
 	for _, id := range c.Take {
 		if e, ok := m.Entries.Remove(&j.Entries, id); ok && !e.Stripped {
-			m.release(e.Shared, e.Envelope)
+			m.dropReferences(e.Shared, e.Envelope)
 		}
 	}
 	if c.Purge {
 		m.result.Count = j.Entries.Count
-		m.bury(j.Entries.Shelf, grave{Journal: true})
+		m.deleteLater(j.Entries.Prefix, leftover{Journal: true})
 		j.Entries.Purge(m.newID())
 	}
 	if c.Trim > 0 {

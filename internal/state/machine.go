@@ -52,14 +52,14 @@ func (unobserved) Deposed()                       {}
 
 // meta is the one record that describes the others.
 type meta struct {
-	Format  Level         `cbor:"1,keyasint"`
-	Applied uint64        `cbor:"2,keyasint"`
-	Term    uint64        `cbor:"3,keyasint"`
-	LastID  uint64        `cbor:"4,keyasint"` // of virtual hosts, queues and shelves
-	Horizon claim.Horizon `cbor:"5,keyasint"`
+	Format       Level              `cbor:"1,keyasint"`
+	Applied      uint64             `cbor:"2,keyasint"`
+	Term         uint64             `cbor:"3,keyasint"`
+	LastID       uint64             `cbor:"4,keyasint"` // of virtual hosts, queues and key prefixes
+	PendingPacks claim.PendingPacks `cbor:"5,keyasint"`
 	// LookupFloor is the highest lookup id of any journal that is gone. New journals start above it.
 	LookupFloor uint64 `cbor:"6,keyasint"`
-	// NextTidy is no later than the first timer or grave, and 0 if there is none.
+	// NextTidy is no later than the first timer or leftover, and 0 if there is none.
 	NextTidy int64 `cbor:"7,keyasint"`
 	// Deletions counts those that have been remembered.
 	Deletions uint64 `cbor:"8,keyasint,omitempty"`

@@ -84,7 +84,7 @@ func (m *Machine) edit(q *Queue, e Edit) {
 		for id := range message.ClaimsOf(e.Envelope) {
 			m.refer(id, 1, nil)
 		}
-		m.release(old.Shared, old.Envelope)
+		m.dropReferences(old.Shared, old.Envelope)
 	}
 }
 
@@ -237,7 +237,7 @@ func (m *Machine) take(t *Take) {
 				continue
 			}
 		}
-		m.release(msg.Shared, msg.Envelope)
+		m.dropReferences(msg.Shared, msg.Envelope)
 	}
 	m.discard(q, t.Discard, int64(len(discarded)), discarded...)
 	m.observer.Taken(q, t.Positions)
@@ -267,7 +267,7 @@ func (c *Purge) apply(m *Machine) error {
 	m.Messages.Purge(&q.Messages, m.newID(), c.Keep)
 	m.result.Count = old.Count + old.Deferred - q.Messages.Count
 	m.discardAll(q, &old, m.result.Count)
-	m.bury(old.Shelf, grave{})
+	m.deleteLater(old.Prefix, leftover{})
 	m.queueChanged(q, 0)
 	return nil
 }

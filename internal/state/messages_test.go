@@ -84,7 +84,7 @@ func TestAPurgeIsReclaimedInSlicesThroughARestart(t *testing.T) {
 	s.expect("blobs after one slice", s.records(tableBlob), sliceRecords+10-s.sliceLimit()/(1+claimRecords))
 	s.reopen()
 	s.tidy(0)
-	s.expect("the kept message and its blob", s.records('q', tableBlob, tableGrave), 2)
+	s.expect("the kept message and its blob", s.records('q', tableBlob, tableLeftover), 2)
 }
 
 func TestAJournalOutlivesItsQueueAndItsIDsAreNotUsedAgain(t *testing.T) {

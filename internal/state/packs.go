@@ -43,28 +43,28 @@ func (m *Machine) leavePack(b claim.Blob) {
 	}
 }
 
-// A SetHorizon replaces the horizon, which retires the packs below it that the state does not name.
-type SetHorizon struct {
-	Horizon claim.Horizon `cbor:"1,keyasint"`
+// A SetPendingPacks replaces the pending packs, and so retires every other pack that the state does not name.
+type SetPendingPacks struct {
+	PendingPacks claim.PendingPacks `cbor:"1,keyasint"`
 }
 
-func (*SetHorizon) kind() kind { return kindSetHorizon }
+func (*SetPendingPacks) kind() kind { return kindSetPendingPacks }
 
-func (c *SetHorizon) apply(m *Machine) error {
-	m.meta.Horizon = c.Horizon
+func (c *SetPendingPacks) apply(m *Machine) error {
+	m.meta.PendingPacks = c.PendingPacks
 	return nil
 }
 
 // Retired returns those of the packs that the last checkpoint proves will never be needed.
 func (m *Machine) Retired(ids []claim.PackID) ([]claim.PackID, error) {
-	// The horizon and the table must be of one checkpoint, so none may be under way.
+	// The pending packs and the table must be of one checkpoint, so none may be under way.
 	m.checkpoints.writing.Lock()
 	defer m.checkpoints.writing.Unlock()
 	m.Lock()
 	defer m.Unlock()
 	var retired []claim.PackID
 	for _, id := range ids {
-		if m.checkpoints.durable.Horizon.Retires(id) && m.db.GetDurable(packKey(id)) == nil {
+		if m.checkpoints.durable.PendingPacks.Excludes(id) && m.db.GetDurable(packKey(id)) == nil {
 			retired = append(retired, id)
 		}
 	}

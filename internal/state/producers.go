@@ -207,7 +207,7 @@ func (m *Machine) expireProducer(key []byte, keepUntil int64) {
 		}
 	}
 	if p != nil && p.Partials != 0 {
-		m.bury(p.Partials, grave{Table: tablePartial})
+		m.deleteLater(p.Partials, leftover{Table: tablePartial})
 	}
 	delete(m.producers, string(key[1:]))
 	m.db.Delete(key)

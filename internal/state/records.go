@@ -32,7 +32,7 @@ const (
 	// These stay on disk until they are needed.
 	tableBlob        = 'b'
 	tableDuplicate   = 'd'
-	tableGrave       = 'g'
+	tableLeftover    = 'g'
 	tableImportSlice = 'i'
 	tablePackBlob    = 'o'
 	tablePack        = 'p'

@@ -201,10 +201,10 @@ func (m *Machine) removeQueue(q *Queue) {
 	m.forgetCondemned(condemned{tableQueue, q.VHost, q.Name})
 	m.db.Delete(numberKey(tableQueue, q.ID))
 	if q.Messages.Count+q.Messages.Deferred > 0 {
-		m.bury(q.Messages.Shelf, grave{})
+		m.deleteLater(q.Messages.Prefix, leftover{})
 	}
 	if q.Deduplicates {
-		m.bury(q.ID, grave{Table: tableDuplicate})
+		m.deleteLater(q.ID, leftover{Table: tableDuplicate})
 	}
 	m.observer.QueueRemoved(q)
 	if j := v.Journals[q.Name]; j != nil {

@@ -65,7 +65,7 @@ func TestSlicesOfMessagesWithManyAttachmentsStayWithinTheirCost(t *testing.T) {
 		s.expect("the publish is covered", c.Cost().Covers(s.must(&c).Spent), true)
 	}
 	s.must(&Purge{Queue: s.a})
-	for s.records(tableGrave) > 0 {
+	for s.records(tableLeftover) > 0 {
 		s.expect("the slice is covered", TidyCost.Covers(s.must(&Tidy{}).Spent), true)
 	}
 	s.expect("records", s.records(blobTables...), 0)

@@ -17,20 +17,20 @@ func (m *Machine) sliceLimit() int {
 	return sliceRecords / 2
 }
 
-// A grave is a shelf that no queue or journal uses, and whose records are still to be deleted.
-type grave struct {
+// A leftover is a key prefix that no queue or journal uses any more, and whose records Tidy has yet to delete.
+type leftover struct {
 	Journal bool   `cbor:"1,keyasint"`
 	From    []byte `cbor:"2,keyasint"`
 	// Table is set if the records are those of that table, and hold no envelope.
 	Table byte `cbor:"3,keyasint,omitempty"`
 }
 
-func (m *Machine) bury(shelf uint64, g grave) {
-	key := numberKey(tableGrave, shelf)
-	if g.Table != 0 { // a queue's id is also its first shelf
-		key = append(key, g.Table)
+func (m *Machine) deleteLater(prefix uint64, l leftover) {
+	key := numberKey(tableLeftover, prefix)
+	if l.Table != 0 { // a queue's id is also its first key prefix
+		key = append(key, l.Table)
 	}
-	store(m, key, g)
+	store(m, key, l)
 	m.meta.NextTidy = 1
 }
 
@@ -97,49 +97,49 @@ func (c *Tidy) fireTimers(m *Machine) {
 }
 
 func (m *Machine) reclaim() {
-	const maxGraves = 64
+	const maxLeftovers = 64
 	var keys [][]byte
-	m.db.Scan([]byte{tableGrave}, 1, func(key, _ []byte) bool {
+	m.db.Scan([]byte{tableLeftover}, 1, func(key, _ []byte) bool {
 		keys = append(keys, key)
-		return len(keys) < maxGraves
+		return len(keys) < maxLeftovers
 	})
-	// Each grave gets a share, so that a huge one does not hold up the blobs of a small one.
+	// Each leftover gets a share, so that a huge one does not hold up the blobs of a small one.
 	before := m.spent().Records
 	for _, key := range keys {
 		if m.Level() >= Level2 && m.spent().Records-before >= 2*sliceRecords { // each takes one message, however costly
 			m.meta.NextTidy = 1
 			break
 		}
-		g := unmarshal[grave](m, key, m.db.Get(key))
-		g.From = m.reclaimSlice(keyNumber(key, 0), g, m.sliceLimit()/len(keys))
-		if g.From == nil {
+		l := unmarshal[leftover](m, key, m.db.Get(key))
+		l.From = m.reclaimSlice(keyNumber(key, 0), l, m.sliceLimit()/len(keys))
+		if l.From == nil {
 			m.db.Delete(key)
 		} else {
-			m.bury(keyNumber(key, 0), g)
+			m.deleteLater(keyNumber(key, 0), l)
 		}
 	}
-	if len(keys) == maxGraves {
+	if len(keys) == maxLeftovers {
 		m.meta.NextTidy = 1
 	}
 }
 
-// reclaimSlice deletes up to limit records of a grave, and returns where to go on, or nil at the end.
-func (m *Machine) reclaimSlice(shelf uint64, g grave, limit int) []byte {
+// reclaimSlice deletes up to limit records of a leftover, and returns where to go on, or nil at the end.
+func (m *Machine) reclaimSlice(prefix uint64, l leftover, limit int) []byte {
 	switch {
-	case g.Journal:
-		return m.Entries.Reclaim(shelf, g.From, limit, releaser{m})
-	case g.Table == 0:
-		return m.Messages.Reclaim(shelf, g.From, limit, releaser{m})
+	case l.Journal:
+		return m.Entries.Reclaim(prefix, l.From, limit, releaser{m})
+	case l.Table == 0:
+		return m.Messages.Reclaim(prefix, l.From, limit, releaser{m})
 	}
-	prefix := numberKey(g.Table, shelf)
-	if g.From == nil {
-		g.From = prefix
+	first := numberKey(l.Table, prefix)
+	if l.From == nil {
+		l.From = first
 	}
 	var keys [][]byte
 	var timers [][]byte
-	m.db.Scan(g.From, len(prefix), func(key, value []byte) bool {
+	m.db.Scan(l.From, len(first), func(key, value []byte) bool {
 		keys = append(keys, key)
-		if g.Table == tableDuplicate {
+		if l.Table == tableDuplicate {
 			timers = append(timers, timerKey(decodeSeenID(value).until, key))
 		}
 		return len(keys) < limit
