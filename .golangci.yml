@@ -39,8 +39,8 @@ linters:
       # Tests may use any package to set a scene.
       - path: _test\.go$
         linters: [depguard]
-      # Only the public packages must document every name.
-      - path: ^(internal|cmd|integration)/
+      # The broker's inner parts need not document every name.
+      - path: ^(internal|cmd|integration|blobstore/(blobhome|claim|packs)|cluster/diskwatch)/
         linters: [revive]
         text: "^exported:"
 
@@ -69,20 +69,22 @@ linters:
         client-users:
           list-mode: lax
           files:
-            - "${base-path}/internal/bench/**"
-            - "${base-path}/internal/demo/**"
+            - "${base-path}/cmd/cloakroom/bench/**"
+            - "${base-path}/cmd/cloakroom/internal/demo/**"
           allow:
             - github.com/cloakroom-mq/cloakroom/client
+            - github.com/cloakroom-mq/cloakroom/internal/system/
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         client:
           list-mode: lax
           files:
             - "${base-path}/client/**"
           allow:
+            - github.com/cloakroom-mq/cloakroom/blobstore/claim
             - github.com/cloakroom-mq/cloakroom/client
-            - github.com/cloakroom-mq/cloakroom/internal/claim
             - github.com/cloakroom-mq/cloakroom/internal/message
-            - github.com/cloakroom-mq/cloakroom/internal/spelling
+            - github.com/cloakroom-mq/cloakroom/internal/settings/spelling
+            - github.com/cloakroom-mq/cloakroom/internal/system/wakeup
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/wire
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
@@ -93,6 +95,8 @@ linters:
             - "!${base-path}/broker/brokertest/**"
           allow:
             - github.com/cloakroom-mq/cloakroom/blobstore$
+            - github.com/cloakroom-mq/cloakroom/blobstore/blobhome
+            - github.com/cloakroom-mq/cloakroom/blobstore/packs
             - github.com/cloakroom-mq/cloakroom/broker/internal/
             - github.com/cloakroom-mq/cloakroom/cluster
             - github.com/cloakroom-mq/cloakroom/internal/
@@ -100,28 +104,26 @@ linters:
         front-ends:
           list-mode: lax
           files:
-            - "${base-path}/internal/amqp/**"
-            - "${base-path}/internal/api/**"
-            - "${base-path}/internal/console/**"
+            - "${base-path}/internal/front/amqp/**"
+            - "${base-path}/internal/front/api/**"
+            - "${base-path}/internal/front/console/**"
           allow:
             - github.com/cloakroom-mq/cloakroom/blobstore$
+            - github.com/cloakroom-mq/cloakroom/blobstore/claim
+            - github.com/cloakroom-mq/cloakroom/blobstore/packs
             - github.com/cloakroom-mq/cloakroom/cluster
+            - github.com/cloakroom-mq/cloakroom/cluster/diskwatch
             - github.com/cloakroom-mq/cloakroom/exchange
-            - github.com/cloakroom-mq/cloakroom/internal/api
             - github.com/cloakroom-mq/cloakroom/internal/auth
             - github.com/cloakroom-mq/cloakroom/internal/backup
-            - github.com/cloakroom-mq/cloakroom/internal/claim
-            - github.com/cloakroom-mq/cloakroom/internal/clock
             - github.com/cloakroom-mq/cloakroom/internal/definitions
-            - github.com/cloakroom-mq/cloakroom/internal/diskwatch
             - github.com/cloakroom-mq/cloakroom/internal/engine
+            - github.com/cloakroom-mq/cloakroom/internal/front/api
             - github.com/cloakroom-mq/cloakroom/internal/jsonform
-            - github.com/cloakroom-mq/cloakroom/internal/memwatch
             - github.com/cloakroom-mq/cloakroom/internal/message
-            - github.com/cloakroom-mq/cloakroom/internal/netqueue
-            - github.com/cloakroom-mq/cloakroom/internal/packs
             - github.com/cloakroom-mq/cloakroom/internal/settings
             - github.com/cloakroom-mq/cloakroom/internal/state$
+            - github.com/cloakroom-mq/cloakroom/internal/system/
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/view
             - github.com/cloakroom-mq/cloakroom/internal/wire
@@ -131,27 +133,22 @@ linters:
           files:
             - "${base-path}/internal/backup/**"
             - "${base-path}/internal/definitions/**"
-            - "${base-path}/internal/diskwatch/**"
-            - "${base-path}/internal/forward/**"
+            - "${base-path}/cluster/diskwatch/**"
+            - "${base-path}/internal/front/forward/**"
           allow:
             - github.com/cloakroom-mq/cloakroom/blobstore$
-            - github.com/cloakroom-mq/cloakroom/cluster
+            - github.com/cloakroom-mq/cloakroom/blobstore/blobhome
+            - github.com/cloakroom-mq/cloakroom/blobstore/claim
+            - github.com/cloakroom-mq/cloakroom/blobstore/packs
+            - github.com/cloakroom-mq/cloakroom/cluster$
             - github.com/cloakroom-mq/cloakroom/exchange
             - github.com/cloakroom-mq/cloakroom/internal/auth
-            - github.com/cloakroom-mq/cloakroom/internal/blobhome
-            - github.com/cloakroom-mq/cloakroom/internal/claim
-            - github.com/cloakroom-mq/cloakroom/internal/clock
-            - github.com/cloakroom-mq/cloakroom/internal/durable
-            - github.com/cloakroom-mq/cloakroom/internal/syserr
             - github.com/cloakroom-mq/cloakroom/internal/engine
             - github.com/cloakroom-mq/cloakroom/internal/jsonform
-            - github.com/cloakroom-mq/cloakroom/internal/memwatch
             - github.com/cloakroom-mq/cloakroom/internal/message
-            - github.com/cloakroom-mq/cloakroom/internal/netqueue
-            - github.com/cloakroom-mq/cloakroom/internal/packs
-            - github.com/cloakroom-mq/cloakroom/internal/remedy
             - github.com/cloakroom-mq/cloakroom/internal/settings
             - github.com/cloakroom-mq/cloakroom/internal/state
+            - github.com/cloakroom-mq/cloakroom/internal/system/
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/view
             - github.com/cloakroom-mq/cloakroom/internal/wire
@@ -161,34 +158,30 @@ linters:
           files:
             - "${base-path}/internal/engine/**"
           allow:
+            - github.com/cloakroom-mq/cloakroom/blobstore/claim
+            - github.com/cloakroom-mq/cloakroom/blobstore/packs
             - github.com/cloakroom-mq/cloakroom/exchange
-            - github.com/cloakroom-mq/cloakroom/journal
-            - github.com/cloakroom-mq/cloakroom/queue
             - github.com/cloakroom-mq/cloakroom/internal/auth
-            - github.com/cloakroom-mq/cloakroom/internal/claim
-            - github.com/cloakroom-mq/cloakroom/internal/clock
             - github.com/cloakroom-mq/cloakroom/internal/message
-            - github.com/cloakroom-mq/cloakroom/internal/packs
             - github.com/cloakroom-mq/cloakroom/internal/settings
             - github.com/cloakroom-mq/cloakroom/internal/state$
+            - github.com/cloakroom-mq/cloakroom/internal/system/
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/view
             - github.com/cloakroom-mq/cloakroom/internal/wire/
+            - github.com/cloakroom-mq/cloakroom/journal
+            - github.com/cloakroom-mq/cloakroom/queue
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         packs:
           list-mode: lax
           files:
-            - "${base-path}/internal/blobhome/**"
-            - "${base-path}/internal/packs/**"
+            - "${base-path}/blobstore/blobhome/**"
+            - "${base-path}/blobstore/packs/**"
           allow:
             - github.com/cloakroom-mq/cloakroom/blobstore$
-            - github.com/cloakroom-mq/cloakroom/internal/claim
-            - github.com/cloakroom-mq/cloakroom/internal/clock
-            - github.com/cloakroom-mq/cloakroom/internal/durable
-            - github.com/cloakroom-mq/cloakroom/internal/syserr
-            - github.com/cloakroom-mq/cloakroom/internal/netqueue
-            - github.com/cloakroom-mq/cloakroom/internal/packs
-            - github.com/cloakroom-mq/cloakroom/internal/remedy
+            - github.com/cloakroom-mq/cloakroom/blobstore/claim
+            - github.com/cloakroom-mq/cloakroom/blobstore/packs
+            - github.com/cloakroom-mq/cloakroom/internal/system/
             - github.com/cloakroom-mq/cloakroom/internal/varint
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         settings:
@@ -197,10 +190,10 @@ linters:
             - "${base-path}/internal/settings/**"
           allow:
             - github.com/cloakroom-mq/cloakroom/exchange
-            - github.com/cloakroom-mq/cloakroom/journal
             - github.com/cloakroom-mq/cloakroom/internal/message
             - github.com/cloakroom-mq/cloakroom/internal/state$
             - github.com/cloakroom-mq/cloakroom/internal/wire/
+            - github.com/cloakroom-mq/cloakroom/journal
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         view:
           list-mode: lax
@@ -216,19 +209,15 @@ linters:
           files:
             - "${base-path}/internal/state/**"
           allow:
+            - github.com/cloakroom-mq/cloakroom/blobstore/claim
             - github.com/cloakroom-mq/cloakroom/exchange
-            - github.com/cloakroom-mq/cloakroom/journal
-            - github.com/cloakroom-mq/cloakroom/queue
-            - github.com/cloakroom-mq/cloakroom/internal/addrspace
-            - github.com/cloakroom-mq/cloakroom/internal/boltfile
-            - github.com/cloakroom-mq/cloakroom/internal/claim
-            - github.com/cloakroom-mq/cloakroom/internal/durable
-            - github.com/cloakroom-mq/cloakroom/internal/syserr
             - github.com/cloakroom-mq/cloakroom/internal/message
-            - github.com/cloakroom-mq/cloakroom/internal/remedy
             - github.com/cloakroom-mq/cloakroom/internal/state/
+            - github.com/cloakroom-mq/cloakroom/internal/system/
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/wire/
+            - github.com/cloakroom-mq/cloakroom/journal
+            - github.com/cloakroom-mq/cloakroom/queue
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         records:
           list-mode: lax
@@ -244,48 +233,39 @@ linters:
           list-mode: lax
           files:
             - "${base-path}/blobstore/**"
+            - "!${base-path}/blobstore/blobhome/**"
+            - "!${base-path}/blobstore/claim/**"
+            - "!${base-path}/blobstore/packs/**"
           allow:
-            - github.com/cloakroom-mq/cloakroom/blobstore
-            - github.com/cloakroom-mq/cloakroom/internal/durable
-            - github.com/cloakroom-mq/cloakroom/internal/syserr
+            - github.com/cloakroom-mq/cloakroom/blobstore$
+            - github.com/cloakroom-mq/cloakroom/blobstore/internal/
+            - github.com/cloakroom-mq/cloakroom/internal/system/
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         cluster:
           list-mode: lax
           files:
             - "${base-path}/cluster/**"
+            - "!${base-path}/cluster/diskwatch/**"
           allow:
             - github.com/cloakroom-mq/cloakroom/cluster/internal/
-            - github.com/cloakroom-mq/cloakroom/internal/addrspace
-            - github.com/cloakroom-mq/cloakroom/internal/boltfile
-            - github.com/cloakroom-mq/cloakroom/internal/durable
-            - github.com/cloakroom-mq/cloakroom/internal/syserr
-            - github.com/cloakroom-mq/cloakroom/internal/netqueue
+            - github.com/cloakroom-mq/cloakroom/internal/system/
             - github.com/cloakroom-mq/cloakroom/internal/varint
-            - github.com/cloakroom-mq/cloakroom/internal/remedy
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         lowest:
           list-mode: lax
           files:
             - "${base-path}/internal/**"
-            - "!${base-path}/internal/amqp/**"
-            - "!${base-path}/internal/api/**"
             - "!${base-path}/internal/backup/**"
-            - "!${base-path}/internal/bench/**"
-            - "!${base-path}/internal/blobhome/**"
-            - "!${base-path}/internal/console/**"
             - "!${base-path}/internal/definitions/**"
-            - "!${base-path}/internal/demo/**"
-            - "!${base-path}/internal/diskwatch/**"
             - "!${base-path}/internal/engine/**"
-            - "!${base-path}/internal/forward/**"
-            - "!${base-path}/internal/packs/**"
             - "!${base-path}/internal/settings/**"
             - "!${base-path}/internal/state/**"
             - "!${base-path}/internal/view/**"
+            - "!${base-path}/internal/front/**"
+            - "${base-path}/blobstore/claim/**"
           allow:
-            - github.com/cloakroom-mq/cloakroom/internal/addrspace
-            - github.com/cloakroom-mq/cloakroom/internal/claim
-            - github.com/cloakroom-mq/cloakroom/internal/syserr
+            - github.com/cloakroom-mq/cloakroom/blobstore/claim
+            - github.com/cloakroom-mq/cloakroom/internal/system/
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/wire/
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]

@@ -13,7 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/cloakroom-mq/cloakroom/internal/durable"
+	"github.com/cloakroom-mq/cloakroom/internal/system/durable"
 )
 
 // NewFile returns a store that keeps each object as a file in dir, which it makes if need be.

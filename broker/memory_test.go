@@ -15,7 +15,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/cloakroom-mq/cloakroom/broker"
-	"github.com/cloakroom-mq/cloakroom/internal/memwatch"
+	"github.com/cloakroom-mq/cloakroom/internal/system/memwatch"
 )
 
 // awaitAnswer asks until the status and the body have each of the texts.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/spelling"
+	"github.com/cloakroom-mq/cloakroom/internal/settings/spelling"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 

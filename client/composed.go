@@ -3,8 +3,8 @@ package client
 import (
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/client/internal/link"
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/varint"
 )
 

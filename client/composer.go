@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/client/internal/link"
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
 )
 
 // A Composer puts messages together with no broker at hand, to be stored and later sent by a [Courier].

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/mesh"
-	"github.com/cloakroom-mq/cloakroom/internal/remedy"
+	"github.com/cloakroom-mq/cloakroom/internal/system/remedy"
 	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/remedy"
+	"github.com/cloakroom-mq/cloakroom/internal/system/remedy"
 	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 

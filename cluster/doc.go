@@ -14,4 +14,6 @@
 //   - The state's format level rises only once every member has pledged it: see [Node.PledgeLevel].
 //   - A node that meets a failed write, a damaged entry or an error from Apply falls silent at once,
 //     and reports it through [Node.Failed].
+//
+// It is a part of the broker, and may change in any release. Applications use package client.
 package cluster

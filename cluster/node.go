@@ -22,8 +22,8 @@ import (
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/port"
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/raftlog"
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/transport"
-	"github.com/cloakroom-mq/cloakroom/internal/remedy"
-	"github.com/cloakroom-mq/cloakroom/internal/syserr"
+	"github.com/cloakroom-mq/cloakroom/internal/system/remedy"
+	"github.com/cloakroom-mq/cloakroom/internal/system/syserr"
 )
 
 // Errors that callers can test for with errors.Is.

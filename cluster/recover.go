@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/raftlog"
-	"github.com/cloakroom-mq/cloakroom/internal/remedy"
+	"github.com/cloakroom-mq/cloakroom/internal/system/remedy"
 )
 
 // termLeap puts a recovered node's terms beyond any that the lost majority reached without it.

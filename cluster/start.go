@@ -12,7 +12,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/raftlog"
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/transport"
-	"github.com/cloakroom-mq/cloakroom/internal/remedy"
+	"github.com/cloakroom-mq/cloakroom/internal/system/remedy"
 )
 
 const (

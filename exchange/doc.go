@@ -10,4 +10,6 @@
 //     Exchanges that are bound in a ring succeed or fail together.
 //   - Routing visits each exchange once and does not recurse. A binding costs
 //     only as far as it matches, and the whole search ends after [MaxRouteSteps].
+//
+// It is a part of the broker, and may change in any release. Applications use package client.
 package exchange

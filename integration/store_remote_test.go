@@ -20,8 +20,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
+	"github.com/cloakroom-mq/cloakroom/blobstore/blobhome"
 	"github.com/cloakroom-mq/cloakroom/blobstore/storetest"
-	"github.com/cloakroom-mq/cloakroom/internal/blobhome"
 )
 
 func TestRemoteStores(t *testing.T) {

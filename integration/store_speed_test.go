@@ -18,8 +18,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/bench"
 	"github.com/cloakroom-mq/cloakroom/integration/internal/daemon"
-	"github.com/cloakroom-mq/cloakroom/internal/bench"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
 

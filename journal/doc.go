@@ -4,5 +4,7 @@
 // takes the oldest first. The default age stops at the slowest cursor, and what any other limit
 // takes from a cursor is counted. The package reads no clock, and treats an envelope as bytes.
 //
-// It owns the keys that start with 'j'. Applications use package client, not this one.
+// It owns the keys that start with 'j'.
+//
+// It is a part of the broker, and may change in any release. Applications use package client.
 package journal

@@ -4,5 +4,7 @@
 // order of time, until they are promoted. An index orders those that expire. The package reads no
 // clock, treats an envelope as bytes, and does not know which messages are out with consumers.
 //
-// It owns the keys that start with 'q', 'm' and 'n'. Applications use package client, not this one.
+// It owns the keys that start with 'q', 'm' and 'n'.
+//
+// It is a part of the broker, and may change in any release. Applications use package client.
 package queue

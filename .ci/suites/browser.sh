@@ -5,6 +5,6 @@ prepare() {
 }
 
 check() {
-  tsc -p internal/console
+  tsc -p internal/front/console
   go test -tags browser ./integration/browser/
 }

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/cloakroom-mq/cloakroom/internal/netqueue"
+	"github.com/cloakroom-mq/cloakroom/internal/system/netqueue"
 )
 
 // A port stays bound for a whole test, so that no one can take it while its node is stopped.

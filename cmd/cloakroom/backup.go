@@ -12,7 +12,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
 	"github.com/cloakroom-mq/cloakroom/internal/backup"
-	"github.com/cloakroom-mq/cloakroom/internal/durable"
+	"github.com/cloakroom-mq/cloakroom/internal/system/durable"
 )
 
 type backupCommands struct {

@@ -8,9 +8,9 @@ import (
 	"os"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/blobstore/blobhome"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/internal/backup"
-	"github.com/cloakroom-mq/cloakroom/internal/blobhome"
 )
 
 // homeFlags are those of `serve` that say where a node's data is.

@@ -7,9 +7,9 @@ import (
 	"log/slog"
 
 	"github.com/cloakroom-mq/cloakroom/client"
+	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/bench"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
-	"github.com/cloakroom-mq/cloakroom/internal/bench"
 )
 
 type benchCommands struct {

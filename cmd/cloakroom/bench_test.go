@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/broker/brokertest"
+	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/bench"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
-	"github.com/cloakroom-mq/cloakroom/internal/bench"
 )
 
 func TestBenchComparesTwoBrokersAndLeavesNoQueue(t *testing.T) {

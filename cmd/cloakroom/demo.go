@@ -9,7 +9,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/broker"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
-	"github.com/cloakroom-mq/cloakroom/internal/demo"
+	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/demo"
 )
 
 type demoCommands struct {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
-	"github.com/cloakroom-mq/cloakroom/internal/durable"
+	"github.com/cloakroom-mq/cloakroom/internal/system/durable"
 )
 
 const maxKeyFile = 1 << 20

@@ -10,10 +10,10 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/blobstore/azurestore"
+	"github.com/cloakroom-mq/cloakroom/blobstore/blobhome"
 	"github.com/cloakroom-mq/cloakroom/blobstore/gridfsstore"
 	"github.com/cloakroom-mq/cloakroom/blobstore/s3store"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
-	"github.com/cloakroom-mq/cloakroom/internal/blobhome"
 )
 
 // storeCommands are top-level commands.

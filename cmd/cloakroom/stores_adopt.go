@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/cloakroom-mq/cloakroom/blobstore/blobhome"
 	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
-	"github.com/cloakroom-mq/cloakroom/internal/blobhome"
 )
 
 type adoptCommand struct {

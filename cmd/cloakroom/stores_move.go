@@ -7,9 +7,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/cloakroom-mq/cloakroom/blobstore/blobhome"
 	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
-	"github.com/cloakroom-mq/cloakroom/internal/blobhome"
 )
 
 const progressInterval = 5 * time.Second

@@ -7,9 +7,9 @@ import (
 	"io"
 	"os"
 
+	"github.com/cloakroom-mq/cloakroom/blobstore/blobhome"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/internal/backup"
-	"github.com/cloakroom-mq/cloakroom/internal/blobhome"
 )
 
 type verifyCommand struct {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/exchange"
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/client"
+	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/bench"
 	"github.com/cloakroom-mq/cloakroom/integration/internal/daemon"
-	"github.com/cloakroom-mq/cloakroom/internal/bench"
 )
 
 // BenchmarkFailover measures the longest gap between confirms when the leader gets a signal.

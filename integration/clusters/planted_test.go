@@ -40,7 +40,7 @@ func loseTheLeadersPacks(t *testing.T, b daemon.Binary) (violations []string) {
 
 func TestCheckerCatchesAConfirmBeforeThePackHasAMajority(t *testing.T) {
 	t.Parallel()
-	buggy := daemon.Plant(t, "internal/packs/quorum.go", "return 2*n > len(voters)", "return n > 0")
+	buggy := daemon.Plant(t, "blobstore/packs/quorum.go", "return 2*n > len(voters)", "return n > 0")
 	found := loseTheLeadersPacks(t, buggy)
 	if !slices.ContainsFunc(found, func(v string) bool { return strings.HasPrefix(v, "lost: ") }) {
 		t.Fatalf("the checker found no loss, only %q", found)

@@ -8,7 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/cloakroom-mq/cloakroom/client"
-	"github.com/cloakroom-mq/cloakroom/internal/bench"
+	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/bench"
 )
 
 // stockAMQP drives a broker with RabbitMQ's own Go client.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/cloakroom-mq/cloakroom/internal/bench"
+	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/bench"
 )
 
 // The chart's measures, in pixels.

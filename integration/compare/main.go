@@ -28,7 +28,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/bench"
+	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/bench"
 )
 
 func main() {

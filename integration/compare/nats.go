@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cloakroom-mq/cloakroom/client"
-	"github.com/cloakroom-mq/cloakroom/internal/bench"
+	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/bench"
 )
 
 // jetStream drives NATS. One stream stands for the exchange, and a durable consumer for each queue.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/client"
-	"github.com/cloakroom-mq/cloakroom/internal/bench"
+	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/bench"
 )
 
 // underPolicy is the Go client, on queues that a policy has journal every message, or none.

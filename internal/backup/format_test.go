@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 )
 
 // framed gives right checksums to frames that are each a kind, a length of one byte and a payload.

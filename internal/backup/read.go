@@ -6,7 +6,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 )
 
 // errAborted ends data that the broker has withdrawn, which only a copy of a pack may be.

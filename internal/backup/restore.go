@@ -11,10 +11,10 @@ import (
 	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
+	"github.com/cloakroom-mq/cloakroom/blobstore/blobhome"
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
+	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
 	"github.com/cloakroom-mq/cloakroom/cluster"
-	"github.com/cloakroom-mq/cloakroom/internal/blobhome"
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
-	"github.com/cloakroom-mq/cloakroom/internal/packs"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 

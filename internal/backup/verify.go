@@ -12,14 +12,14 @@ import (
 	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
+	"github.com/cloakroom-mq/cloakroom/blobstore/blobhome"
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
+	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
 	"github.com/cloakroom-mq/cloakroom/cluster"
-	"github.com/cloakroom-mq/cloakroom/internal/blobhome"
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
-	"github.com/cloakroom-mq/cloakroom/internal/packs"
-	"github.com/cloakroom-mq/cloakroom/internal/remedy"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/state/kv"
-	"github.com/cloakroom-mq/cloakroom/internal/syserr"
+	"github.com/cloakroom-mq/cloakroom/internal/system/remedy"
+	"github.com/cloakroom-mq/cloakroom/internal/system/syserr"
 )
 
 const packRemedy = "in a cluster, start the node and it fetches a peer's copy; alone, the messages that need it are parked, unless you restore a backup"

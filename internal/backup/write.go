@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
-	"github.com/cloakroom-mq/cloakroom/internal/packs"
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
+	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 

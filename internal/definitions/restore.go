@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/auth"
-	"github.com/cloakroom-mq/cloakroom/internal/durable"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/system/durable"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 

@@ -7,11 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
+	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
 	"github.com/cloakroom-mq/cloakroom/exchange"
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
-	"github.com/cloakroom-mq/cloakroom/internal/clock"
-	"github.com/cloakroom-mq/cloakroom/internal/packs"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/system/clock"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/packs"
+	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
 )
 
 // A connection is not read while it waits for the blob store, and some clients give up on a socket that

@@ -3,7 +3,7 @@ package message
 import (
 	"iter"
 
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/varint"
 )
 

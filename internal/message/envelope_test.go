@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 )
 
 func fullEnvelope() Envelope {

@@ -1,7 +1,7 @@
 package state
 
 import (
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/varint"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"

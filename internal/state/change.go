@@ -3,7 +3,7 @@ package state
 import (
 	"slices"
 
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/varint"
 	"github.com/cloakroom-mq/cloakroom/journal"
 	"github.com/cloakroom-mq/cloakroom/queue"

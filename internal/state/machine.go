@@ -8,8 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/exchange"
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/state/kv"
 	"github.com/cloakroom-mq/cloakroom/journal"
 	"github.com/cloakroom-mq/cloakroom/queue"

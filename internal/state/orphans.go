@@ -3,7 +3,7 @@ package state
 import (
 	"bytes"
 
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 )
 
 // An orphan is a blob whose virtual host has been deleted, so that no one can read it. Nothing lists

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/state/kv"
 	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )

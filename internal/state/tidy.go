@@ -3,7 +3,7 @@ package state
 import (
 	"slices"
 
-	"github.com/cloakroom-mq/cloakroom/internal/claim"
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 )
 
 // sliceRecords bounds the records that one command cleans up.

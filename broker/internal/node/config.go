@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
-	"github.com/cloakroom-mq/cloakroom/internal/clock"
+	"github.com/cloakroom-mq/cloakroom/internal/system/clock"
 )
 
 // Config is broker.Config, which documents the fields, and converts to this.

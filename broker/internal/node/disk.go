@@ -8,7 +8,7 @@ import (
 
 	"github.com/shirou/gopsutil/v4/disk"
 
-	"github.com/cloakroom-mq/cloakroom/internal/diskwatch"
+	"github.com/cloakroom-mq/cloakroom/cluster/diskwatch"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/cloakroom-mq/cloakroom/internal/mempipe"
-	"github.com/cloakroom-mq/cloakroom/internal/netqueue"
+	"github.com/cloakroom-mq/cloakroom/broker/internal/mempipe"
+	"github.com/cloakroom-mq/cloakroom/internal/system/netqueue"
 )
 
 // nowhere is the address of a node with no port, and of its end of a connection within the process.

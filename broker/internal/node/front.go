@@ -3,10 +3,10 @@ package node
 import (
 	"slices"
 
-	"github.com/cloakroom-mq/cloakroom/internal/amqp"
-	"github.com/cloakroom-mq/cloakroom/internal/api"
-	"github.com/cloakroom-mq/cloakroom/internal/console"
-	"github.com/cloakroom-mq/cloakroom/internal/forward"
+	"github.com/cloakroom-mq/cloakroom/internal/front/amqp"
+	"github.com/cloakroom-mq/cloakroom/internal/front/api"
+	"github.com/cloakroom-mq/cloakroom/internal/front/console"
+	"github.com/cloakroom-mq/cloakroom/internal/front/forward"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/cloakroom-mq/cloakroom/blobstore/blobhome"
 	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/internal/auth"
-	"github.com/cloakroom-mq/cloakroom/internal/blobhome"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )

@@ -13,19 +13,19 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
+	"github.com/cloakroom-mq/cloakroom/blobstore/blobhome"
+	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
 	"github.com/cloakroom-mq/cloakroom/cluster"
-	"github.com/cloakroom-mq/cloakroom/internal/amqp"
-	"github.com/cloakroom-mq/cloakroom/internal/api"
-	"github.com/cloakroom-mq/cloakroom/internal/blobhome"
-	"github.com/cloakroom-mq/cloakroom/internal/clock"
+	"github.com/cloakroom-mq/cloakroom/cluster/diskwatch"
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
-	"github.com/cloakroom-mq/cloakroom/internal/diskwatch"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
-	"github.com/cloakroom-mq/cloakroom/internal/forward"
-	"github.com/cloakroom-mq/cloakroom/internal/logqueue"
-	"github.com/cloakroom-mq/cloakroom/internal/memwatch"
-	"github.com/cloakroom-mq/cloakroom/internal/packs"
+	"github.com/cloakroom-mq/cloakroom/internal/front/amqp"
+	"github.com/cloakroom-mq/cloakroom/internal/front/api"
+	"github.com/cloakroom-mq/cloakroom/internal/front/forward"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/system/clock"
+	"github.com/cloakroom-mq/cloakroom/internal/system/logqueue"
+	"github.com/cloakroom-mq/cloakroom/internal/system/memwatch"
 )
 
 const (

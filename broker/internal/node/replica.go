@@ -8,9 +8,9 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/cloakroom-mq/cloakroom/blobstore/blobhome"
+	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
 	"github.com/cloakroom-mq/cloakroom/cluster"
-	"github.com/cloakroom-mq/cloakroom/internal/blobhome"
-	"github.com/cloakroom-mq/cloakroom/internal/packs"
 	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/blobhome"
+	"github.com/cloakroom-mq/cloakroom/blobstore/blobhome"
+	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
-	"github.com/cloakroom-mq/cloakroom/internal/packs"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 

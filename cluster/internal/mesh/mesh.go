@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/port"
-	"github.com/cloakroom-mq/cloakroom/internal/netqueue"
+	"github.com/cloakroom-mq/cloakroom/internal/system/netqueue"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"github.com/soheilhy/cmux"
 
-	"github.com/cloakroom-mq/cloakroom/internal/netqueue"
+	"github.com/cloakroom-mq/cloakroom/internal/system/netqueue"
 )
 
 // PeerPrefix opens every connection between nodes.

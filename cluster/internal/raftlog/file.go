@@ -15,9 +15,9 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
-	"github.com/cloakroom-mq/cloakroom/internal/addrspace"
-	"github.com/cloakroom-mq/cloakroom/internal/boltfile"
-	"github.com/cloakroom-mq/cloakroom/internal/durable"
+	"github.com/cloakroom-mq/cloakroom/internal/system/addrspace"
+	"github.com/cloakroom-mq/cloakroom/internal/system/boltfile"
+	"github.com/cloakroom-mq/cloakroom/internal/system/durable"
 )
 
 // FileName is the log's name in its directory.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/cloakroom-mq/cloakroom/internal/boltfile"
+	"github.com/cloakroom-mq/cloakroom/internal/system/boltfile"
 )
 
 // checkPages returns the range of entries in a file whose structure is sound.

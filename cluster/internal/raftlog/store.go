@@ -10,7 +10,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/hashicorp/raft"
 
-	"github.com/cloakroom-mq/cloakroom/internal/syserr"
+	"github.com/cloakroom-mq/cloakroom/internal/system/syserr"
 )
 
 const (

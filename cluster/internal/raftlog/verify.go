@@ -10,8 +10,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/cloakroom-mq/cloakroom/internal/remedy"
-	"github.com/cloakroom-mq/cloakroom/internal/syserr"
+	"github.com/cloakroom-mq/cloakroom/internal/system/remedy"
+	"github.com/cloakroom-mq/cloakroom/internal/system/syserr"
 )
 
 // ErrDamaged means that the log fails its checks.

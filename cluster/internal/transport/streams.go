@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/cloakroom-mq/cloakroom/internal/netqueue"
+	"github.com/cloakroom-mq/cloakroom/internal/system/netqueue"
 )
 
 // snapshotIdle is how long a snapshot may make no progress. Raft sets no limit at the receiver,

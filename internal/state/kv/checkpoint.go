@@ -8,7 +8,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/cloakroom-mq/cloakroom/internal/syserr"
+	"github.com/cloakroom-mq/cloakroom/internal/system/syserr"
 )
 
 // fillPercent packs pages tightly, as nearly all keys are appended to the end of a queue.

@@ -13,7 +13,7 @@ import (
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
-	"github.com/cloakroom-mq/cloakroom/internal/remedy"
+	"github.com/cloakroom-mq/cloakroom/internal/system/remedy"
 )
 
 // ErrDamaged means that stored state fails its checksum, or is not a database at all.

@@ -5,8 +5,8 @@ import (
 	"os"
 	"runtime"
 
-	"github.com/cloakroom-mq/cloakroom/internal/addrspace"
-	"github.com/cloakroom-mq/cloakroom/internal/boltfile"
+	"github.com/cloakroom-mq/cloakroom/internal/system/addrspace"
+	"github.com/cloakroom-mq/cloakroom/internal/system/boltfile"
 )
 
 // A mapping is how a system maps a file.

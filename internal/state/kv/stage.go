@@ -10,8 +10,8 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/cloakroom-mq/cloakroom/internal/boltfile"
-	"github.com/cloakroom-mq/cloakroom/internal/durable"
+	"github.com/cloakroom-mq/cloakroom/internal/system/boltfile"
+	"github.com/cloakroom-mq/cloakroom/internal/system/durable"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/cloakroom-mq/cloakroom/internal/boltfile"
+	"github.com/cloakroom-mq/cloakroom/internal/system/boltfile"
 )
 
 // A tree is the pages of one transaction.

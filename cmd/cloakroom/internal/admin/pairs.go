@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cloakroom-mq/cloakroom/internal/spelling"
+	"github.com/cloakroom-mq/cloakroom/internal/settings/spelling"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 

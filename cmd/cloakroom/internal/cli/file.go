@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/cloakroom-mq/cloakroom/internal/durable"
+	"github.com/cloakroom-mq/cloakroom/internal/system/durable"
 )
 
 // WriteFile makes path hold all that fill writes, durably, or else leaves it as it was. A device, a

@@ -5,7 +5,7 @@ import (
 	"runtime"
 	"runtime/debug"
 
-	"github.com/cloakroom-mq/cloakroom/internal/memwatch"
+	"github.com/cloakroom-mq/cloakroom/internal/system/memwatch"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/broker"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
-	"github.com/cloakroom-mq/cloakroom/internal/logqueue"
+	"github.com/cloakroom-mq/cloakroom/internal/system/logqueue"
 )
 
 // A StoreOpener opens the shared store that a URL names, or returns nil for the local one. Package

@@ -1,0 +1,194 @@
+package blobhome
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
+	"github.com/cloakroom-mq/cloakroom/internal/system/syserr"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
+)
+
+const (
+	// While packs are written, a stamp is followed by a rest of restFactor times what it took, within these bounds.
+	restFactor  = 20
+	minInterval = 25 * time.Millisecond
+	maxInterval = 2 * time.Second
+	// eagerStamps is how many packs in a row get a stamp each, before those rests begin.
+	eagerStamps = 16
+
+	// watchInterval paces a leader that writes no packs: it stamps if its log has grown, and else only checks.
+	watchInterval = time.Second
+	// watchTime bounds each of those steps, since writes wait behind them.
+	watchTime = 10 * time.Second
+	// leaveTime bounds the last stamp, since a node that is stopping waits for it.
+	leaveTime = time.Second
+	// fullAfter is how long a store must refuse stamps before it is taken to be full.
+	fullAfter = time.Minute
+)
+
+// A fence passes the questions of the packs to the current Tenure.
+type fence struct{ tenure atomic.Pointer[Tenure] }
+
+// Fence returns what keeps this node's packs from a copy's, or nil if its store is its own.
+// It allows nothing until Occupy.
+func (h *Home) Fence() packs.Fence {
+	if h.cfg.Shared == nil {
+		return nil
+	}
+	return &h.fence
+}
+
+// Occupy begins a term's use of the shared store, and returns nil if there is none. It does no I/O.
+func (h *Home) Occupy(term Term) *Tenure {
+	if h.cfg.Shared == nil {
+		return nil
+	}
+	t := &Tenure{
+		home: h, term: term, store: stampStore{h.raw, term.Cluster}, log: parseStamps(term.Cluster, term.Stamps),
+		turn: make(chan struct{}, 1), wake: make(chan struct{}, 1), eager: rate.NewLimiter(rate.Every(maxInterval), eagerStamps),
+	}
+	h.fence.tenure.Store(t)
+	return t
+}
+
+// BeforeWrite also starts a stamp that is due, so that it overlaps the write.
+func (f *fence) BeforeWrite(ctx context.Context) error {
+	t := f.tenure.Load()
+	if t == nil {
+		return packs.ErrClosed
+	}
+	if err := t.confirm(ctx); err != nil {
+		return err
+	}
+	if t.eager.Allow() {
+		t.mu.Lock()
+		t.wanted = time.Now()
+		t.mu.Unlock()
+	}
+	if t.isDue(1) {
+		wakeup.Signal(t.wake)
+	}
+	return nil
+}
+
+// isDue reports whether a pack wants a stamp of its own, or the last is older than so many intervals.
+func (t *Tenure) isDue(intervals int) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.held.began.Before(t.wanted) || time.Since(t.held.at) > time.Duration(intervals)*t.held.interval
+}
+
+// AfterWrite waits for a stamp, since an earlier copy does not know of the pack, and would delete it.
+// Under load it waits only if the stamps in the background have fallen behind.
+func (f *fence) AfterWrite(ctx context.Context) error {
+	t := f.tenure.Load()
+	if t == nil {
+		return packs.ErrClosed
+	}
+	overdue := func() bool { return t.isDue(2) }
+	if overdue() {
+		if err := t.advanceIf(ctx, overdue); err != nil {
+			return err
+		}
+	}
+	return t.confirm(ctx)
+}
+
+// BeforeDelete always takes a new stamp. Any copy that can still enter the store then knows that
+// the packs are retired, so deleting them is safe however long this process is paused first.
+func (f *fence) BeforeDelete(ctx context.Context) error {
+	t := f.tenure.Load()
+	if t == nil {
+		return packs.ErrClosed
+	}
+	return t.inTurn(ctx, func() error {
+		err := t.advance(ctx)
+		full := syserr.Full.Has(err) || time.Since(t.failing) > fullAfter
+		if errors.Is(err, errUnstamped) && full { // and only deleting can change that
+			_, err = t.requireLatest(ctx)
+		}
+		return err
+	})
+}
+
+// advanceIf asks due in turn, so that those who wait together share one stamp.
+func (t *Tenure) advanceIf(ctx context.Context, due func() bool) error {
+	return t.inTurn(ctx, func() error {
+		if !due() {
+			return nil
+		}
+		return t.advance(ctx)
+	})
+}
+
+// confirm returns nil if this leader has entered the store, and no one else has since.
+func (t *Tenure) confirm(ctx context.Context) error {
+	before := t.holding()
+	if err := t.check(ctx); !errors.Is(err, errInDoubt) {
+		return err
+	}
+	return t.advanceIf(ctx, func() bool { now := t.holding(); return now.number == 0 || now == before })
+}
+
+// Enter makes the first attempt to enter the store. It returns nil if no copy has used the store
+// since, even if that takes no stamp for now: a full store needs a broker to empty it.
+func (t *Tenure) Enter(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, checkTime)
+	defer cancel()
+	if err := t.confirm(ctx); err != nil && !errors.Is(err, errUnstamped) {
+		return unreachable(err)
+	}
+	return nil
+}
+
+// Keep stamps and checks the store in the background, until the context ends. It is called once.
+// Its failures are those of an outage, which the writes and the sweeper report.
+func (t *Tenure) Keep(ctx context.Context) {
+	tick := time.NewTicker(watchInterval)
+	defer tick.Stop()
+	for tidied := false; ; {
+		step, cancel := context.WithTimeout(ctx, watchTime)
+		t.prune(step)
+		if held := t.holding(); !tidied && held.number > 0 {
+			tidied = true
+			_ = t.store.store.Tidy(step, t.store.prefix(), func(name string) bool { // the next leader tries again
+				number, ok := t.store.number(name)
+				return ok && number <= held.number
+			})
+		}
+		cancel()
+		select {
+		case <-tick.C:
+			t.watch(ctx, false)
+		case <-t.wake:
+			t.watch(ctx, true)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (t *Tenure) watch(ctx context.Context, writing bool) {
+	ctx, cancel := context.WithTimeout(ctx, watchTime)
+	defer cancel()
+	if t.confirm(ctx) != nil {
+		return
+	}
+	_ = t.advanceIf(ctx, func() bool { return t.isDue(1) && (writing || t.term.Applied() > t.holding().applied) })
+}
+
+// Leave adds a last stamp when the node stops, so that no copy made while it ran can follow it.
+// It returns soon whatever happens. What it has started ends with the term, and run is to wait for that.
+func (t *Tenure) Leave(run func(task func())) {
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTime)
+	run(func() {
+		defer cancel()
+		_ = t.advanceIf(ctx, func() bool { return t.holding().number > 0 }) // a crash would leave none either
+	})
+	<-ctx.Done()
+}

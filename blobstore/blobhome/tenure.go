@@ -1,0 +1,312 @@
+package blobhome
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/cloakroom-mq/cloakroom/blobstore"
+	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
+)
+
+var (
+	// errInDoubt means that the store is not as this leader left it. Only a new entry can say why.
+	errInDoubt = errors.New("the blob store's stamps have changed")
+	// errUnstamped means that the store showed no later user, and then did not take a stamp.
+	errUnstamped = errors.New("the blob store did not take a stamp")
+)
+
+// A Term is what a Tenure needs of one term of leadership.
+type Term struct {
+	Cluster string
+	Number  uint64
+	// Stamps is the value of StampSetting when the term began.
+	Stamps string
+	// Commit replicates a new value, and returns the index that the state has then applied. It fails
+	// only if the term has ended.
+	Commit func(stamps string) (applied uint64, err error)
+	// Applied returns the index of the last entry that the state has applied.
+	Applied func() uint64
+	// Lone reports whether the cluster has no other member.
+	Lone func() bool
+	// Stop stops the node, whose data is not the one that used the store last.
+	Stop func(cause error)
+}
+
+// A Tenure is one leader's use of a shared store. It enters the store if its log knows the latest
+// stamp there, and keeps adding stamps, which no copy that was made before can know:
+//
+//	commit to the log that n+1 comes next → create n+1, unless it exists → see that n is still there
+//
+// Of two that know n, only one can create n+1. The one that enters also deletes n, which is what the
+// other looks for before and after each write. Its methods are safe for concurrent use.
+type Tenure struct {
+	home  *Home
+	term  Term
+	store stampStore
+	wake  chan struct{} // asks Keep for a stamp
+
+	turn    chan struct{} // a lock that a context can give up on; it guards what follows
+	log     stamps
+	pending bool      // log.Next may not be in the store
+	failing time.Time // since when the store has taken no stamp
+	over    error     // why there will be no more stamps
+
+	oldest atomic.Uint64 // the lowest number that may still be in the store
+
+	// eager lets each pack have a stamp of its own while packs are few.
+	eager *rate.Limiter
+
+	mu     sync.Mutex // guards what follows
+	held   holding
+	wanted time.Time // when the last such pack was begun
+}
+
+// A holding is a leader's latest stamp. The zero value means that it has yet to enter the store.
+type holding struct {
+	number    uint64
+	applied   uint64 // the index that a copy needs to know the stamp
+	began, at time.Time
+	interval  time.Duration // after which a write asks for the next
+}
+
+func (t *Tenure) holding() holding {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.held
+}
+
+func (t *Tenure) hold(h holding) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.held = h
+}
+
+// inTurn runs a step while no other runs.
+func (t *Tenure) inTurn(ctx context.Context, step func() error) error {
+	select {
+	case t.turn <- struct{}{}:
+		defer func() { <-t.turn }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if t.over != nil {
+		return t.over
+	}
+	return step()
+}
+
+// advance puts a stamp in the store that was committed after the call began. It is called in turn.
+func (t *Tenure) advance(ctx context.Context) error {
+	err := errInDoubt
+	if t.holding().number > 0 {
+		err = t.renew(ctx)
+	}
+	// A race that is lost during an entry shows at the start of the next.
+	for try := 0; try < 2 && errors.Is(err, errInDoubt); try++ {
+		t.hold(holding{})
+		err = t.enter(ctx)
+	}
+	if err == nil {
+		t.failing = time.Time{}
+	} else if t.failing.IsZero() {
+		t.failing = time.Now()
+	}
+	return err
+}
+
+func (t *Tenure) renew(ctx context.Context) error {
+	if err := t.check(ctx); err != nil {
+		return err
+	}
+	if t.pending {
+		if err := t.writeNext(ctx); err != nil {
+			return err
+		}
+	}
+	next, err := t.stamp(ctx)
+	if err != nil {
+		return err
+	}
+	t.hold(next)
+	return nil
+}
+
+// enter takes the store over from the leader before, or from a copy that has done nothing since it was made.
+func (t *Tenure) enter(ctx context.Context) error {
+	latest, err := t.requireLatest(ctx)
+	if err != nil {
+		return err
+	}
+	if err := t.home.markStamped(ctx); err != nil {
+		return fmt.Errorf("%w: %w", errUnstamped, err)
+	}
+	if latest == t.log.Last && t.log.Next != latest {
+		// The leader before may be paused and not dead, so its stamp cannot be given up for another.
+		if err := t.writeNext(ctx); err != nil {
+			return err
+		}
+	} else {
+		t.log.Next = latest
+	}
+	next, err := t.stamp(ctx)
+	if err != nil {
+		return err
+	}
+	latest, numbers, err := t.store.latest(ctx, next.number)
+	if err != nil {
+		return err
+	}
+	if latest != t.log.Next {
+		return errInDoubt
+	}
+	// If the store deletes nothing for now, a copy that runs finds out at its next stamp.
+	left, _ := t.store.remove(ctx, numbers[:len(numbers)-1])
+	t.oldest.Store(append(left, next.number)[0])
+	t.hold(next)
+	return nil
+}
+
+// stamp commits and writes the stamp after log.Next, which is in the store.
+func (t *Tenure) stamp(ctx context.Context) (holding, error) {
+	began, next := time.Now(), t.home.stampAfter(t.log.Next)
+	next.Lone = t.term.Lone()
+	t.log.Last, t.log.Next, t.pending = t.log.Next, next, true
+	applied, err := t.commit()
+	if err != nil {
+		return holding{}, err
+	}
+	if err := t.writeNext(ctx); err != nil {
+		return holding{}, err
+	}
+	interval := min(max(restFactor*time.Since(began), minInterval), maxInterval)
+	t.eager.SetLimit(rate.Every(2 * interval))
+	return holding{number: next.Number, applied: applied, began: began, at: time.Now(), interval: interval}, nil
+}
+
+func (t *Tenure) commit() (applied uint64, err error) {
+	if applied, err = t.term.Commit(t.log.String()); err != nil {
+		t.over = packs.ErrClosed
+	}
+	return applied, t.over
+}
+
+func (t *Tenure) writeNext(ctx context.Context) error {
+	_ = t.home.noteStamps(ctx, t.log) // without it a move is refused until the next stamp, which loses nothing
+	switch err := t.store.write(ctx, t.log.Next); {
+	case errors.Is(err, blobstore.ErrExists):
+		return errInDoubt
+	case err != nil:
+		return fmt.Errorf("%w: %w", errUnstamped, err)
+	}
+	if t.log.Last.Number > 0 {
+		if err := t.store.require(ctx, t.log.Last, errInDoubt); err != nil {
+			return err
+		}
+	}
+	t.pending = false
+	return nil
+}
+
+// check looks for the stamp that this leader holds, which whoever enters the store deletes.
+func (t *Tenure) check(ctx context.Context) error {
+	for number := t.holding().number; number > 0; {
+		_, err := t.store.store.Size(ctx, t.store.name(number))
+		if !errors.Is(err, blobstore.ErrNotFound) {
+			return err
+		}
+		before := number
+		number = t.holding().number
+		if number == before { // else this leader has replaced it meanwhile
+			break
+		}
+	}
+	return errInDoubt
+}
+
+// requireLatest returns the store's latest stamp if this leader may follow it, and else stops the node.
+func (t *Tenure) requireLatest(ctx context.Context) (stamp, error) {
+	// A folder whose share is not mounted has no stamps, and that is only an outage.
+	if err := t.home.findMarker(ctx); err != nil {
+		return stamp{}, err
+	}
+	latest, _, err := t.store.latest(ctx, t.log.Last.Number)
+	if err != nil {
+		return stamp{}, err
+	}
+	refusal, err := t.judge(ctx, latest)
+	if err != nil || refusal == "" {
+		return latest, err
+	}
+	if err := t.home.findMarker(ctx); err != nil {
+		return stamp{}, err
+	}
+	// A later leader of this same cluster looks just like a copy. But then this term commits nothing more.
+	if _, err := t.commit(); err != nil {
+		return stamp{}, err
+	}
+	t.term.Stop(t.home.notLatest(refusal))
+	t.over = packs.ErrClosed
+	return stamp{}, t.over
+}
+
+// judge returns why this leader may not follow a stamp, if it may not.
+func (t *Tenure) judge(ctx context.Context, latest stamp) (refusal string, err error) {
+	behind := latest.Number < t.log.Last.Number
+	moved := max(latest.Generation, t.log.Next.Generation) < t.home.current().Generation
+	switch {
+	case latest.Number == 0 && t.log.Next.Number == 0:
+		return t.judgeByPacks(ctx)
+	case t.log.has(latest):
+	case latest.Granted && t.home.notedStamps(ctx, t.term.Cluster).has(latest):
+	case behind && moved: // the packs have come from local stores, which keep no stamps
+	case behind:
+		return "it lacks " + t.store.name(t.log.Next.Number) + ", so it has lost objects, or is an old copy, or the blobs have been moved", nil
+	default:
+		return usedBy(latest), nil
+	}
+	return "", nil
+}
+
+// judgeByPacks is for a store that no one has stamped. This term has written no pack yet, so one of
+// this term or a later is a copy's.
+func (t *Tenure) judgeByPacks(ctx context.Context) (refusal string, err error) {
+	for object, err := range t.store.store.List(ctx, packs.Prefix(t.term.Cluster)) {
+		if err != nil {
+			return "", err
+		}
+		if id, ok := packs.ParseName(t.term.Cluster, object.Name); ok && id.Term >= t.term.Number {
+			return "another copy of this broker's data has used it since, and wrote " + object.Name, nil
+		}
+	}
+	return "", nil
+}
+
+// prune deletes the stamps below this leader's, in the order that stampStore.remove explains. What
+// it cannot delete now stays for the next call.
+func (t *Tenure) prune(ctx context.Context) {
+	for oldest := t.oldest.Load(); oldest < t.holding().number; oldest = t.oldest.Load() {
+		if t.store.store.Delete(ctx, t.store.name(oldest)) != nil {
+			return
+		}
+		t.oldest.CompareAndSwap(oldest, oldest+1)
+	}
+}
+
+func usedBy(latest stamp) string {
+	if latest.Token == "" {
+		return fmt.Sprintf("its stamp %d is damaged, so another copy of this broker's data may have used it since", latest.Number)
+	}
+	return fmt.Sprintf("another copy of this broker's data has used it since (%.330q, at %.25q)", latest.By, latest.At)
+}
+
+func (h *Home) notLatest(why string) error {
+	return fmt.Errorf("this data directory may not use its blob store (%s): %s. Of two copies only the one that ran last can go on, "+
+		"since each would delete the other's bodies. For a second broker, restore a backup. If this copy must go on, and give up what "+
+		"only the other has, stop both and run `cloakroom blobs adopt --data %s --blob-store URL`", locate(h.cfg.Shared), why, h.cfg.Dir)
+}

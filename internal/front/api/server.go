@@ -1,0 +1,94 @@
+package api
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
+	"github.com/cloakroom-mq/cloakroom/cluster"
+	"github.com/cloakroom-mq/cloakroom/cluster/diskwatch"
+	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/system/memwatch"
+)
+
+// Config is what a Server works with. Every field but TLS and Routes must be set.
+type Config struct {
+	// Engine returns nil while the node does not lead.
+	Engine func() *engine.Engine
+	// State is the node's own copy, from which a follower logs users in.
+	State *state.Machine
+	Node  *cluster.Node
+	// Packs returns nil until a new node has found its cluster.
+	Packs func() *packs.Manager
+	// Ready reports whether a leader is serving, here or within reach.
+	Ready   func(context.Context) bool
+	Commits *CommitTimer
+	Logger  *slog.Logger
+	Version string
+	// DroppedLogLines counts those that the log had no room for.
+	DroppedLogLines func() int64
+	// TLS is the port's, or nil.
+	TLS    *tls.Config
+	Disk   *diskwatch.Watcher
+	Memory *memwatch.Watcher
+	// Routes are served beside the package's own.
+	Routes []Route
+}
+
+// A Server answers HTTP requests. It has no goroutines of its own.
+type Server struct {
+	config    Config
+	routes    []route
+	logins    *engine.Logins
+	crossSite http.CrossOriginProtection
+	startedAt time.Time
+}
+
+// New returns the handler for all of a node's routes.
+func New(config Config) *Server {
+	s := &Server{config: config, logins: engine.NewLogins(config.State), startedAt: time.Now()}
+	s.routes = compile(s.ownRoutes(), config.Routes)
+	return s
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Content-Security-Policy", "default-src 'none'; sandbox; frame-ancestors 'none'")
+	c := &Call{server: s}
+	c.Writer, c.Request = watchForStalls(w, r)
+	if err := s.serve(c); err != nil {
+		c.refuse(err)
+	}
+}
+
+func (s *Server) serve(c *Call) error {
+	route, err := s.match(c)
+	if err != nil {
+		return err
+	}
+	if route.Rank != public {
+		// A browser sends remembered basic credentials with any page's request.
+		if err := s.crossSite.Check(c.Request); err != nil {
+			return statusf(http.StatusForbidden, "%v", err)
+		}
+		c.User, err = s.identify(c.Request)
+		if err != nil {
+			return err
+		}
+		if err := c.User.Require(route.Rank); err != nil {
+			return err
+		}
+	}
+	if c.changes() {
+		if err := route.inputs.check(c); err != nil {
+			return err
+		}
+	}
+	return route.Handle(c)
+}

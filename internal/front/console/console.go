@@ -1,0 +1,94 @@
+package console
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/cloakroom-mq/cloakroom/internal/front/api"
+	"github.com/cloakroom-mq/cloakroom/internal/view"
+)
+
+const (
+	prefix      = "/console/"
+	sessionPath = prefix + "session"
+	apiPrefix   = prefix + "api/"
+
+	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+)
+
+type handler struct {
+	api       *api.Server
+	sessions  *sessions
+	crossSite http.CrossOriginProtection
+}
+
+// New returns a handler that serves the console, and passes every other request to server.
+//
+// Nodes with the same secret honour each other's sessions, so that a new leader logs nobody out.
+// With no secret, sessions end with the process.
+func New(server *api.Server, secret []byte) http.Handler {
+	return &handler{api: server, sessions: newSessions(server, secret)}
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	path := r.URL.Path
+	if path != "/" && path != "/favicon.ico" && !strings.HasPrefix(path, prefix) {
+		h.api.ServeHTTP(w, r)
+		return
+	}
+	header := w.Header()
+	header.Set("Content-Security-Policy", contentPolicy)
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("Referrer-Policy", "same-origin")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Cache-Control", "no-store")
+
+	// SameSite is not enough: another port of this host counts as the same site.
+	switch err := h.crossSite.Check(r); {
+	case err != nil:
+		refuse(w, http.StatusForbidden, err.Error())
+	case strings.HasPrefix(path, apiPrefix):
+		h.callAPI(w, r)
+	case path == sessionPath && r.Method == http.MethodPost:
+		h.sessions.logIn(w, r)
+	case path == sessionPath && r.Method == http.MethodDelete:
+		h.sessions.logOut(w, r)
+	case r.Method == http.MethodGet || r.Method == http.MethodHead:
+		site().serve(w, r)
+	default:
+		header.Set("Allow", "GET, HEAD")
+		refuse(w, http.StatusMethodNotAllowed, "this is a page of the console: the API is under /api/")
+	}
+}
+
+func (h *handler) callAPI(w http.ResponseWriter, r *http.Request) {
+	// A request reaches a follower's own handler only if that is cut off, and then it may have missed a logout.
+	if err := h.api.CheckLeading(); err != nil {
+		status, reason := api.Refusal(err)
+		refuse(w, status, reason)
+		return
+	}
+	user, err := h.sessions.resume(r)
+	if err != nil {
+		refuse(w, http.StatusUnauthorized, err.Error())
+		return
+	}
+	// Browsers resolve the segments "." and "..", however they are escaped, and both are lawful names.
+	// So the page puts a tilde before each name.
+	inner := *r.URL
+	inner.RawPath = strings.ReplaceAll(strings.TrimPrefix(r.URL.EscapedPath(), "/console"), "/~", "/")
+	inner.Path, _ = url.PathUnescape(inner.RawPath) // EscapedPath always decodes
+	r = api.AsUser(r, user)
+	r.URL = &inner
+	h.api.ServeHTTP(w, r)
+}
+
+// refuse answers in the form of the API's errors.
+func refuse(w http.ResponseWriter, status int, reason string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(view.Error{Error: http.StatusText(status), Reason: reason}) // a client that has gone needs no answer
+}

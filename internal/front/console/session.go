@@ -1,0 +1,161 @@
+package console
+
+import (
+	"crypto/pbkdf2"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/front/api"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
+)
+
+const (
+	sessionLife   = 12 * time.Hour
+	maxLoginBytes = 16 << 10
+	loginPatience = 30 * time.Second
+	// stretchRounds keeps a cookie from being a cheap way to guess the cluster secret.
+	stretchRounds = 100_000
+)
+
+var errNoSession = errors.New("the session has ended: log in again")
+
+// A ticket is a session. The browser keeps it, so that any node with the key can go on with it.
+type ticket struct {
+	User    string `json:"user"`
+	ID      string `json:"id"`
+	Expires int64  `json:"expires"` // Unix seconds
+	Seal    []byte `json:"seal"`
+}
+
+func (t ticket) terms() string { return fmt.Sprintf("%d %s", t.Expires, t.ID) }
+
+func (t ticket) logout() state.Logout {
+	return state.Logout{User: t.User, Session: t.ID, ExpiresAt: time.Unix(t.Expires, 0).UnixMilli()}
+}
+
+func (t ticket) encode() string {
+	text, _ := json.Marshal(t) // strings and numbers always encode
+	return base64.RawURLEncoding.EncodeToString(text)
+}
+
+// readTicket checks all but the seal.
+func readTicket(value string, now time.Time) (t ticket, ok bool) {
+	text, err := base64.RawURLEncoding.DecodeString(value)
+	if err != nil || json.Unmarshal(text, &t) != nil {
+		return t, false
+	}
+	return t, now.Unix() < t.Expires
+}
+
+// sessions is safe for concurrent use.
+type sessions struct {
+	api *api.Server
+	key func() []byte
+}
+
+func newSessions(server *api.Server, secret []byte) *sessions {
+	s := &sessions{api: server}
+	s.key = sync.OnceValue(func() []byte {
+		key, err := pbkdf2.Key(sha256.New, string(secret), []byte("cloakroom console key 1"), stretchRounds, sha256.Size)
+		if len(secret) == 0 || err != nil {
+			return []byte(rand.Text())
+		}
+		return key
+	})
+	return s
+}
+
+// cookieFor describes the session's cookie. It has no Path, so the browser confines it to the folder
+// of sessionPath, wherever a proxy has mounted that.
+func cookieFor(r *http.Request) *http.Cookie {
+	// Browsers share cookies between ports, and one host may run several brokers.
+	name := strings.TrimSuffix("cloakroom-"+(&url.URL{Host: r.Host}).Port(), "-")
+	secure := r.TLS != nil || strings.HasPrefix(r.Header.Get("Origin"), "https://")
+	return &http.Cookie{Name: name, HttpOnly: true, Secure: secure, SameSite: http.SameSiteStrictMode}
+}
+
+func (s *sessions) logIn(w http.ResponseWriter, r *http.Request) {
+	var login struct{ Name, Password string }
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(loginPatience)) // the server lifts it after the response
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxLoginBytes)).Decode(&login); err != nil {
+		refuse(w, http.StatusBadRequest, `want {"name": …, "password": …}: `+err.Error())
+		return
+	}
+	user, err := s.api.Login(r, login.Name, login.Password)
+	switch {
+	case err != nil:
+		status, reason := api.Refusal(err)
+		refuse(w, status, reason)
+	case user.Require(engine.Management) != nil:
+		refuse(w, http.StatusForbidden, "this user may not use the console: that takes the tag management, policymaker, monitoring or administrator")
+	default:
+		t := ticket{User: user.Name, ID: rand.Text(), Expires: time.Now().Add(sessionLife).Unix()}
+		t.Seal = user.Seal(s.key(), t.terms())
+		cookie := cookieFor(r)
+		cookie.Value = t.encode()
+		http.SetCookie(w, cookie)
+		w.WriteHeader(http.StatusNoContent)
+	}
+}
+
+// open yields the request's sessions that are genuine and have not ended.
+func (s *sessions) open(r *http.Request) iter.Seq2[engine.Identity, ticket] {
+	return func(yield func(engine.Identity, ticket) bool) {
+		for _, cookie := range r.CookiesNamed(cookieFor(r).Name) {
+			t, ok := readTicket(cookie.Value, time.Now())
+			if !ok {
+				continue
+			}
+			user, err := s.api.Resume(s.key(), t.User, t.terms(), t.Seal)
+			if err == nil && !s.api.HasEnded(t.logout()) && !yield(user, t) {
+				return
+			}
+		}
+	}
+}
+
+func (s *sessions) resume(r *http.Request) (engine.Identity, error) {
+	for user := range s.open(r) {
+		if user.Require(engine.Management) == nil {
+			return user, nil
+		}
+	}
+	return engine.Identity{}, errNoSession
+}
+
+// end ends the session even of a user who has lost their tag, since they may get it back.
+func (s *sessions) end(r *http.Request) error {
+	if err := s.api.CheckLeading(); err != nil {
+		return err
+	}
+	for _, t := range s.open(r) {
+		if err := s.api.LogOut(t.logout()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// logOut leaves the cookie in place if it fails, so that the user can try again.
+func (s *sessions) logOut(w http.ResponseWriter, r *http.Request) {
+	if err := s.end(r); err != nil {
+		status, reason := api.Refusal(err)
+		refuse(w, status, reason)
+		return
+	}
+	cookie := cookieFor(r)
+	cookie.MaxAge = -1
+	http.SetCookie(w, cookie)
+	w.WriteHeader(http.StatusNoContent)
+}
