@@ -49,6 +49,11 @@ func (s sharedStore) unfinished() (count int) {
 
 func (s sharedStore) awaitEmpty() {
 	s.t.Helper()
+	defer func() {
+		if s.t.Failed() {
+			s.t.Logf("the store has the packs %v, and %d unfinished objects", s.packs(), s.unfinished())
+		}
+	}()
 	eventually(s.t, "the store to be empty", func() bool { return len(s.packs()) == 0 && s.unfinished() == 0 })
 }
 

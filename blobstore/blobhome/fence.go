@@ -27,6 +27,8 @@ const (
 	watchTime = 10 * time.Second
 	// leaveTime bounds the last stamp, since a node that is stopping waits for it.
 	leaveTime = time.Second
+	// tidyRetry spaces the tries to discard unfinished stamps, which some stores never permit.
+	tidyRetry = 20 * time.Second
 	// fullAfter is how long a store must refuse stamps before it is taken to be full.
 	fullAfter = time.Minute
 )
@@ -151,15 +153,13 @@ func (t *Tenure) Enter(ctx context.Context) error {
 func (t *Tenure) Keep(ctx context.Context) {
 	tick := time.NewTicker(watchInterval)
 	defer tick.Stop()
-	for tidied := false; ; {
+	t.unfinished.CompareAndSwap(0, 1) // an earlier leader may have left one
+	var notBefore time.Time
+	for {
 		step, cancel := context.WithTimeout(ctx, watchTime)
 		t.prune(step)
-		if held := t.holding(); !tidied && held.number > 0 {
-			tidied = true
-			_ = t.store.store.Tidy(step, t.store.prefix(), func(name string) bool { // the next leader tries again
-				number, ok := t.store.number(name)
-				return ok && number <= held.number
-			})
+		if time.Now().After(notBefore) && t.discardUnfinished(step) != nil {
+			notBefore = time.Now().Add(tidyRetry)
 		}
 		cancel()
 		select {

@@ -58,6 +58,8 @@ type Tenure struct {
 	over    error     // why there will be no more stamps
 
 	oldest atomic.Uint64 // the lowest number that may still be in the store
+	// unfinished is the number of the last stamp whose write may have left a part of it in the store, or 0.
+	unfinished atomic.Uint64
 
 	// eager lets each pack have a stamp of its own while packs are few.
 	eager *rate.Limiter
@@ -198,7 +200,11 @@ func (t *Tenure) commit() (applied uint64, err error) {
 
 func (t *Tenure) writeNext(ctx context.Context) error {
 	_ = t.home.noteStamps(ctx, t.log) // without it a move is refused until the next stamp, which loses nothing
-	switch err := t.store.write(ctx, t.log.Next); {
+	err := t.store.write(ctx, t.log.Next)
+	if err != nil {
+		t.unfinished.Store(t.log.Next.Number)
+	}
+	switch {
 	case errors.Is(err, blobstore.ErrExists):
 		return errInDoubt
 	case err != nil:
@@ -296,6 +302,22 @@ func (t *Tenure) prune(ctx context.Context) {
 		}
 		t.oldest.CompareAndSwap(oldest, oldest+1)
 	}
+}
+
+// discardUnfinished removes what failed writes have left of stamps, once this leader holds one that is no older.
+func (t *Tenure) discardUnfinished(ctx context.Context) error {
+	failed, held := t.unfinished.Load(), t.holding().number
+	if failed == 0 || held < failed {
+		return nil
+	}
+	err := t.store.store.Tidy(ctx, t.store.prefix(), func(name string) bool {
+		number, ok := t.store.number(name)
+		return ok && number <= held
+	})
+	if err == nil {
+		t.unfinished.CompareAndSwap(failed, 0)
+	}
+	return err
 }
 
 func usedBy(latest stamp) string {

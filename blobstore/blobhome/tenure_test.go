@@ -404,3 +404,42 @@ func TestAClustersOldStoreIsEmptiedOnlyOnceItsLastLeaderHasMoved(t *testing.T) {
 		}
 	}
 }
+
+// A cutStore, while it is cut, neither commits nor aborts what is written to it.
+type cutStore struct {
+	blobstore.Store
+	cut *bool
+}
+
+func (s cutStore) Create(ctx context.Context, name string, hint int64) (blobstore.Writer, error) {
+	dst, err := s.Store.Create(ctx, name, hint)
+	if *s.cut {
+		return cutWriter{dst}, err
+	}
+	return dst, err
+}
+
+type cutWriter struct{ blobstore.Writer }
+
+func (cutWriter) Commit() error { return errOutage }
+func (cutWriter) Abort()        {}
+
+func TestAStampThatAnOutageCutOffIsDiscardedInTheSameTerm(t *testing.T) {
+	t.Parallel()
+	store, cut := folder(t, t.TempDir()), false
+	r := newDirectory(t, store).start(cutStore{store, &cut})
+	unfinished := func() (count int) {
+		check(t, r.discardUnfinished(t.Context()))
+		check(t, store.Tidy(t.Context(), "", func(string) bool { count++; return false }))
+		return count
+	}
+	cut = true
+	if err := r.BeforeDelete(t.Context()); !errors.Is(err, errOutage) || unfinished() != 1 {
+		t.Fatalf("got %v, and %d unfinished objects", err, unfinished())
+	}
+	cut = false
+	check(t, r.BeforeDelete(t.Context()))
+	if left := unfinished(); left != 0 {
+		t.Errorf("%d unfinished objects are left", left)
+	}
+}
