@@ -29,6 +29,10 @@ const (
 	// maxSightings bounds the memory of a scan, and maxGathered the time for which a rewrite pins packs.
 	maxSightings = 16 << 10
 	maxGathered  = 256
+
+	// After copying aheadBytes on a node's own disk, a repack waits up to sweepTicks for the old packs to go.
+	aheadBytes = 8 << 20
+	sweepTicks = 10
 )
 
 // A sighting is what the last scan saw of a sparse pack.
@@ -46,8 +50,8 @@ func (w *Writer) repack(mover Mover) {
 		began := time.Now()
 		due, err := w.scanSparse(&seen)
 		rest = max(repackTicks*m.cfg.Tick, restFactor*meter.cost(began))
-		for len(due) > 0 && err == nil {
-			due, err = w.rewriteSome(due, mover, seen)
+		if err == nil {
+			err = w.rewriteAll(due, mover, seen)
 		}
 		if err != nil && w.ctx.Err() == nil {
 			m.cfg.Logger.Warn("sparse packs cannot be rewritten for now", "error", err)
@@ -86,8 +90,36 @@ func (w *Writer) scanSparse(seen *map[claim.PackID]sighting) ([]claim.PackID, er
 	return due, nil
 }
 
-// rewriteSome rewrites as many packs from the head of due as fit in one, and returns the rest.
-func (w *Writer) rewriteSome(due []claim.PackID, mover Mover, seen map[claim.PackID]sighting) ([]claim.PackID, error) {
+// rewriteAll keeps only a little ahead of the sweeper. The old packs go after a checkpoint, which needs
+// room on the same disk, so copies that filled the disk would leave no way to free it.
+func (w *Writer) rewriteAll(due []claim.PackID, mover Mover, seen map[claim.PackID]sighting) error {
+	for ahead := int64(0); len(due) > 0; {
+		packs, bytes, err := w.rewriteSome(due, mover, seen)
+		if err != nil {
+			return err
+		}
+		ahead += bytes
+		if ahead >= aheadBytes && !w.m.cfg.Shared {
+			w.awaitSweep(due[packs-1])
+			ahead = 0
+		}
+		due = due[packs:]
+	}
+	return nil
+}
+
+// awaitSweep gives up in time, since a reader or a blob that could not be copied may keep the pack.
+func (w *Writer) awaitSweep(id claim.PackID) {
+	const looksPerTick = 10
+	for range sweepTicks * looksPerTick {
+		if _, err := w.m.cfg.Store.Size(w.ctx, w.m.name(id)); err != nil || !wakeup.Sleep(w.ctx, w.m.cfg.Tick/looksPerTick) {
+			return
+		}
+	}
+}
+
+// rewriteSome rewrites as many packs from the head of due as fit in one. It returns their number and their live bytes.
+func (w *Writer) rewriteSome(due []claim.PackID, mover Mover, seen map[claim.PackID]sighting) (int, int64, error) {
 	var blobs []claim.Blob
 	var taken int
 	var bytes int64
@@ -97,17 +129,18 @@ func (w *Writer) rewriteSome(due []claim.PackID, mover Mover, seen map[claim.Pac
 		defer w.m.Unpin(id)
 		live, err := w.m.cfg.Catalog.Blobs(id)
 		if err != nil {
-			return nil, err
+			return 0, 0, err
 		}
+		withThis := bytes
 		for _, blob := range live {
-			bytes += blob.Place.Size
+			withThis += blob.Place.Size
 		}
-		if taken > 0 && (bytes > sharedPackBytes || len(blobs)+len(live) > maxPackBlobs) {
+		if taken > 0 && (withThis > sharedPackBytes || len(blobs)+len(live) > maxPackBlobs) {
 			break
 		}
-		blobs, taken = append(blobs, live...), taken+1
+		blobs, taken, bytes = append(blobs, live...), taken+1, withThis
 	}
-	return due[taken:], w.rewrite(blobs, mover, seen)
+	return taken, bytes, w.rewrite(blobs, mover, seen)
 }
 
 // rewrite copies blobs to a new pack and commits their moves. The move of a blob that dies meanwhile

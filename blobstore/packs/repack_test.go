@@ -52,7 +52,7 @@ func TestStragglersShareNoPackWithFreshBodies(t *testing.T) {
 	eventually(t, "a pack is being written", func() bool { waiting, _ := n.store.counts(); return waiting > before })
 	fresh = append(fresh, n.send(noise(7000)))
 	rewritten := make(chan error)
-	go func() { _, err := n.writer.rewriteSome(due, n.ledger, map[claim.PackID]sighting{}); rewritten <- err }()
+	go func() { rewritten <- n.writer.rewriteAll(due, n.ledger, map[claim.PackID]sighting{}) }()
 	eventually(t, "the rewrite has a pack of its own", func() bool { waiting, _ := n.store.counts(); return waiting > before+1 })
 	resume()
 	check(t, <-rewritten)

@@ -58,6 +58,9 @@ func TestPublishersAreBlockedBeforeTheDiskFillsUntilConsumersFreeIt(t *testing.T
 			sent := l.copy().last // of which the last few have not been read
 			l.takeReady(t, d, "passing")
 			expectBlocking(t, notices, false)
+			if strings.Contains(d.Logs(), "the disk is full") {
+				t.Error("the broker has filled the disk while it was freeing space")
+			}
 			eventually(t, "the publisher to go on", func() bool { return l.confirms() > sent })
 			hangUp(conn) // it may be blocked again
 			stop()
