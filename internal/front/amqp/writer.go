@@ -11,6 +11,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
@@ -194,9 +195,7 @@ func (w *writer) open(ctx context.Context, blob *engine.Blob) (*packs.Reader, er
 		if err := w.flush(); err != nil {
 			return nil, err
 		}
-		select {
-		case <-time.After(storeRetry):
-		case <-ctx.Done():
+		if !wakeup.Sleep(ctx, storeRetry) {
 			return nil, err
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"runtime/pprof"
 	"runtime/trace"
 	"time"
+
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 // Importing net/http/pprof would put these routes, with no login, on the default mux of every program that embeds the broker.
@@ -51,9 +53,6 @@ func (c *Call) record(defaultSeconds int, start func(io.Writer) error, stop func
 		return statusf(http.StatusConflict, "%v", err)
 	}
 	defer stop()
-	select {
-	case <-time.After(time.Duration(seconds) * time.Second):
-	case <-c.Request.Context().Done():
-	}
+	wakeup.Sleep(c.Request.Context(), time.Duration(seconds)*time.Second)
 	return nil
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
 
 // In percent of the limit: an alarm begins at alarmPercent, and lasts until use is below clearPercent.
@@ -70,12 +72,7 @@ func (w *Watcher) Reading() (Reading, <-chan struct{}) {
 
 // Run keeps the reading fresh until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	for pause := minPause; ; {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return
-		}
+	for pause := minPause; wakeup.Sleep(ctx, pause); {
 		pause = maxPause
 		if r := w.look(); !r.Alarm && r.Limit > 0 {
 			millis := min((r.AlarmAt()-r.Used)/fastestBytesPerMilli, maxPause.Milliseconds())
