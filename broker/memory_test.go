@@ -6,8 +6,9 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"os"
+	"os/exec"
 	"runtime"
-	"runtime/debug"
 	"strings"
 	"testing"
 	"time"
@@ -52,13 +53,31 @@ func occupy(size int64) []byte {
 	return hoard
 }
 
+// inOwnProcess reports whether the test is running alone. If not, it runs it so.
+func inOwnProcess(t *testing.T) bool {
+	const marker = "CLOAKROOM_TEST_ALONE"
+	if os.Getenv(marker) != "" {
+		return true
+	}
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
+	child.Env = append(os.Environ(), marker+"=1")
+	if out, err := child.CombinedOutput(); err != nil || !bytes.Contains(out, []byte("--- PASS")) {
+		t.Errorf("%v\n%s", err, out)
+	}
+	return false
+}
+
 // The test is the embedding program, and it is what takes the memory. Only the follower has a low limit.
+// Beside what other tests have left, it would need gigabytes, and to free those stalls both nodes into an election.
 func TestOneNodeLowOnMemoryHoldsBackAllButConsumersAndOperators(t *testing.T) {
-	debug.FreeOSMemory()
-	now, _ := memwatch.New(0, slog.New(slog.DiscardHandler)).Reading()
-	limit, secret := 2*now.Used+128<<20, bytes.Repeat([]byte("s"), 32)
+	if !inOwnProcess(t) {
+		return
+	}
+	secret := bytes.Repeat([]byte("s"), 32)
 	leader := open(t, broker.Config{DataDir: t.TempDir(), ClusterSecret: secret, Peers: []string{anyPort}})
 	must(t, leader.WaitReady(t.Context()))
+	now, _ := memwatch.New(0, slog.New(slog.DiscardHandler)).Reading()
+	limit := 2*now.Used + 128<<20
 	follower := open(t, broker.Config{DataDir: t.TempDir(), ClusterSecret: secret, Join: leader.Addr().String(), MemoryLimit: limit})
 	must(t, follower.WaitReady(t.Context()))
 	awaitAnswer(t, leader, http.MethodGet, "/api/nodes", fmt.Sprintf(`"memory_limit":%d,"mem_alarm":false`, limit))
