@@ -178,7 +178,7 @@ func (m *Machine) replace(r *kv.Replacement, then func() error) error {
 	closeOld, err := m.db.Replace(r)
 	if err == nil {
 		// Freeing a large file takes seconds, which checkpoints need not wait for.
-		m.checkpoints.closing.Go(func() { _ = closeOld() }) // the file is no longer needed
+		m.checkpoints.closing.Go(closeOld)
 		err = then()
 	}
 	if err != nil {

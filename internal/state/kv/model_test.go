@@ -45,7 +45,7 @@ func replace(t testing.TB, db *DB, r *Replacement) {
 	t.Helper()
 	closeOld, err := db.Replace(r)
 	must(t, err)
-	must(t, closeOld())
+	closeOld()
 }
 
 func read(s *Snapshot) (contents, error) {

@@ -1,7 +1,9 @@
 package kv
 
 import (
+	"errors"
 	"os"
+	"time"
 
 	"go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
@@ -23,4 +25,25 @@ func release(bolt *bbolt.DB) {
 
 func punchHole(f *os.File, offset, size int64) error {
 	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, size)
+}
+
+// holdBlocks keeps the blocks of a file that is about to be replaced until free is called, which gives them
+// back a little at a time. All at once, they would hold up every sync on the disk, the log's among them.
+// A file that still has a name by then, such as a hard link that an operator has made, is left whole.
+func holdBlocks(path string) (free func()) {
+	const stepBytes = 16 << 20
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return func() {} // it is then freed at once
+	}
+	return func() {
+		defer f.Close()
+		var stat unix.Stat_t
+		err := unix.Fstat(int(f.Fd()), &stat)
+		for size := stat.Size - stepBytes; err == nil && stat.Nlink == 0 && size > 0; size -= stepBytes {
+			began := time.Now()
+			err = errors.Join(f.Truncate(size), f.Sync())
+			time.Sleep(time.Since(began)) // the others' turn at the disk
+		}
+	}
 }

@@ -12,3 +12,5 @@ import (
 func release(*bbolt.DB) {}
 
 func punchHole(*os.File, int64, int64) error { return errors.ErrUnsupported }
+
+func holdBlocks(string) (free func()) { return func() {} }

@@ -172,16 +172,17 @@ type Replacement struct {
 
 // Replace switches to r. The caller runs closeOld once it has let the lock go, because freeing a
 // large file is slow. After an error the DB is unusable.
-func (db *DB) Replace(r *Replacement) (closeOld func() error, err error) {
+func (db *DB) Replace(r *Replacement) (closeOld func(), err error) {
 	db.Release()
 	if db.file == nil {
 		db.active, db.err = r.memory, nil
-		return func() error { return nil }, nil
+		return func() {}, nil
 	}
 	old := db.file
 	if runtime.GOOS == "windows" { // which cannot rename over an open file
 		err = old.close()
 	}
+	free := holdBlocks(old.path)
 	if err == nil {
 		err = install(old.path)
 	}
@@ -190,6 +191,8 @@ func (db *DB) Replace(r *Replacement) (closeOld func() error, err error) {
 		next, err = openFile(old.path, false)
 	}
 	if err != nil {
+		_ = old.close() // err is the one to report
+		free()
 		db.err = err
 		return nil, err
 	}
@@ -197,5 +200,8 @@ func (db *DB) Replace(r *Replacement) (closeOld func() error, err error) {
 	if !r.sameState {
 		db.active, db.frozen, db.dirty, db.growth, db.err = newLayer(), nil, 0, 0, nil
 	}
-	return old.close, nil
+	return func() {
+		_ = old.close() // the file is no longer needed
+		free()
+	}, nil
 }
