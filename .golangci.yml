@@ -85,6 +85,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/message
             - github.com/cloakroom-mq/cloakroom/internal/settings/spelling
             - github.com/cloakroom-mq/cloakroom/internal/system/wakeup
+            - github.com/cloakroom-mq/cloakroom/internal/refusal
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/wire
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
@@ -124,6 +125,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/settings
             - github.com/cloakroom-mq/cloakroom/internal/state$
             - github.com/cloakroom-mq/cloakroom/internal/system/
+            - github.com/cloakroom-mq/cloakroom/internal/refusal
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/view
             - github.com/cloakroom-mq/cloakroom/internal/wire
@@ -149,6 +151,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/settings
             - github.com/cloakroom-mq/cloakroom/internal/state
             - github.com/cloakroom-mq/cloakroom/internal/system/
+            - github.com/cloakroom-mq/cloakroom/internal/refusal
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/view
             - github.com/cloakroom-mq/cloakroom/internal/wire
@@ -166,6 +169,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/settings
             - github.com/cloakroom-mq/cloakroom/internal/state$
             - github.com/cloakroom-mq/cloakroom/internal/system/
+            - github.com/cloakroom-mq/cloakroom/internal/refusal
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/view
             - github.com/cloakroom-mq/cloakroom/internal/wire/
@@ -182,6 +186,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/blobstore/claim
             - github.com/cloakroom-mq/cloakroom/blobstore/packs
             - github.com/cloakroom-mq/cloakroom/internal/system/
+            - github.com/cloakroom-mq/cloakroom/internal/refusal
             - github.com/cloakroom-mq/cloakroom/internal/varint
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         settings:
@@ -214,6 +219,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/message
             - github.com/cloakroom-mq/cloakroom/internal/state/
             - github.com/cloakroom-mq/cloakroom/internal/system/
+            - github.com/cloakroom-mq/cloakroom/internal/refusal
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/wire/
             - github.com/cloakroom-mq/cloakroom/journal
@@ -226,6 +232,7 @@ linters:
             - "${base-path}/journal/**"
             - "${base-path}/queue/**"
           allow:
+            - github.com/cloakroom-mq/cloakroom/internal/refusal
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/queue
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
@@ -249,6 +256,7 @@ linters:
           allow:
             - github.com/cloakroom-mq/cloakroom/cluster/internal/
             - github.com/cloakroom-mq/cloakroom/internal/system/
+            - github.com/cloakroom-mq/cloakroom/internal/refusal
             - github.com/cloakroom-mq/cloakroom/internal/varint
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         lowest:
@@ -266,6 +274,7 @@ linters:
           allow:
             - github.com/cloakroom-mq/cloakroom/blobstore/claim
             - github.com/cloakroom-mq/cloakroom/internal/system/
+            - github.com/cloakroom-mq/cloakroom/internal/refusal
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/wire/
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]

@@ -177,7 +177,7 @@ func (c *Courier) send(ctx context.Context, sequence string, first uint64, parce
 	dropped := make([]bool, len(parcels))
 	for i, parcel := range parcels {
 		m, err := c.prepare(ctx, parcel)
-		if errors.Is(err, ErrInvalid) || errors.As(err, new(*reply.Error)) {
+		if _, refused := reply.Of(err); refused || errors.Is(err, ErrInvalid) {
 			r.Refusal = err
 			break
 		}

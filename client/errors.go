@@ -65,7 +65,7 @@ func failed(doing string, err error) error {
 
 // classified turns a refusal by the broker into its kind, and leaves any other error as it is.
 func classified(err error) error {
-	refusal, ok := errors.AsType[*reply.Error](err)
+	refusal, ok := reply.Of(err)
 	if !ok {
 		return err
 	}

@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // exactPrefix starts a string that holds a table in AMQP's own encoding. RabbitMQ refuses a string
@@ -36,7 +36,7 @@ func (t *exactTable) UnmarshalJSON(data []byte) error {
 	}
 	raw, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(text, exactPrefix))
 	if err != nil {
-		return reply.Errorf(reply.SyntaxError, "want base64 after %s", exactPrefix)
+		return refusal.Errorf(refusal.Malformed, "want base64 after %s", exactPrefix)
 	}
 	table, err := field.ParseTable(raw)
 	*t = exactTable(table)

@@ -8,10 +8,10 @@ import (
 	routing "github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/auth"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // Missing returns the command that creates what the state lacks, or nil if it lacks nothing. What
@@ -75,7 +75,7 @@ func (p *planner) plan(f *File) (*state.Define, error) {
 	}
 	given := &f.define
 	if err := cmp.Or(given.CheckAtPace(p.m, p.pace), p.checkBindings(given)); err != nil {
-		return nil, reply.Errorf(reply.PreconditionFailed, "nothing was imported: %s", reply.From(err).Text)
+		return nil, refusal.Errorf(refusal.Invalid, "nothing was imported: %s", refusal.From(err).Text)
 	}
 	define := &state.Define{
 		Settings:    sift(p, "global_parameters", given.Settings, p.setting),
@@ -91,7 +91,7 @@ func (p *planner) plan(f *File) (*state.Define, error) {
 		return nil, p.conflict
 	}
 	if err := define.CheckAdministrator(p.m); err != nil {
-		return nil, reply.Errorf(reply.PreconditionFailed, "nothing was imported: %s", reply.From(err).Text)
+		return nil, refusal.Errorf(refusal.Invalid, "nothing was imported: %s", refusal.From(err).Text)
 	}
 	return define, nil
 }
@@ -180,7 +180,7 @@ func (p *planner) queue(q *state.QueueDef) standing {
 
 func (p *planner) refuse(o object, d *settings.Difference) {
 	if d != nil && !p.onlyMissing && p.conflict == nil {
-		p.conflict = reply.Errorf(reply.PreconditionFailed, "nothing was imported: %s exists with %s %s, and the file has %s. Delete it first, or change the file",
+		p.conflict = refusal.Errorf(refusal.Invalid, "nothing was imported: %s exists with %s %s, and the file has %s. Delete it first, or change the file",
 			o, d.Name, d.Current, d.Received)
 	}
 }

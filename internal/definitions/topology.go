@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 const (
@@ -24,7 +24,7 @@ func at(key string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %s", key, reply.From(err).Text)
+	return fmt.Errorf("%s: %s", key, refusal.From(err).Text)
 }
 
 // isRabbitsOwn knows the exchanges to which RabbitMQ publishes its logs, traces and events.

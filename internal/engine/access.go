@@ -3,8 +3,8 @@ package engine
 import (
 	"cmp"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // A Rank is a tag that opens a part of the administration to a user.
@@ -27,7 +27,7 @@ func (id Identity) is(r Rank) bool {
 // Require refuses a user who lacks the rank.
 func (id Identity) Require(r Rank) error {
 	if !id.is(r) {
-		return reply.Errorf(reply.AccessRefused, "Not %s user: '%s' needs that tag", r, id.Name)
+		return refusal.Errorf(refusal.Forbidden, "Not %s user: '%s' needs that tag", r, id.Name)
 	}
 	return nil
 }
@@ -114,16 +114,16 @@ func (s *Session) permit(a access, noun, name string) error {
 		return nil
 	}
 	if undecided != nil { // the name comes last, because AMQP cuts a reason off at 255 bytes
-		return reply.Errorf(reply.AccessRefused, "the %s pattern of user '%s' in vhost '%s' cannot be decided, as %v: simplify it, or use another name than %s '%s'",
+		return refusal.Errorf(refusal.Forbidden, "the %s pattern of user '%s' in vhost '%s' cannot be decided, as %v: simplify it, or use another name than %s '%s'",
 			a, s.user, s.vhost.Name, undecided, noun, permissionName(noun, name))
 	}
-	return reply.Errorf(reply.AccessRefused, "%s access to %s '%s' in vhost '%s' refused for user '%s'", a, noun, permissionName(noun, name), s.vhost.Name, s.user)
+	return refusal.Errorf(refusal.Forbidden, "%s access to %s '%s' in vhost '%s' refused for user '%s'", a, noun, permissionName(noun, name), s.vhost.Name, s.user)
 }
 
 // permitUpload allows a user who may write to anything at all.
 func (s *Session) permitUpload() error {
 	if p := s.vhost.Permissions[s.user]; p == nil || p.Write == "" || p.Write == "^$" {
-		return reply.Errorf(reply.AccessRefused, "user '%s' has no write permission in vhost '%s'", s.user, s.vhost.Name)
+		return refusal.Errorf(refusal.Forbidden, "user '%s' has no write permission in vhost '%s'", s.user, s.vhost.Name)
 	}
 	return nil
 }
@@ -132,11 +132,11 @@ func (s *Session) permitUpload() error {
 func (s *Session) recheckAccess() {
 	switch {
 	case s.e.m.VHosts[s.vhost.Name] != s.vhost.VHost:
-		s.end(reply.Errorf(reply.ConnectionForced, "vhost '%s' is deleted", s.vhost.Name))
+		s.end(refusal.Errorf(refusal.Unavailable, "vhost '%s' is deleted", s.vhost.Name))
 	case s.e.m.Users[s.user] == nil:
-		s.end(reply.Errorf(reply.ConnectionForced, "user '%s' is deleted", s.user))
+		s.end(refusal.Errorf(refusal.Unavailable, "user '%s' is deleted", s.user))
 	case s.vhost.Permissions[s.user] == nil:
-		s.end(reply.Errorf(reply.ConnectionForced, "user '%s' has lost access to vhost '%s'", s.user, s.vhost.Name))
+		s.end(refusal.Errorf(refusal.Unavailable, "user '%s' has lost access to vhost '%s'", s.user, s.vhost.Name))
 	}
 	for ch := range s.channels {
 		ch.writable = nil

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // An outcome is what a consumer says of a delivery.
@@ -48,7 +48,7 @@ func (ch *Channel) Release(tag uint64, multiple bool) error {
 }
 
 func unknownTag(tag uint64) error {
-	return reply.Errorf(reply.PreconditionFailed, "unknown delivery tag %d", tag)
+	return refusal.Errorf(refusal.Invalid, "unknown delivery tag %d", tag)
 }
 
 func (ch *Channel) settle(tag uint64, multiple bool, o outcome) error {
@@ -208,7 +208,7 @@ func (ch *Channel) checkTimeouts(now int64) {
 		ch.unacked.take(d.tag, false, nil)
 		ch.freeSlot(d)
 		ch.carryOut(d, outcome{verb: failed, failure: failedByTimeout(d.timeout())})
-		ch.fail(errors.Join(reply.Errorf(reply.PreconditionFailed,
+		ch.fail(errors.Join(refusal.Errorf(refusal.Invalid,
 			"delivery acknowledgement on channel %d timed out. Timeout value used: %d ms (x-consumer-timeout)", ch.number, d.timeout()), ErrHeldTooLong))
 		return
 	}

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 )
 
 // alarmReserveBytes is what may still be published in all during one alarm: by bodies that had
@@ -14,7 +14,7 @@ import (
 const alarmReserveBytes = 8 << 20
 
 // ErrBlocked refuses a publish or an upload during an alarm.
-var ErrBlocked = reply.Errorf(reply.ResourceError, "publishing is blocked until disk space or memory is freed")
+var ErrBlocked = refusal.Errorf(refusal.Exhausted, "publishing is blocked until disk space or memory is freed")
 
 // An Alarm is a spell in which publishers are blocked.
 type Alarm struct {
@@ -65,9 +65,9 @@ func (e *Engine) Shortages() Shortages {
 }
 
 // CheckMemory refuses new things of some kind, with the given code, during a memory alarm.
-func (e *Engine) CheckMemory(things string, code reply.Code) error {
+func (e *Engine) CheckMemory(things string, kind refusal.Kind) error {
 	if reason := e.Shortages().Memory; reason != "" {
-		return reply.Errorf(code, "new %s are refused for now: %s", things, reason)
+		return refusal.Errorf(kind, "new %s are refused for now: %s", things, reason)
 	}
 	return nil
 }
@@ -75,9 +75,9 @@ func (e *Engine) CheckMemory(things string, code reply.Code) error {
 // checkMemory ends only the channel of a connection, whose other deliveries and acks must go on.
 func (s *Session) checkMemory(things string) error {
 	if s.link == nil {
-		return s.e.CheckMemory(things, reply.ResourceError)
+		return s.e.CheckMemory(things, refusal.Exhausted)
 	}
-	return s.e.CheckMemory(things, reply.PreconditionFailed)
+	return s.e.CheckMemory(things, refusal.Invalid)
 }
 
 // Alarm returns the present alarm, or nil.

@@ -1,8 +1,8 @@
 package engine
 
 import (
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // A bill adds up a change while it is staged, so that one which costs too much is given up early.
@@ -32,7 +32,7 @@ const (
 func (b *bill) addRouting(steps int) error {
 	b.steps += steps
 	if b.steps > maxCommitSteps {
-		return reply.Errorf(reply.PreconditionFailed,
+		return refusal.Errorf(refusal.Invalid,
 			"matching these messages with the bindings takes more than the limit of %d steps for one commit: "+
 				"send fewer messages at a time, or use simpler patterns", maxCommitSteps)
 	}
@@ -56,7 +56,7 @@ func (b *bill) add(put *state.Put, newBlob bool) error {
 		b.copies += blobCopies
 	}
 	if b.copies > maxCopies {
-		return reply.Errorf(reply.PreconditionFailed,
+		return refusal.Errorf(refusal.Invalid,
 			"too much for one commit, whose limit is %d copies. A message counts once for each of its queues and %d more, "+
 				"a large body %d more, and each different queue %d: send fewer messages at a time, or to fewer queues",
 			maxCopies, messageCopies, blobCopies, queueCopies)

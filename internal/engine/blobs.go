@@ -10,8 +10,8 @@ import (
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // ErrTooLarge marks the refusal of an upload that is over the limit on messages.
@@ -118,7 +118,7 @@ func (s *Session) OpenBlob(id claim.ID) (*Blob, error) {
 }
 
 func (s *Session) noBlob(id claim.ID) error {
-	return reply.Errorf(reply.NotFound, "no blob '%s' in vhost '%s': it is gone, or never was", id, s.vhost.Name)
+	return refusal.Errorf(refusal.NotFound, "no blob '%s' in vhost '%s': it is gone, or never was", id, s.vhost.Name)
 }
 
 // Withdraw frees an upload that still waits for its first message. It needs the claim, and the right to upload.

@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/journal"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
@@ -86,7 +86,7 @@ func refTo(queueID uint64, p queue.Position) Ref {
 func (r Ref) parse() (queueID uint64, p queue.Position, err error) {
 	_, err = fmt.Sscanf(string(r), "%d-%d-%d-%d", &queueID, &p.Seq, &p.Priority, &p.Due)
 	if err != nil || queueID == 0 || refTo(queueID, p) != r {
-		return 0, p, reply.Errorf(reply.PreconditionFailed, "%.60q does not name a message: want a ref that browsing returned", r)
+		return 0, p, refusal.Errorf(refusal.Invalid, "%.60q does not name a message: want a ref that browsing returned", r)
 	}
 	return queueID, p, nil
 }
@@ -156,7 +156,7 @@ func (s *Session) viewQueue(name string, a access) (*liveQueue, error) {
 func (s *Session) viewSameQueue(name string, id uint64, a access) (*liveQueue, error) {
 	q, err := s.viewQueue(name, a)
 	if err == nil && id != 0 && id != q.ID {
-		return nil, reply.Errorf(reply.NotFound, "queue '%s' in vhost '%s' is not the one that this began with, which may have been deleted: start again", name, s.vhost.Name)
+		return nil, refusal.Errorf(refusal.NotFound, "queue '%s' in vhost '%s' is not the one that this began with, which may have been deleted: start again", name, s.vhost.Name)
 	}
 	return q, err
 }
@@ -225,7 +225,7 @@ func (s *Session) Message(name string, ref Ref) (QueuedMessage, error) {
 		return QueuedMessage{}, err
 	}
 	if !ok || q.stateOf(m.Position) == "" {
-		return QueuedMessage{}, reply.Errorf(reply.NotFound, "message %s is no longer in queue '%s'", ref, name)
+		return QueuedMessage{}, refusal.Errorf(refusal.NotFound, "message %s is no longer in queue '%s'", ref, name)
 	}
 	return q.copyOf(m), nil
 }

@@ -3,8 +3,8 @@ package engine
 import (
 	"cmp"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // An Outlet is a front end's side of a channel. The engine calls it with the lock held, in the
@@ -69,7 +69,7 @@ type Channel struct {
 	timeoutAt                     int64
 }
 
-var errChannelClosed = reply.Errorf(reply.ChannelError, "the channel is closed")
+var errChannelClosed = refusal.Errorf(refusal.Closed, "the channel is closed")
 
 // OpenChannel returns a channel, which the caller must Close unless it closes the session.
 func (s *Session) OpenChannel(number int, outlet Outlet) *Channel {

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"strconv"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
@@ -20,7 +20,7 @@ type Choice struct {
 
 func checkChosen(count int) error {
 	if count > MaxPage {
-		return reply.Errorf(reply.PreconditionFailed, "%d messages were chosen, and the limit for one request is %d", count, MaxPage)
+		return refusal.Errorf(refusal.Invalid, "%d messages were chosen, and the limit for one request is %d", count, MaxPage)
 	}
 	return nil
 }

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"errors"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // A channel's publishes are answered strictly in order, so a run of confirms is one frame.
@@ -17,7 +17,7 @@ func (ch *Channel) Confirm() error {
 	}
 	defer ch.e.leave()
 	if ch.tx != nil {
-		return reply.Errorf(reply.PreconditionFailed, "cannot switch from tx to confirm mode")
+		return refusal.Errorf(refusal.Invalid, "cannot switch from tx to confirm mode")
 	}
 	ch.confirms = true
 	return nil
@@ -50,7 +50,7 @@ func (ch *Channel) numberFrom(next uint64, producerID func() []byte) error {
 	}
 	defer ch.e.m.Unlock()
 	if !ch.confirms || next == 0 {
-		return reply.Errorf(reply.PreconditionFailed, "a producer needs a channel in confirm mode, and numbers from 1")
+		return refusal.Errorf(refusal.Invalid, "a producer needs a channel in confirm mode, and numbers from 1")
 	}
 	ch.producer, ch.nextSeq = producerID(), next
 	return nil
@@ -80,9 +80,9 @@ func (ch *Channel) published(number uint64, r *state.Result, p *publication) {
 }
 
 // endsChannel reports whether the only way to tell the publisher of a refusal is to close the channel.
-func (ch *Channel) endsChannel(refusal error) bool {
-	nackable := errors.Is(refusal, errStore) || errors.Is(refusal, ErrBlocked) || errors.Is(refusal, state.ErrQueueGone)
-	return ch.producer == nil && !errors.Is(refusal, errFull) && (!ch.confirms || !nackable)
+func (ch *Channel) endsChannel(refused error) bool {
+	nackable := errors.Is(refused, errStore) || errors.Is(refused, ErrBlocked) || errors.Is(refused, state.ErrQueueGone)
+	return ch.producer == nil && !errors.Is(refused, errFull) && (!ch.confirms || !nackable)
 }
 
 // answerInTurn answers a publish that proposed nothing, behind those that did.

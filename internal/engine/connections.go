@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // Views of clients. A user below Monitoring sees only their own connections and channels.
@@ -91,7 +91,7 @@ func (o Operator) Disconnect(name, user, reason string) (count int, err error) {
 					return count, err
 				}
 			}
-			s.end(reply.Errorf(reply.ConnectionForced, "%.200s", reason))
+			s.end(refusal.Errorf(refusal.Unavailable, "%.200s", reason))
 			o.e.audit(o.id.Name, s.vhost.Name, "connection closed", "connection", s.name(), "reason", reason)
 			count++
 		}

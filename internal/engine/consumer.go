@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
@@ -71,13 +71,13 @@ func (ch *Channel) Consume(r ConsumeRequest) error {
 	}
 	switch {
 	case ch.consumers[r.Tag] != nil:
-		return reply.Errorf(reply.NotAllowed, "attempt to reuse consumer tag '%s'", r.Tag)
+		return refusal.Errorf(refusal.NotAllowed, "attempt to reuse consumer tag '%s'", r.Tag)
 	case len(ch.consumers) >= maxConsumers:
-		return reply.Errorf(reply.NotAllowed, "reached maximum (%d) of consumers per channel", maxConsumers)
+		return refusal.Errorf(refusal.NotAllowed, "reached maximum (%d) of consumers per channel", maxConsumers)
 	case r.NoAck && wishes.ClaimAbove != settings.None:
-		return reply.Errorf(reply.PreconditionFailed, "invalid consumer arg 'x-claim-above': it needs manual acks, as a claim lives only until its message is acknowledged")
+		return refusal.Errorf(refusal.Invalid, "invalid consumer arg 'x-claim-above': it needs manual acks, as a claim lives only until its message is acknowledged")
 	}
-	if err := cmp.Or(ch.session.checkMemory("consumers"), ch.session.checkHoldings(r.weigh(), reply.PreconditionFailed)); err != nil {
+	if err := cmp.Or(ch.session.checkMemory("consumers"), ch.session.checkHoldings(r.weigh(), refusal.Invalid)); err != nil {
 		return err
 	}
 	c := &consumer{
@@ -110,7 +110,7 @@ func (c *consumer) subscribe() error {
 		return c.ch.err
 	}
 	if len(q.consumers) > 0 && (c.exclusive || q.consumers[0].exclusive) {
-		return reply.Errorf(reply.AccessRefused, "queue '%s' in vhost '%s' in exclusive use", q.Name, q.VHost)
+		return refusal.Errorf(refusal.Forbidden, "queue '%s' in vhost '%s' in exclusive use", q.Name, q.VHost)
 	}
 	q.returnBy = 0
 	q.lastTurn++
@@ -247,7 +247,7 @@ func (ch *Channel) get(name string, noAck bool, wishes settings.Consumer) (bool,
 	}
 	defer ch.e.leave()
 	if s := ch.session; s.credit() <= 0 {
-		return false, reply.Errorf(reply.PreconditionFailed, "this connection holds its limit of %d unacknowledged messages", s.unacked)
+		return false, refusal.Errorf(refusal.Invalid, "this connection holds its limit of %d unacknowledged messages", s.unacked)
 	}
 	c := &consumer{ch: ch, source: ch.session.vhost.firstName(name), noAck: noAck, isGet: true, cancelled: true, settings: wishes}
 	if queueName, isJournal := journalOf(c.source); isJournal {
@@ -267,15 +267,15 @@ func (ch *Channel) get(name string, noAck bool, wishes settings.Consumer) (bool,
 		q.expectConsumers()
 	}
 	got := false
-	var refusal error
+	var refused error
 	err = ch.e.await(func() (answered bool) {
 		answered = got || q.gone || ch.err != nil
 		if !answered && q.paused == 0 {
-			got, answered, refusal = q.get(c)
+			got, answered, refused = q.get(c)
 		}
 		return answered
 	})
-	err = cmp.Or(err, refusal)
+	err = cmp.Or(err, refused)
 	if !got && err == nil {
 		ch.e.watch.events.GotNothing++
 	}
@@ -283,7 +283,7 @@ func (ch *Channel) get(name string, noAck bool, wishes settings.Consumer) (bool,
 }
 
 // get is not answered if a command must commit first.
-func (q *liveQueue) get(c *consumer) (got, answered bool, refusal error) {
+func (q *liveQueue) get(c *consumer) (got, answered bool, refused error) {
 	now := q.e.now()
 	q.eachReady(func(m queue.Message, again bool) verdict {
 		switch {
@@ -295,7 +295,7 @@ func (q *liveQueue) get(c *consumer) (got, answered bool, refusal error) {
 		case !q.offer(m.Seq):
 			return enough
 		case !c.fits(m):
-			answered, refusal = true, reply.Errorf(reply.PreconditionFailed, "%s", c.ch.session.tooWide(message.Decode(m.Envelope).Properties))
+			answered, refused = true, refusal.Errorf(refusal.Invalid, "%s", c.ch.session.tooWide(message.Decode(m.Envelope).Properties))
 			return enough
 		case !q.mayGet(m, c, now):
 			answered = true
@@ -309,5 +309,5 @@ func (q *liveQueue) get(c *consumer) (got, answered bool, refusal error) {
 	if due {
 		q.e.touch(q)
 	}
-	return got, got || answered || q.ready() == 0 && !due, refusal
+	return got, got || answered || q.ready() == 0 && !due, refused
 }

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // overtakenMemory is how long a cursor's loss needs attention even though its spy has moved on.
@@ -18,7 +18,7 @@ const overtakenMemory = 24 * time.Hour
 // findCursors is findJournal that also finds a journal of which only the cursors are left.
 func (s *Session) findCursors(queue string, a access) (*liveJournal, error) {
 	j, err := s.findJournal(queue, a)
-	if err != nil && reply.From(err).Code == reply.NotFound && s.vhost.Journals[queue] != nil {
+	if err != nil && refusal.From(err).Kind == refusal.NotFound && s.vhost.Journals[queue] != nil {
 		return s.e.journal(s.vhost.VHost, queue), nil
 	}
 	return j, err
@@ -48,7 +48,7 @@ func (s *Session) DeleteCursor(queue, name string) error {
 		return err
 	}
 	if !j.entries().HasCursor(name) {
-		return reply.Errorf(reply.NotFound, "no cursor '%s' in the journal of queue '%s'", name, queue)
+		return refusal.Errorf(refusal.NotFound, "no cursor '%s' in the journal of queue '%s'", name, queue)
 	}
 	command := j.command()
 	command.DeleteCursor = name

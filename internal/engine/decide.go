@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // A policy is never passed over because its pattern is hard to match. So every policy of a virtual
@@ -190,7 +190,7 @@ func undecidable(p *state.Policy, noun, name string, cause error) error {
 	if noun == "queue" && strings.HasSuffix(name, errorSuffix) {
 		noun = "error queue"
 	}
-	return reply.Errorf(reply.PreconditionFailed, "the pattern of policy '%s' in vhost '%s' cannot be decided, as %v: simplify it, or use another name than %s '%s'",
+	return refusal.Errorf(refusal.Invalid, "the pattern of policy '%s' in vhost '%s' cannot be decided, as %v: simplify it, or use another name than %s '%s'",
 		p.Name, p.VHost, cause, noun, name)
 }
 

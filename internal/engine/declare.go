@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // QueueStatus is what a declaration says of a queue or a journal.
@@ -32,7 +32,7 @@ func (s *Session) lookUpQueue(name string, a access) (*liveQueue, error) {
 }
 
 func locked(q *liveQueue) error {
-	return reply.Errorf(reply.ResourceLocked, "cannot obtain exclusive access to locked queue '%s' in vhost '%s'. "+
+	return refusal.Errorf(refusal.Locked, "cannot obtain exclusive access to locked queue '%s' in vhost '%s'. "+
 		"It could be originally declared on another connection or the exclusive property value does not match that of the original declaration.",
 		q.Name, q.VHost)
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
 	"github.com/cloakroom-mq/cloakroom/exchange"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/system/clock"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // A Log is one spell of leadership. The commands that reach the state while it lasts are exactly
@@ -43,7 +43,7 @@ type Config struct {
 }
 
 // ErrStopped is what everything answers once the engine's leadership has ended.
-var ErrStopped = reply.Errorf(reply.ConnectionForced, "this node is shutting down, or no longer leads: connect again")
+var ErrStopped = refusal.Errorf(refusal.Unavailable, "this node is shutting down, or no longer leads: connect again")
 
 // An Engine serves clients while its node leads.
 type Engine struct {

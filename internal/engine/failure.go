@@ -9,10 +9,10 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
@@ -210,7 +210,7 @@ func (q *liveQueue) sendDeadLetter(p queue.Position, put state.Put, envelope mes
 }
 
 func (q *liveQueue) parkUndeliverable(p queue.Position, envelope message.Envelope, reason message.Reason, cause error, s *Session, again func()) {
-	envelope.AddFailure(1, q.e.config.Clock.Now(), "it cannot be dead-lettered: "+reply.From(cause).Text)
+	envelope.AddFailure(1, q.e.config.Clock.Now(), "it cannot be dead-lettered: "+refusal.From(cause).Text)
 	q.parkInErrorQueue(p, envelope, reason, s, again)
 }
 

@@ -6,7 +6,7 @@ import (
 	"math"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
@@ -32,7 +32,7 @@ func checkPropertyBytes(properties []byte) error {
 	if len(properties) <= maxPropertyBytes {
 		return nil
 	}
-	return reply.Errorf(reply.PreconditionFailed,
+	return refusal.Errorf(refusal.Invalid,
 		"the message's headers and properties take %d bytes, and no consumer can be sent more than %d", len(properties), maxPropertyBytes)
 }
 

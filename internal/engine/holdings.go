@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 )
 
 // Channels and consumers are counted by about the memory that they hold.
@@ -40,13 +40,13 @@ func (s *Session) addHolding(bytes int) {
 }
 
 // checkHoldings fails if the session has no room for so many more bytes.
-func (s *Session) checkHoldings(bytes int, code reply.Code) error {
+func (s *Session) checkHoldings(bytes int, kind refusal.Kind) error {
 	over := func() error {
 		switch held := s.holdings.bytes + bytes; {
 		case held > maxHoldingBytes:
-			return reply.Errorf(code, "this connection's channels and consumers have reached their limit of %d MiB", maxHoldingBytes>>20)
+			return refusal.Errorf(kind, "this connection's channels and consumers have reached their limit of %d MiB", maxHoldingBytes>>20)
 		case held > freeHoldingBytes && s.e.holdingBytes+bytes > maxSharedHoldingBytes:
-			return reply.Errorf(code, "the channels and consumers of all connections have reached their limit of %d MiB, and this one has its own %d KiB",
+			return refusal.Errorf(kind, "the channels and consumers of all connections have reached their limit of %d MiB, and this one has its own %d KiB",
 				maxSharedHoldingBytes>>20, freeHoldingBytes>>10)
 		}
 		return nil
@@ -62,7 +62,7 @@ func (s *Session) checkHoldings(bytes int, code reply.Code) error {
 func (s *Session) AdmitChannel() error {
 	s.e.m.Lock()
 	defer s.e.m.Unlock()
-	return s.checkHoldings(channelWeight, reply.NotAllowed)
+	return s.checkHoldings(channelWeight, refusal.NotAllowed)
 }
 
 // weigh counts the arguments twice, as they came and as settings.
@@ -72,7 +72,7 @@ func (r *ConsumeRequest) weigh() int {
 
 func (r *ConsumeRequest) checkSize() error {
 	if len(r.Arguments) > maxConsumerArgumentBytes {
-		return reply.Errorf(reply.PreconditionFailed,
+		return refusal.Errorf(refusal.Invalid,
 			"the consumer's arguments take %d bytes, and the limit is %d KiB", len(r.Arguments), maxConsumerArgumentBytes>>10)
 	}
 	return nil

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/journal"
 )
 
@@ -180,7 +180,7 @@ func (c *consumer) receive(queue string) (got bool, err error) {
 		}
 		envelope := envelopeOf(entry, false)
 		if !s.fits(envelope.Properties) {
-			err = reply.Errorf(reply.PreconditionFailed, "%s", s.tooWide(envelope.Properties))
+			err = refusal.Errorf(refusal.Invalid, "%s", s.tooWide(envelope.Properties))
 			return false
 		}
 		got, j.held[entry.LookupID] = true, struct{}{}

@@ -3,8 +3,8 @@ package engine
 import (
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 const (
@@ -63,5 +63,5 @@ func (s *Session) checkReadersBinding(b *state.Binding) error {
 }
 
 func errJournalName(name string) error {
-	return reply.Errorf(reply.AccessRefused, "'%s' is the name of a journal, which can only be read or purged", name)
+	return refusal.Errorf(refusal.Forbidden, "'%s' is the name of a journal, which can only be read or purged", name)
 }

@@ -17,8 +17,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/cloakroom-mq/cloakroom/internal/auth"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // Guest is the user that a new broker has, and that may log in only from loopback.
@@ -47,9 +47,9 @@ func (id Identity) Has(tag string) bool { return slices.Contains(id.Tags, tag) }
 
 // The refusals of a login.
 var (
-	ErrBadLogin    = reply.Errorf(reply.AccessRefused, "Login was refused: the user name or the password is wrong")
-	ErrThrottled   = reply.Errorf(reply.AccessRefused, "Login was refused: too many failures for this user from this address; wait a few seconds")
-	ErrRemoteGuest = reply.Errorf(reply.AccessRefused, "Login was refused: user '%s' can only connect via localhost", Guest)
+	ErrBadLogin    = refusal.Errorf(refusal.Forbidden, "Login was refused: the user name or the password is wrong")
+	ErrThrottled   = refusal.Errorf(refusal.Forbidden, "Login was refused: too many failures for this user from this address; wait a few seconds")
+	ErrRemoteGuest = refusal.Errorf(refusal.Forbidden, "Login was refused: user '%s' can only connect via localhost", Guest)
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 )
 
 // maxNackCauses is how many causes are counted apart. Any more are counted together.
@@ -35,19 +35,19 @@ func newNackLog(logger *slog.Logger) nackLog {
 	return nackLog{logger: logger, causes: map[nackCause]*nackCount{}, lines: rate.NewLimiter(10, 100)}
 }
 
-func (ch *Channel) logNack(refusal error) {
-	ch.e.nacks.add(time.Now(), ch.session.vhost.Name, ch.session.user, refusal)
+func (ch *Channel) logNack(refused error) {
+	ch.e.nacks.add(time.Now(), ch.session.vhost.Name, ch.session.user, refused)
 }
 
-func (l *nackLog) add(now time.Time, vhost, user string, refusal error) {
+func (l *nackLog) add(now time.Time, vhost, user string, refused error) {
 	var text string
-	if told, ok := errors.AsType[*reply.Error](refusal); ok {
+	if told, ok := errors.AsType[*refusal.Error](refused); ok {
 		text = told.Text
 	} else {
-		text = refusal.Error()
+		text = refused.Error()
 	}
 	cause := nackCause{vhost, withoutNumbers(text)}
-	if errors.Is(refusal, errStore) { // whose text names another pack each time
+	if errors.Is(refused, errStore) { // whose text names another pack each time
 		cause.text = ""
 	}
 	if l.causes[cause] == nil && len(l.causes) >= maxNackCauses {

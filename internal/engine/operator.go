@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // Everywhere stands for all the virtual hosts that a user may see. None has it as its name.
@@ -59,7 +59,7 @@ func (o Operator) vhost(name string, seesAll Rank) (*vhost, error) {
 	case v == nil:
 		return nil, state.NoVHost(name)
 	case v.Permissions[o.id.Name] == nil && !o.id.is(seesAll):
-		return nil, reply.Errorf(reply.AccessRefused, "access to vhost '%s' refused for user '%s'", name, o.id.Name)
+		return nil, refusal.Errorf(refusal.Forbidden, "access to vhost '%s' refused for user '%s'", name, o.id.Name)
 	}
 	return o.e.vhost(v), nil
 }

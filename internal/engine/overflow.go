@@ -6,16 +6,16 @@ import (
 	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
 // errFull marks the refusal of a queue at its length limit.
-var errFull = reply.Errorf(reply.ResourceError, "a queue is full")
+var errFull = refusal.Errorf(refusal.Exhausted, "a queue is full")
 
 // IsFull reports whether a publish was refused by a queue at its length limit.
-func IsFull(refusal error) bool { return errors.Is(refusal, errFull) }
+func IsFull(refused error) bool { return errors.Is(refused, errFull) }
 
 func (q *liveQueue) overflowing() bool { return q.overflowsWith(load{}) }
 

@@ -3,8 +3,8 @@ package engine
 import (
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // The log applies in order, so each client waits for all that was proposed before its own command.
@@ -225,7 +225,7 @@ func tooCostly(cost state.Cost) error {
 	if cost.Below(maxCost) {
 		return nil
 	}
-	return reply.Errorf(reply.PreconditionFailed,
+	return refusal.Errorf(refusal.Invalid,
 		"the change would write %d records with %d bytes, and the limit for one is %d records and %d MiB: make it in parts",
 		cost.Records, cost.Bytes, maxCost.Records, maxCost.Bytes>>20)
 }

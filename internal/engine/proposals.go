@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
@@ -105,7 +105,7 @@ func tooLong(commandBytes int) error {
 	if commandBytes <= maxCommandBytes {
 		return nil
 	}
-	return reply.Errorf(reply.PreconditionFailed, "the change takes %d bytes, and the limit for one is %d: make it in parts", commandBytes, maxCommandBytes)
+	return refusal.Errorf(refusal.Invalid, "the change takes %d bytes, and the limit for one is %d: make it in parts", commandBytes, maxCommandBytes)
 }
 
 func (e *Engine) push(o op) {

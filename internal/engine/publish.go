@@ -9,9 +9,9 @@ import (
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 const (
@@ -76,11 +76,11 @@ func (ch *Channel) BeginPublish(exchange, routingKey string, mandatory bool, siz
 	}
 	s.addUnfinished(p.unfinishedBytes)
 	if s.unfinishedBytes > maxUnfinishedBytes {
-		return reply.Errorf(reply.PreconditionFailed,
+		return refusal.Errorf(refusal.Invalid,
 			"this connection's unfinished publishes and open transactions have passed their limit of %d MiB", maxUnfinishedBytes>>20)
 	}
 	if s.unfinishedBytes > freeUnfinishedBytes && e.unfinishedBytes.Load() > maxSharedUnfinishedBytes {
-		return reply.Errorf(reply.PreconditionFailed,
+		return refusal.Errorf(refusal.Invalid,
 			"the unfinished publishes and open transactions of all connections have passed their limit of %d MiB", maxSharedUnfinishedBytes>>20)
 	}
 	if p.err == nil {
@@ -101,7 +101,7 @@ func (s *Session) addUnfinished(bytes int) {
 }
 
 func (e *Engine) tooLarge(size uint64) error {
-	return reply.Errorf(reply.PreconditionFailed, "message size %d is larger than configured max size %d", size, e.config.MaxMessageSize)
+	return refusal.Errorf(refusal.Invalid, "message size %d is larger than configured max size %d", size, e.config.MaxMessageSize)
 }
 
 // beginUpload checks first what would refuse the message, since its body may take minutes.
@@ -119,7 +119,7 @@ func (ch *Channel) beginUpload(p *publication) {
 }
 
 // errStore marks a refusal that is no fault of the publisher's.
-var errStore = reply.Errorf(reply.ResourceError, "the blob store did not take the body")
+var errStore = refusal.Errorf(refusal.Exhausted, "the blob store did not take the body")
 
 func storeFailure(err error) error {
 	if err == nil {
@@ -128,7 +128,7 @@ func storeFailure(err error) error {
 	if errors.Is(err, packs.ErrClosed) { // the next leader will take it
 		return ErrStopped
 	}
-	return errors.Join(reply.Errorf(reply.ResourceError, "the blob store did not take the body: %v", err), errStore)
+	return errors.Join(refusal.Errorf(refusal.Exhausted, "the blob store did not take the body: %v", err), errStore)
 }
 
 // WriteBody takes the next part of the body. It may wait for the blob store.
@@ -271,7 +271,7 @@ func (ch *Channel) publish(p *publication) {
 }
 
 func noRoute(p *publication) error {
-	return reply.Errorf(reply.NoRoute, "exchange '%s' has no route for the key '%s'", p.exchange, p.routingKey)
+	return refusal.Errorf(refusal.NoRoute, "exchange '%s' has no route for the key '%s'", p.exchange, p.routingKey)
 }
 
 // check refuses a publish to an exchange that is missing or forbidden, or under another user's name.
@@ -283,15 +283,15 @@ func (ch *Channel) check(p *publication) error {
 			return err
 		}
 		if x.Internal {
-			return reply.Errorf(reply.AccessRefused, "cannot publish to internal exchange '%s' in vhost '%s'", x.Name, x.VHost)
+			return refusal.Errorf(refusal.Forbidden, "cannot publish to internal exchange '%s' in vhost '%s'", x.Name, x.VHost)
 		}
 		ch.writable = x
 	}
 	if id := p.properties.UserID; id != nil && !bytes.Equal(id, s.userBytes) && !s.identity.Has("impersonator") {
-		return reply.Errorf(reply.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", id, s.user)
+		return refusal.Errorf(refusal.Invalid, "user_id property set to '%s' but authenticated user was '%s'", id, s.user)
 	}
 	if string(p.properties.ReplyTo) == replyToQueue && p.replyTo == "" {
-		return reply.Errorf(reply.PreconditionFailed, "fast reply consumer does not exist")
+		return refusal.Errorf(refusal.Invalid, "fast reply consumer does not exist")
 	}
 	return nil
 }

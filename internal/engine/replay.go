@@ -5,8 +5,8 @@ import (
 	"strconv"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // Replay puts copies of entries of the named queue's journal into the queue to, or into that same
@@ -81,9 +81,9 @@ func (r *replay) replayable(j *liveJournal, lookupIDs []uint64) (whole []uint64,
 		case ok && !entry.Stripped:
 			whole = append(whole, id)
 		case !ok && !r.passOver:
-			return nil, reply.Errorf(reply.NotFound, "no entry %d in the journal of queue '%s'", id, r.name)
+			return nil, refusal.Errorf(refusal.NotFound, "no entry %d in the journal of queue '%s'", id, r.name)
 		case !r.passOver:
-			return nil, reply.Errorf(reply.PreconditionFailed, "entry %d cannot be replayed: x-journal-max-blob-bytes has dropped its blobs", id)
+			return nil, refusal.Errorf(refusal.Invalid, "entry %d cannot be replayed: x-journal-max-blob-bytes has dropped its blobs", id)
 		case ok:
 			r.outcome.BodyDropped++
 		}

@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // replyToQueue is RabbitMQ's pseudo-queue for direct replies, which are not stored.
@@ -19,9 +19,9 @@ const maxReplyBacklog = 32 << 20
 func (c *consumer) awaitReplies() error {
 	switch {
 	case c.ch.replier != nil:
-		return reply.Errorf(reply.PreconditionFailed, "reply consumer already set")
+		return refusal.Errorf(refusal.Invalid, "reply consumer already set")
 	case !c.noAck:
-		return reply.Errorf(reply.PreconditionFailed, "reply consumer cannot acknowledge")
+		return refusal.Errorf(refusal.Invalid, "reply consumer cannot acknowledge")
 	}
 	c.source = replyToQueue + "." + rand.Text()
 	c.ch.replier, c.ch.e.repliers[c.source] = c, c

@@ -4,9 +4,9 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
@@ -19,7 +19,7 @@ func (s *Session) Reschedule(name string, chosen Choice, dueAt int64) (int64, er
 		return r.inRounds(func(next *round) (func() error, error) { return next.reschedule(name, refs, dueAt) })
 	})
 	if err == nil && r.outcome.Left > 0 {
-		err = reply.Errorf(reply.PreconditionFailed, "%d messages were not rescheduled, as queue '%s' kept changing: try again", r.outcome.Left, name)
+		err = refusal.Errorf(refusal.Invalid, "%d messages were not rescheduled, as queue '%s' kept changing: try again", r.outcome.Left, name)
 	}
 	return r.outcome.Count, err
 }
@@ -59,7 +59,7 @@ func rescheduled(queueID uint64, m queue.Message, now, dueAt int64) (state.Put, 
 		return state.Put{}, err
 	}
 	if at := directions.ExpiresAt; at != 0 && at <= dueAt {
-		return state.Put{}, reply.Errorf(reply.PreconditionFailed, "message %s expires at %s, before it would be due: choose an earlier time",
+		return state.Put{}, refusal.Errorf(refusal.Invalid, "message %s expires at %s, before it would be due: choose an earlier time",
 			refTo(queueID, m.Position), time.UnixMilli(at).UTC().Format(time.RFC3339))
 	}
 	target := state.Target{Queue: queueID, Priority: m.Priority, Replaces: m.Seq}

@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
@@ -67,7 +67,7 @@ func (r *resend) inRounds(play func(*round) (commit func() error, err error)) er
 				return nil
 			}
 			limit, lost = min(2*limit, MaxPage), 0
-		case reply.From(err).Code != reply.PreconditionFailed && reply.From(err).Code != reply.NotFound:
+		case refusal.From(err).Kind != refusal.Invalid && refusal.From(err).Kind != refusal.NotFound:
 			return err
 		case lost == maxLostRounds:
 			limit = 0
@@ -154,7 +154,7 @@ func (r *round) redrive(name string, refs []Ref, to string) (commit func() error
 			target = source
 		}
 		if target == "" {
-			return nil, reply.Errorf(reply.PreconditionFailed, "message %s was not dead-lettered, so it has no queue to go back to: name one", refTo(q.ID, m.Position))
+			return nil, refusal.Errorf(refusal.Invalid, "message %s was not dead-lettered, so it has no queue to go back to: name one", refTo(q.ID, m.Position))
 		}
 		fits, err := r.add(envelope, target)
 		if err != nil {

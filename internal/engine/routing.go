@@ -2,12 +2,12 @@ package engine
 
 import (
 	"github.com/cloakroom-mq/cloakroom/exchange"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
-var errRoutingOverLimit = reply.Errorf(reply.PreconditionFailed,
+var errRoutingOverLimit = refusal.Errorf(refusal.Invalid,
 	"matching this message with the bindings takes more than the limit of %d steps: use fewer keys in CC and BCC, or simpler patterns", exchange.MaxRouteSteps)
 
 func routable(keys []string, headers field.Table) exchange.Message {

@@ -4,9 +4,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // A Link is a front end's side of a session. The engine calls it with the lock held.
@@ -90,9 +90,9 @@ func (e *Engine) Connect(id Identity, vhostName string, peer Peer, link Link) (*
 	case v == nil && link == nil:
 		return nil, state.NoVHost(vhostName)
 	case v == nil:
-		return nil, reply.Errorf(reply.NotAllowed, "vhost %s not found", vhostName)
+		return nil, refusal.Errorf(refusal.NotAllowed, "vhost %s not found", vhostName)
 	case v.Permissions[id.Name] == nil:
-		return nil, reply.Errorf(reply.NotAllowed, "access to vhost '%s' refused for user '%s'", vhostName, id.Name)
+		return nil, refusal.Errorf(refusal.NotAllowed, "access to vhost '%s' refused for user '%s'", vhostName, id.Name)
 	}
 	e.lastSession++
 	s := &Session{

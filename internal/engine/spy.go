@@ -5,8 +5,8 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/journal"
 )
 
@@ -29,7 +29,7 @@ func (c *consumer) follow(queue string) error {
 		return err
 	}
 	if c.exclusive {
-		return reply.Errorf(reply.PreconditionFailed, "a journal has no exclusive consumers, as its spies must not disturb each other")
+		return refusal.Errorf(refusal.Invalid, "a journal has no exclusive consumers, as its spies must not disturb each other")
 	}
 	entries := j.entries()
 	after, known := entries.Cursors[c.settings.Cursor]

@@ -7,8 +7,8 @@ import (
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // A fate is where routing sends a publish.
@@ -130,7 +130,7 @@ func (ch *Channel) envelope(p *publication) (message.Envelope, error) {
 	}
 	if !d.Claim.IsZero() {
 		if p.size > 0 {
-			return envelope, reply.Errorf(reply.PreconditionFailed, "invalid header '%s': a message that has it must have an empty body", message.HeaderClaim)
+			return envelope, refusal.Errorf(refusal.Invalid, "invalid header '%s': a message that has it must have an empty body", message.HeaderClaim)
 		}
 		place, alive := ch.e.m.Blob(ch.session.vhost.VHost, d.Claim)
 		if !alive {

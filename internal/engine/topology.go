@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // maxName is the length in bytes of the longest name or key that AMQP can carry.
@@ -17,17 +17,17 @@ const maxName = 255
 // reservedPrefix starts the names that only the broker gives.
 const reservedPrefix = "amq."
 
-var errDefaultExchange = reply.Errorf(reply.AccessRefused, "operation not permitted on the default exchange")
+var errDefaultExchange = refusal.Errorf(refusal.Forbidden, "operation not permitted on the default exchange")
 
 func checkName(noun, name string) error {
 	if len(name) > maxName {
-		return reply.Errorf(reply.PreconditionFailed, "the %s has %d bytes, and the limit is %d", noun, len(name), maxName)
+		return refusal.Errorf(refusal.Invalid, "the %s has %d bytes, and the limit is %d", noun, len(name), maxName)
 	}
 	return nil
 }
 
 func reserved(noun, name string) error {
-	return reply.Errorf(reply.AccessRefused, "%s name '%s' contains reserved prefix 'amq.*'", noun, name)
+	return refusal.Errorf(refusal.Forbidden, "%s name '%s' contains reserved prefix 'amq.*'", noun, name)
 }
 
 // differ returns the difference in a property, or nil.
@@ -41,7 +41,7 @@ func differ[T comparable](name string, received, current T) *settings.Difference
 func inequivalent(noun, name, vhost string, differences ...*settings.Difference) error {
 	for _, d := range differences {
 		if d != nil {
-			return reply.Errorf(reply.PreconditionFailed, "inequivalent arg '%s' for %s '%s' in vhost '%s': received %s but current is %s",
+			return refusal.Errorf(refusal.Invalid, "inequivalent arg '%s' for %s '%s' in vhost '%s': received %s but current is %s",
 				d.Name, noun, name, vhost, d.Received, d.Current)
 		}
 	}
@@ -126,7 +126,7 @@ func (s *Session) DeleteExchange(name string, ifUnused bool) (existed bool, err 
 	case name == "":
 		return false, errDefaultExchange
 	case strings.HasPrefix(name, reservedPrefix):
-		return false, reply.Errorf(reply.AccessRefused, "deletion of system exchange '%s' in vhost '%s' not allowed", name, s.vhost.Name)
+		return false, refusal.Errorf(refusal.Forbidden, "deletion of system exchange '%s' in vhost '%s' not allowed", name, s.vhost.Name)
 	}
 	if err := s.permit(permitConfigure, "exchange", name); err != nil || s.vhost.Exchanges[name] == nil {
 		return false, err

@@ -5,14 +5,14 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // Import is Engine.Import on an administrator's authority. A dry run is refused as an import would be,
 // and changes nothing.
 func (o Operator) Import(plan func(*state.Machine) (*state.Define, error), dryRun bool) error {
-	if err := o.e.CheckMemory("definitions", reply.ResourceError); err != nil {
+	if err := o.e.CheckMemory("definitions", refusal.Exhausted); err != nil {
 		return err
 	}
 	if err := o.enter(Administrator); err != nil {

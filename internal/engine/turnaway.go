@@ -5,9 +5,9 @@ import (
 	"errors"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // Each full queue that dead-letters what it refuses makes a copy of its own, so one publish to a
@@ -26,7 +26,7 @@ type turnedAway struct {
 
 // turnAway dead-letters or counts a publish for each queue that was too full for it, and returns the
 // refusal. p is nil unless the body is in a pack.
-func (ch *Channel) turnAway(full []state.Skip, p *publication) (refusal error) {
+func (ch *Channel) turnAway(full []state.Skip, p *publication) (refused error) {
 	e, s := ch.e, ch.session
 	envelope := message.Decode(full[0].Envelope)
 	var queues []*liveQueue
@@ -50,7 +50,7 @@ func (ch *Channel) turnAway(full []state.Skip, p *publication) (refusal error) {
 	} else if p != nil {
 		e.abandon(p)
 	}
-	return errors.Join(reply.Errorf(reply.ResourceError, "queue '%s' is full", full[len(full)-1].Queue.Name), errFull)
+	return errors.Join(refusal.Errorf(refusal.Exhausted, "queue '%s' is full", full[len(full)-1].Queue.Name), errFull)
 }
 
 // deadLetterTurnedAway goes oldest first, for as long as it has the turn.

@@ -3,8 +3,8 @@ package engine
 import (
 	"cmp"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // A unit is publishes and acks that commit together or not at all: an AMQP transaction, or what a
@@ -32,7 +32,7 @@ func (ch *Channel) Transact() error {
 	}
 	defer ch.e.leave()
 	if ch.confirms {
-		return reply.Errorf(reply.PreconditionFailed, "cannot switch from confirm to tx mode")
+		return refusal.Errorf(refusal.Invalid, "cannot switch from confirm to tx mode")
 	}
 	if ch.tx == nil {
 		ch.tx = &unit{}
@@ -43,7 +43,7 @@ func (ch *Channel) Transact() error {
 // endTransaction returns the open transaction, and starts the next. Unless it fails, the caller must leave.
 func (ch *Channel) endTransaction() (*unit, error) {
 	if ch.tx == nil {
-		return nil, reply.Errorf(reply.PreconditionFailed, "channel is not transactional")
+		return nil, refusal.Errorf(refusal.Invalid, "channel is not transactional")
 	}
 	if err := ch.enter(); err != nil {
 		return nil, err
@@ -86,7 +86,7 @@ func (ch *Channel) Include(deliveryTag uint64) error {
 	}
 	defer ch.e.m.Unlock()
 	if len(ch.included) >= ch.unacked.len() {
-		return reply.Errorf(reply.PreconditionFailed, "a unit cannot include more deliveries than are unacknowledged")
+		return refusal.Errorf(refusal.Invalid, "a unit cannot include more deliveries than are unacknowledged")
 	}
 	ch.included = append(ch.included, deliveryTag)
 	return nil
@@ -117,7 +117,7 @@ func (ch *Channel) takeForFinish(deliveryTag uint64) ([]settlement, error) {
 // Finish commits the ack of a delivery, and of those included, with the channel's next publishes. The answer goes to the Outlet.
 func (ch *Channel) Finish(deliveryTag uint64, publishes int) error {
 	if ch.tx != nil || ch.finishing != nil {
-		return reply.Errorf(reply.PreconditionFailed, "a unit cannot begin inside a transaction or another unit")
+		return refusal.Errorf(refusal.Invalid, "a unit cannot begin inside a transaction or another unit")
 	}
 	if err := ch.enterQuickly(); err != nil {
 		return err

@@ -6,15 +6,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // Users, virtual hosts and permissions. What is given to a Put has been checked by package definitions.
 
-func noUser(name string) error { return reply.Errorf(reply.NotFound, "no user '%s'", name) }
+func noUser(name string) error { return refusal.Errorf(refusal.NotFound, "no user '%s'", name) }
 
 func showUser(u *state.User) view.User {
 	return view.User{Name: u.Name, PasswordHash: u.PasswordHash, HashingAlgorithm: u.Algorithm, Tags: u.Tags}
@@ -180,5 +180,5 @@ func (o Operator) DeletePermission(vhostName, user string) error {
 
 // NoPermission is the refusal of a permission that does not exist.
 func NoPermission(vhost, user string) error {
-	return reply.Errorf(reply.NotFound, "user '%s' has no permission in vhost '%s'", user, vhost)
+	return refusal.Errorf(refusal.NotFound, "user '%s' has no permission in vhost '%s'", user, vhost)
 }

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 )
 
 // Decode reads text over the values that into has, and ignores keys that it does not know. A field with the
@@ -97,8 +97,8 @@ func (d decoder) value(into reflect.Value, at string) error {
 		value = bytes.TrimSuffix(value, []byte(".0")) // as tools with one type of number write it
 	}
 	err := json.Unmarshal(value, into.Addr().Interface())
-	if refusal, ok := errors.AsType[*reply.Error](err); ok {
-		return fmt.Errorf("%s: %s", at, refusal.Text)
+	if refused, ok := errors.AsType[*refusal.Error](err); ok {
+		return fmt.Errorf("%s: %s", at, refused.Text)
 	}
 	if err != nil || string(value) == "null" {
 		return fmt.Errorf("%s: want %s, not %.60s", cmp.Or(at, "the whole text"), form(into), bytes.Join(bytes.Fields(raw), []byte(" ")))

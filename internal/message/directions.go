@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 const (
@@ -46,7 +46,7 @@ func ReadDirections(p *Properties) (Directions, error) {
 	if p.Expiration != nil {
 		ttl, err := strconv.ParseUint(strings.TrimPrefix(string(p.Expiration), "+"), 10, 64)
 		if err != nil {
-			return d, reply.Errorf(reply.PreconditionFailed,
+			return d, refusal.Errorf(refusal.Invalid,
 				"invalid expiration '%s': want a whole number of milliseconds, 0 or more", p.Expiration)
 		}
 		d.TTL = int64(min(ttl, MaxMillis))
@@ -60,7 +60,7 @@ func ReadDirections(p *Properties) (Directions, error) {
 }
 
 func invalidHeader(name []byte, v field.Value, want string) error {
-	return reply.Errorf(reply.PreconditionFailed, "invalid header '%s': want %s, not the %s '%.60s'", name, want, v.TypeName(), v)
+	return refusal.Errorf(refusal.Invalid, "invalid header '%s': want %s, not the %s '%.60s'", name, want, v.TypeName(), v)
 }
 
 // read takes in one header. If it is malformed, read returns the accepted form.

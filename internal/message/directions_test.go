@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 func equal[T any](t *testing.T, what string, got, want T) {
@@ -76,8 +76,8 @@ func TestHeadersBecomeDirections(t *testing.T) {
 func TestAMalformedValueIsRefusedWithItsNameAndTheAcceptedForm(t *testing.T) {
 	refused := func(name string, p *Properties) {
 		_, err := ReadDirections(p)
-		refusal, ok := errors.AsType[*reply.Error](err)
-		if !ok || refusal.Code != reply.PreconditionFailed || !strings.Contains(err.Error(), name) || !strings.Contains(err.Error(), "want ") {
+		refused, ok := errors.AsType[*refusal.Error](err)
+		if !ok || refused.Kind != refusal.Invalid || !strings.Contains(err.Error(), name) || !strings.Contains(err.Error(), "want ") {
 			t.Errorf("%s in %+v: got %v", name, p, err)
 		}
 	}

@@ -3,8 +3,8 @@ package message
 import (
 	"encoding/binary"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // Properties are the fourteen properties of AMQP's basic class.
@@ -53,11 +53,11 @@ const (
 // Parse replaces p with the properties in b, which starts at the flags. It allocates nothing.
 func (p *Properties) Parse(b []byte) error {
 	if len(b) < 2 {
-		return reply.Errorf(reply.SyntaxError, "the content header has no property flags")
+		return refusal.Errorf(refusal.Malformed, "the content header has no property flags")
 	}
 	r := propertyReader{flags: binary.BigEndian.Uint16(b), rest: b[2:]}
 	if r.flags&flagsUnknown != 0 {
-		return reply.Errorf(reply.SyntaxError, "the property flags %#04x name a property that the basic class lacks", r.flags)
+		return refusal.Errorf(refusal.Malformed, "the property flags %#04x name a property that the basic class lacks", r.flags)
 	}
 	p.ContentType = r.sized(flagContentType, 1)
 	p.ContentEncoding = r.sized(flagContentEncoding, 1)
@@ -75,7 +75,7 @@ func (p *Properties) Parse(b []byte) error {
 	p.ClusterID = r.sized(flagClusterID, 1)
 	p.explicitZeros = r.zeros
 	if r.short || len(r.rest) > 0 {
-		return reply.Errorf(reply.SyntaxError, "the properties do not match the size of their content header")
+		return refusal.Errorf(refusal.Malformed, "the properties do not match the size of their content header")
 	}
 	_, err := field.ParseTable(p.Headers)
 	return err

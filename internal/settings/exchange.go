@@ -2,9 +2,9 @@ package settings
 
 import (
 	"github.com/cloakroom-mq/cloakroom/exchange"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // alternateKey is both the argument and the policy key.
@@ -20,7 +20,7 @@ func CheckExchange(x *state.Exchange) error {
 			return invalid("arg", state.DelayedTypeArgument, v, want)
 		}
 	} else if want := readChoice(&kind, field.String(x.Type), append(kinds, state.DelayedType)...); want != "" {
-		return reply.Errorf(reply.PreconditionFailed, "unknown exchange type '%s': want %s", x.Type, want)
+		return refusal.Errorf(refusal.Invalid, "unknown exchange type '%s': want %s", x.Type, want)
 	}
 	if v, ok := x.Arguments.Get(alternateKey); ok {
 		if want := readName(new(*string), v); want != "" {

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/journal"
 )
 
@@ -165,7 +165,7 @@ func CheckQueue(arguments field.Table) error {
 		}
 	}
 	if q.DeadLetterKey != nil && q.DeadLetterExchange == nil {
-		return reply.Errorf(reply.PreconditionFailed, "invalid arg 'x-dead-letter-routing-key': it needs x-dead-letter-exchange too")
+		return refusal.Errorf(refusal.Invalid, "invalid arg 'x-dead-letter-routing-key': it needs x-dead-letter-exchange too")
 	}
 	return nil
 }

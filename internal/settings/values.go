@@ -12,8 +12,8 @@ import (
 	"github.com/xhit/go-str2duration/v2"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // None is the value of a number that is not set.
@@ -27,7 +27,7 @@ const (
 // Each reader here stores a value and returns "", or else returns the accepted form.
 
 func invalid(what, name string, v field.Value, want string) error {
-	return reply.Errorf(reply.PreconditionFailed, "invalid %s '%s': want %s, not the %s '%.40s'", what, name, want, v.TypeName(), v)
+	return refusal.Errorf(refusal.Invalid, "invalid %s '%s': want %s, not the %s '%.40s'", what, name, want, v.TypeName(), v)
 }
 
 func readNumber(into *int64, v field.Value, least int64, unit string) (want string) {

@@ -3,7 +3,7 @@ package state
 import (
 	"slices"
 
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 )
 
 // AdministratorTag is the tag of users who may manage users.
@@ -44,7 +44,7 @@ func (m *Machine) keepAdministrator(set []User, deleted []string) error {
 			return nil
 		}
 	}
-	return reply.Errorf(reply.PreconditionFailed,
+	return refusal.Errorf(refusal.Invalid,
 		"user '%s' is the last administrator who can log in: first give another user the tag administrator and a password", slices.Min(lost))
 }
 

@@ -3,8 +3,8 @@ package state
 import (
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/varint"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // A blob lives while it has references, and in any case until keepUntil.
@@ -49,7 +49,7 @@ func (m *Machine) Blob(vhost *VHost, id claim.ID) (claim.Place, bool) {
 
 // UnknownClaim is the refusal of a message that names a blob which is not there.
 func UnknownClaim(id claim.ID) error {
-	return reply.Errorf(reply.PreconditionFailed, "unknown claim '%s': it has expired, or belongs to another virtual host", id)
+	return refusal.Errorf(refusal.Invalid, "unknown claim '%s': it has expired, or belongs to another virtual host", id)
 }
 
 func (m *Machine) createBlob(fresh *NewBlob, b blob) {
@@ -145,7 +145,7 @@ func (*Withdraw) kind() kind { return kindWithdraw }
 // Check returns the error with which c would fail. A blob that is gone is none.
 func (c *Withdraw) Check(m *Machine) error {
 	if b, alive := m.blob(c.Claim); alive && !b.provisional {
-		return reply.Errorf(reply.PreconditionFailed, "blob '%s' stays: a message has named it, or it was uploaded for a fixed time", c.Claim)
+		return refusal.Errorf(refusal.Invalid, "blob '%s' stays: a message has named it, or it was uploaded for a fixed time", c.Claim)
 	}
 	return nil
 }

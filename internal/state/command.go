@@ -80,7 +80,7 @@ func (m *Machine) blank(k kind) Command {
 
 // A Result is what applying a command came to.
 type Result struct {
-	// Err, a reply.Error, means that a precondition failed and nothing changed.
+	// Err, a refusal.Error, means that a precondition failed and nothing changed.
 	Err error
 	// Count is the number of messages or entries that were purged, deleted or taken.
 	Count int64

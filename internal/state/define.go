@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
@@ -70,11 +70,11 @@ func (c *Define) slicesOf(sliceObjects int) []*Define {
 }
 
 // NoVHost is the refusal of a virtual host that does not exist.
-func NoVHost(name string) error { return reply.Errorf(reply.NotFound, "no vhost '%s'", name) }
+func NoVHost(name string) error { return refusal.Errorf(refusal.NotFound, "no vhost '%s'", name) }
 
 // NotFound is the refusal of a queue or an exchange that does not exist.
 func NotFound(noun, name, vhost string) error {
-	return reply.Errorf(reply.NotFound, "no %s '%s' in vhost '%s'", noun, name, vhost)
+	return refusal.Errorf(refusal.NotFound, "no %s '%s' in vhost '%s'", noun, name, vhost)
 }
 
 // Check returns the error with which c would fail: it refers to something that neither it nor the
@@ -97,7 +97,7 @@ func (c *Define) CheckAtPace(m *Machine, pace func()) error {
 	var vhosts []string
 	for _, p := range c.Permissions {
 		if m.Users[p.User] == nil && !defined[object{noun: "user", name: p.User}] {
-			return reply.Errorf(reply.NotFound, "no user '%s'", p.User)
+			return refusal.Errorf(refusal.NotFound, "no user '%s'", p.User)
 		}
 		vhosts = append(vhosts, p.VHost)
 	}

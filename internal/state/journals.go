@@ -2,7 +2,7 @@ package state
 
 import (
 	"github.com/cloakroom-mq/cloakroom/internal/message"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/journal"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
@@ -125,7 +125,7 @@ func (c *TendJournal) apply(m *Machine) error {
 	j := m.openJournal(v, c.Queue)
 	if known := j.Entries.HasCursor(c.Cursor); c.Cursor != "" && (known || !c.MoveOnly) {
 		if !known && len(j.Entries.Cursors) >= MaxCursors {
-			return reply.Errorf(reply.PreconditionFailed, "the journal of queue '%s' already has its limit of %d cursors", c.Queue, MaxCursors)
+			return refusal.Errorf(refusal.Invalid, "the journal of queue '%s' already has its limit of %d cursors", c.Queue, MaxCursors)
 		}
 		j.Entries.MoveCursor(c.Cursor, c.CursorID)
 	}

@@ -6,12 +6,12 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
 // ErrQueueGone is the refusal of a message whose every queue was deleted after it had been routed.
-var ErrQueueGone = reply.Errorf(reply.NotFound, "the queue was deleted before the message could enter it")
+var ErrQueueGone = refusal.Errorf(refusal.NotFound, "the queue was deleted before the message could enter it")
 
 func (c *Change) apply(m *Machine) error {
 	var earlier partial
@@ -129,7 +129,7 @@ func (c *Change) checkWhole(m *Machine) error {
 					continue
 				}
 			}
-			return reply.Errorf(reply.PreconditionFailed, "a message to be settled is no longer in its queue, so nothing was committed")
+			return refusal.Errorf(refusal.Invalid, "a message to be settled is no longer in its queue, so nothing was committed")
 		}
 	}
 	type load struct{ count, bytes int64 }
@@ -143,7 +143,7 @@ func (c *Change) checkWhole(m *Machine) error {
 			l := load{added[q.ID].count + 1, added[q.ID].bytes + p.Size}
 			added[q.ID] = l
 			if t.overflows(q, l.count, l.bytes) {
-				return reply.Errorf(reply.PreconditionFailed, "queue '%s' is full, so nothing was committed", q.Name)
+				return refusal.Errorf(refusal.Invalid, "queue '%s' is full, so nothing was committed", q.Name)
 			}
 		}
 	}

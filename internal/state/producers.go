@@ -3,7 +3,7 @@ package state
 import (
 	"slices"
 
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 )
 
 // A producer is a publisher that numbers its publishes, and sends again those that it has had no
@@ -136,7 +136,7 @@ func (m *Machine) Seen(producerID []byte, n uint64) (bool, error) {
 		return false, nil
 	}
 	if p.Last-n >= producerWindow {
-		return false, reply.Errorf(reply.PreconditionFailed, "publish number %d is more than %d behind its producer's latest", n, producerWindow)
+		return false, refusal.Errorf(refusal.Invalid, "publish number %d is more than %d behind its producer's latest", n, producerWindow)
 	}
 	_, missing := p.gapOf(n)
 	return !missing, nil

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/exchange"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 )
 
 // A Name is an object's name within a virtual host.
@@ -44,7 +44,7 @@ func (*Remove) kind() kind { return kindRemove }
 
 // InUse is the refusal to delete a queue or an exchange that is in use.
 func InUse(noun, name, vhost string) error {
-	return reply.Errorf(reply.PreconditionFailed, "%s '%s' in vhost '%s' in use", noun, name, vhost)
+	return refusal.Errorf(refusal.Invalid, "%s '%s' in vhost '%s' in use", noun, name, vhost)
 }
 
 func (c *Remove) check(m *Machine) error {
@@ -54,7 +54,7 @@ func (c *Remove) check(m *Machine) error {
 		case c.IfUnused && q.Messages.Deferred > 0:
 			return InUse("queue", q.Name, q.VHost)
 		case c.IfEmpty && (q.Messages.Deferred > 0 || q.Messages.Count > c.Held):
-			return reply.Errorf(reply.PreconditionFailed, "queue '%s' in vhost '%s' not empty", q.Name, q.VHost)
+			return refusal.Errorf(refusal.Invalid, "queue '%s' in vhost '%s' not empty", q.Name, q.VHost)
 		}
 	}
 	for _, x := range c.Exchanges {

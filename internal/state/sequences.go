@@ -3,7 +3,7 @@ package state
 import (
 	"bytes"
 
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 )
 
 // A sequence is a producer for messages that wait in a database, from which several processes may
@@ -50,9 +50,9 @@ func (p *producer) seenInSequence(n uint64) (bool, error) {
 	case n < turn:
 		return true, nil
 	case p != nil && p.SealedAt != 0 && n > p.SealedAt:
-		return false, reply.Errorf(reply.PreconditionFailed, "publish number %d is past the seal of its sequence, at %d", n, p.SealedAt)
+		return false, refusal.Errorf(refusal.Invalid, "publish number %d is past the seal of its sequence, at %d", n, p.SealedAt)
 	case n > turn:
-		return false, reply.Errorf(reply.PreconditionFailed, "publish number %d is out of turn: its sequence lacks number %d", n, turn)
+		return false, refusal.Errorf(refusal.Invalid, "publish number %d is out of turn: its sequence lacks number %d", n, turn)
 	}
 	return false, nil
 }

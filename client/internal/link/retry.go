@@ -15,7 +15,7 @@ func Final(err error) bool {
 	if errors.As(err, new(hopeless)) {
 		return true
 	}
-	refusal, ok := errors.AsType[*reply.Error](err)
+	refusal, ok := reply.Of(err)
 	return ok && refusal.Code != reply.ConnectionForced && refusal.Code != reply.ResourceError && refusal.Code != reply.InternalError
 }
 

@@ -191,8 +191,8 @@ func (c *conn) end(cause error) {
 	if c.stopUnblock != nil {
 		c.stopUnblock()
 	}
-	var refusal *reply.Error
-	refused, goodbye := errors.As(cause, &refusal), errors.Is(cause, errClientClosed)
+	refusal, refused := reply.Of(cause)
+	goodbye := errors.Is(cause, errClientClosed)
 	if c.session != nil {
 		c.session.Close(errors.Is(cause, errClientFailed) || !refused && !goodbye && c.lostByItself())
 	}

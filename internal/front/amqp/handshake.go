@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
@@ -57,7 +58,7 @@ func (c *conn) handshake(overLimit bool) error {
 	if overLimit {
 		return reply.Errorf(reply.NotAllowed, "this node has its limit of %d connections", maxConnections)
 	}
-	if err := e.CheckMemory("connections", reply.ConnectionForced); err != nil {
+	if err := e.CheckMemory("connections", refusal.Unavailable); err != nil {
 		return err
 	}
 	c.in.SetFrameMax(handshakeFrameMax)

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // A statusError is a refusal that only HTTP has.
@@ -32,7 +32,7 @@ func invalid(err error) error {
 	if err == nil {
 		return nil
 	}
-	return badRequest("%s", reply.From(err).Text)
+	return badRequest("%s", refusal.From(err).Text)
 }
 
 func notFound(format string, args ...any) error { return statusf(http.StatusNotFound, format, args...) }
@@ -47,28 +47,28 @@ func statusOf(err error) (status int, reason string) {
 	if e, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over this route's limit of %d MiB", e.Limit>>20)
 	}
-	refusal := reply.From(err)
+	refused := refusal.From(err)
 	switch {
 	case errors.Is(err, engine.ErrThrottled):
-		return http.StatusTooManyRequests, refusal.Text
+		return http.StatusTooManyRequests, refused.Text
 	case errors.Is(err, engine.ErrBadLogin), errors.Is(err, engine.ErrRemoteGuest):
-		return http.StatusUnauthorized, refusal.Text
+		return http.StatusUnauthorized, refused.Text
 	case errors.Is(err, engine.ErrTooLarge):
-		return http.StatusRequestEntityTooLarge, refusal.Text
+		return http.StatusRequestEntityTooLarge, refused.Text
 	}
-	switch refusal.Code {
-	case reply.AccessRefused, reply.NotAllowed:
-		return http.StatusForbidden, refusal.Text
-	case reply.NotFound:
-		return http.StatusNotFound, refusal.Text
-	case reply.ConnectionForced:
-		return http.StatusServiceUnavailable, refusal.Text
-	case reply.ResourceError:
-		return http.StatusInsufficientStorage, refusal.Text
-	case reply.InternalError:
-		return http.StatusInternalServerError, refusal.Text
+	switch refused.Kind {
+	case refusal.Forbidden, refusal.NotAllowed:
+		return http.StatusForbidden, refused.Text
+	case refusal.NotFound:
+		return http.StatusNotFound, refused.Text
+	case refusal.Unavailable:
+		return http.StatusServiceUnavailable, refused.Text
+	case refusal.Exhausted:
+		return http.StatusInsufficientStorage, refused.Text
+	case refusal.Internal:
+		return http.StatusInternalServerError, refused.Text
 	}
-	return http.StatusBadRequest, refusal.Text
+	return http.StatusBadRequest, refused.Text
 }
 
 // refuse answers with the status and the "error" that RabbitMQ would give.

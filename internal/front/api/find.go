@@ -9,8 +9,8 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // findPatience bounds a search, which reads every message that the user may.
@@ -56,8 +56,8 @@ func find(c *Call, o engine.Operator) error {
 
 // isOutOfReach reports whether an object has gone since it was listed, or is not the user's to read.
 func isOutOfReach(err error) bool {
-	code := reply.From(err).Code
-	return code == reply.NotFound || code == reply.NotAllowed || code == reply.AccessRefused
+	code := refusal.From(err).Kind
+	return code == refusal.NotFound || code == refusal.NotAllowed || code == refusal.Forbidden
 }
 
 // selects is the filter for discards, whose records have no headers.

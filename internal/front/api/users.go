@@ -8,9 +8,9 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 func whoami(c *Call) error {
@@ -145,8 +145,8 @@ func putPermission(c *Call, o engine.Operator) error {
 		return invalid(err)
 	}
 	created, err := o.PutPermission(checked)
-	if err != nil && reply.From(err).Code == reply.NotFound { // RabbitMQ's status
-		return badRequest("%s", reply.From(err).Text)
+	if err != nil && refusal.From(err).Kind == refusal.NotFound { // RabbitMQ's status
+		return badRequest("%s", refusal.From(err).Text)
 	}
 	return c.put(created, err)
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 )
 
 func raw(typ byte, b ...byte) Value { return Value{typ, b} }
@@ -79,7 +79,7 @@ func TestMalformedTablesAreSyntaxErrors(t *testing.T) {
 		"bad element":      "\x01aA\x00\x00\x00\x01?",
 		"too deep":         string(nested(MaxDepth + 1)),
 	} {
-		if _, err := ParseTable([]byte(b)); err == nil || reply.From(err).Code != reply.SyntaxError {
+		if _, err := ParseTable([]byte(b)); err == nil || refusal.From(err).Kind != refusal.Malformed {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 )
 
 // MarshalJSON writes an object, also for a nil table.
@@ -78,7 +78,7 @@ func (t *Table) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	if v.Type != TypeTable && v.Type != TypeVoid && (v.Type != TypeArray || len(v.Raw) > 0) {
-		return reply.Errorf(reply.SyntaxError, "expected a JSON object, got a value of type %s", v.TypeName())
+		return refusal.Errorf(refusal.Malformed, "expected a JSON object, got a value of type %s", v.TypeName())
 	}
 	*t = v.Raw
 	return nil
@@ -130,7 +130,7 @@ func decodeContainer(dec *json.Decoder, named bool, depth int) (Value, error) {
 			}
 			name := fmt.Sprint(token)
 			if len(name) > MaxName {
-				return Value{}, reply.Errorf(reply.SyntaxError, "the name %.32q… is longer than %d bytes", name, MaxName)
+				return Value{}, refusal.Errorf(refusal.Malformed, "the name %.32q… is longer than %d bytes", name, MaxName)
 			}
 			container.Raw = append(append(container.Raw, byte(len(name))), name...)
 		}

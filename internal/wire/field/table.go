@@ -5,7 +5,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 )
 
 const (
@@ -34,16 +34,16 @@ func check(b []byte, named bool, depth int) error {
 	for len(b) > 0 {
 		if named {
 			if len(b) < int(b[0])+2 {
-				return reply.Errorf(reply.SyntaxError, "a field table ends inside an entry")
+				return refusal.Errorf(refusal.Malformed, "a field table ends inside an entry")
 			}
 			b = b[1+int(b[0]):]
 		}
 		v, rest, ok := cutValue(b)
 		if !ok && width(b[0]) == unknownWidth {
-			return reply.Errorf(reply.SyntaxError, "a field table holds the unknown type %q", b[0])
+			return refusal.Errorf(refusal.Malformed, "a field table holds the unknown type %q", b[0])
 		}
 		if !ok {
-			return reply.Errorf(reply.SyntaxError, "a field of type %q is longer than what holds it", b[0])
+			return refusal.Errorf(refusal.Malformed, "a field of type %q is longer than what holds it", b[0])
 		}
 		if v.Type == TypeTable || v.Type == TypeArray {
 			if err := check(v.Raw, v.Type == TypeTable, depth+1); err != nil {
@@ -56,7 +56,7 @@ func check(b []byte, named bool, depth int) error {
 }
 
 func errTooDeep() error {
-	return reply.Errorf(reply.SyntaxError, "field tables and arrays may nest only %d deep", MaxDepth)
+	return refusal.Errorf(refusal.Malformed, "field tables and arrays may nest only %d deep", MaxDepth)
 }
 
 // cutValue splits b after its first value.

@@ -1,11 +1,12 @@
-// Package reply holds AMQP's reply codes, and the error that carries one.
-//
-// Every refusal in the broker is such an error. The HTTP front end maps the code to a status.
+// Package reply holds AMQP's reply codes, and the error that carries one. It is for those who speak
+// AMQP: the front end and the clients.
 package reply
 
 import (
 	"errors"
 	"fmt"
+
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 )
 
 // A Code is an AMQP reply code.
@@ -63,13 +64,13 @@ func (c Code) String() string {
 // ClosesConnection reports whether the code ends the whole connection, and not only a channel.
 func (c Code) ClosesConnection() bool { return c == ConnectionForced || c >= FrameError }
 
-// An Error is a refusal.
+// An Error is a reply that refuses something.
 type Error struct {
 	Code Code
 	Text string
 }
 
-// Errorf returns a refusal with the given code.
+// Errorf returns a reply with the given code.
 func Errorf(code Code, format string, args ...any) error {
 	return &Error{Code: code, Text: fmt.Sprintf(format, args...)}
 }
@@ -77,9 +78,34 @@ func Errorf(code Code, format string, args ...any) error {
 // Error has the form that RabbitMQ's clients look for: "NOT_FOUND - no queue 'q' in vhost '/'".
 func (e *Error) Error() string { return e.Code.String() + " - " + e.Text }
 
-// From returns the refusal in err. Any other error is an internal one.
-func From(err error) *Error {
+var codes = [...]Code{
+	refusal.Internal:    InternalError,
+	refusal.Malformed:   SyntaxError,
+	refusal.Invalid:     PreconditionFailed,
+	refusal.Forbidden:   AccessRefused,
+	refusal.NotFound:    NotFound,
+	refusal.Locked:      ResourceLocked,
+	refusal.NoRoute:     NoRoute,
+	refusal.Exhausted:   ResourceError,
+	refusal.NotAllowed:  NotAllowed,
+	refusal.Closed:      ChannelError,
+	refusal.Unavailable: ConnectionForced,
+}
+
+// Of returns the reply that err is, or the one for the refusal that it is.
+func Of(err error) (_ *Error, ok bool) {
 	if e, ok := errors.AsType[*Error](err); ok {
+		return e, true
+	}
+	if r, ok := errors.AsType[*refusal.Error](err); ok {
+		return &Error{Code: codes[r.Kind], Text: r.Text}, true
+	}
+	return nil, false
+}
+
+// From is Of, with an internal error for any other.
+func From(err error) *Error {
+	if e, ok := Of(err); ok {
 		return e
 	}
 	return &Error{Code: InternalError, Text: err.Error()}
