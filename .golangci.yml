@@ -137,6 +137,7 @@ linters:
             - "${base-path}/internal/definitions/**"
             - "${base-path}/cluster/diskwatch/**"
             - "${base-path}/internal/front/forward/**"
+            - "${base-path}/internal/front/port/**"
           allow:
             - github.com/cloakroom-mq/cloakroom/blobstore$
             - github.com/cloakroom-mq/cloakroom/blobstore/blobhome

@@ -3,7 +3,10 @@ package cluster
 import (
 	"fmt"
 	"io"
+	"net"
 	"testing"
+
+	"github.com/cloakroom-mq/cloakroom/internal/system/netqueue"
 )
 
 // A bell is a state machine that keeps nothing, and rings for each entry.
@@ -44,7 +47,7 @@ func BenchmarkCommit(b *testing.B) {
 // BenchmarkStart measures the time from Open to leading, for a lone node in memory.
 func BenchmarkStart(b *testing.B) {
 	for b.Loop() {
-		n, err := Open(Config{Listen: "127.0.0.1:0"})
+		n, err := Open(Config{Listener: netqueue.New(&net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 1})})
 		must(b, err)
 		must(b, n.Start(make(bell)))
 		_, err = n.Lead(b.Context())

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -36,22 +35,16 @@ type StateMachine interface {
 	Restore(data io.Reader) error
 }
 
-// Config describes a node. With only Listen set, it is a lone node in memory.
+// Config describes a node. With only Listener set, it is a lone node in memory.
 type Config struct {
-	// Listen is the address of the one port.
-	Listen string
-	// Listener, if set, is used instead of binding Listen. The node closes it, even if Open fails.
+	// Listener yields the peers' connections, with PeerPrefix unread. The node closes it, even if Open fails.
 	Listener net.Listener
 	// Dir holds the log. If it is empty the log is in memory.
 	Dir string
 	// Logger defaults to discarding.
 	Logger *slog.Logger
-	// TLS, if set, is required of clients. Peers have their own.
-	TLS *tls.Config
-	// TrustedProxies are the load balancers whose PROXY headers are believed.
-	TrustedProxies []netip.Prefix
 
-	// Advertise is the address at which peers reach this node. It defaults to the port's.
+	// Advertise is the address at which peers reach this node. It defaults to the listener's.
 	Advertise string
 	// Peers are the addresses of the founding nodes, this one included. It may be the only one.
 	Peers []string
@@ -87,7 +80,7 @@ func (e ConfigError) Unwrap() error { return e.Err }
 
 const advisedSecretBytes = 16
 
-// complete checks a configuration whose Listener is set, and fills in its defaults.
+// complete checks a configuration, and fills in its defaults.
 func (c Config) complete() (Config, error) {
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)
@@ -105,14 +98,8 @@ func (c Config) complete() (Config, error) {
 	}
 	if c.Advertise == "" {
 		c.Advertise = c.Listener.Addr().String()
-		if _, port, err := net.SplitHostPort(c.Listen); err == nil && port != "0" && port != "" {
-			c.Advertise = c.Listen // a name outlasts the address that it has today
-		}
 	}
 	c.Peers = slices.Compact(slices.Sorted(slices.Values(c.Peers)))
-	if len(c.Peers) == 1 && c.Peers[0] == c.Listen { // which may leave the port to the system
-		c.Peers = []string{c.Advertise}
-	}
 	return c, c.checkPeering()
 }
 

@@ -1,7 +1,7 @@
-// Package cluster replicates opaque commands with Raft, and owns the node's one port. A lone node is
-// a cluster of one, and runs the same code.
+// Package cluster replicates opaque commands with Raft. A lone node is a cluster of one, and runs the
+// same code.
 //
-// [Open] binds the port and opens the log, [Node.Start] attaches the state machine, and [Node.Lead]
+// [Open] accepts peers and opens the log, [Node.Start] attaches the state machine, and [Node.Lead]
 // waits until the node leads. The [Leadership] it returns packs commands into entries: whatever is
 // appended during one commit goes into the next, with no timer.
 //

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
 	"net"
@@ -19,12 +18,13 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/mesh"
-	"github.com/cloakroom-mq/cloakroom/cluster/internal/port"
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/raftlog"
 	"github.com/cloakroom-mq/cloakroom/cluster/internal/transport"
 	"github.com/cloakroom-mq/cloakroom/internal/system/remedy"
-	"github.com/cloakroom-mq/cloakroom/internal/system/syserr"
 )
+
+// PeerPrefix opens every connection between nodes, so that they can share a port with other protocols.
+const PeerPrefix = mesh.Prefix
 
 // Errors that callers can test for with errors.Is.
 var (
@@ -47,7 +47,6 @@ type Node struct {
 	logger *slog.Logger
 	id     string
 	log    *raftlog.Store
-	port   *port.Port
 	mesh   *mesh.Mesh
 
 	// These are nil until Raft runs.
@@ -84,14 +83,8 @@ type Node struct {
 	firstReleaseMet, firstReleaseLogged time.Time
 }
 
-// Open binds the port and opens the log. It does not wait for peers.
+// Open opens the log and starts to accept peers. It does not wait for any.
 func Open(config Config) (_ *Node, err error) {
-	if config.Listener == nil {
-		config.Listener, err = listen(config.Listen)
-		if err != nil {
-			return nil, err
-		}
-	}
 	config, err = config.complete()
 	if err == nil && !hasLog(config.Dir) { // before anything is made, so that a backup can still be restored there
 		err = config.checkNew()
@@ -110,14 +103,13 @@ func Open(config Config) (_ *Node, err error) {
 	if err != nil {
 		return nil, errors.Join(err, config.Listener.Close())
 	}
-	n.port = port.Serve(config.Listener, config.TLS, config.TrustedProxies)
 	if err := cmp.Or(n.checkDiverged(), n.checkPledge()); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
 	if err := n.identify(); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
-	n.mesh, err = mesh.Serve(n.port.Peers, mesh.Config{
+	n.mesh, err = mesh.Serve(config.Listener, mesh.Config{
 		Node: n.id, Address: config.Advertise, Secret: config.Secret, Cluster: n.ClusterID, Dial: config.Dial,
 		Leading: func() bool { return n.leading() != nil }, Claimed: n.claimed,
 		Build: config.Level, Level: n.stateLevel, FirstRelease: n.metFirstRelease,
@@ -138,17 +130,6 @@ func Open(config Config) (_ *Node, err error) {
 		close(n.formed)
 	}
 	return n, nil
-}
-
-func listen(address string) (net.Listener, error) {
-	if address == "" {
-		return nil, errors.New("no address to listen on; give one such as 127.0.0.1:5672")
-	}
-	listener, err := net.Listen("tcp", address)
-	if syserr.AddressInUse.Has(err) {
-		err = fmt.Errorf("%w; stop the program that has the port, or listen on another", err)
-	}
-	return listener, err
 }
 
 func hasLog(dir string) bool {
@@ -191,21 +172,8 @@ func (n *Node) ClusterID() string { return n.log.Identity().Cluster }
 // Formed is closed once the node belongs to a cluster. Only a new node with peers has to wait for it.
 func (n *Node) Formed() <-chan struct{} { return n.formed }
 
-// Addr returns the address of the port.
+// Addr returns the address of the listener.
 func (n *Node) Addr() net.Addr { return n.config.Listener.Addr() }
-
-// AMQP returns the connections that speak neither HTTP nor the peer protocol. Each gives the client's
-// true RemoteAddr, and has these methods besides those of net.Conn:
-//
-//	WriteBuffers(*net.Buffers) (int64, error) // one writev, unless under TLS
-//	CloseWrite() error
-//	ConnectionState() tls.ConnectionState     // under TLS only
-//
-// Closing the listener leaves the port open.
-func (n *Node) AMQP() net.Listener { return n.port.AMQP }
-
-// HTTP returns the connections that speak HTTP/1. They are like those of AMQP.
-func (n *Node) HTTP() net.Listener { return n.port.HTTP }
 
 // Failed is closed when the node has stopped by itself. It must still be closed.
 func (n *Node) Failed() <-chan struct{} { return n.failed }
@@ -251,8 +219,9 @@ func (n *Node) shutDown() error {
 	var errs []error
 	if n.mesh != nil {
 		errs = append(errs, n.mesh.Close())
+	} else {
+		errs = append(errs, n.config.Listener.Close())
 	}
-	errs = append(errs, n.port.Close())
 	n.tasks.Wait()
 	if t := n.transport.Load(); t != nil {
 		errs = append(errs, t.Close())

@@ -169,17 +169,15 @@ func TestErrorFromApplyStopsTheNode(t *testing.T) {
 func TestOpenRefusesWhatCannotWork(t *testing.T) {
 	t.Parallel()
 	running := newSite(t).start()
-	const free = "127.0.0.1:0"
 	secret, peer := []byte(testSecret), running.address()
 	for want, config := range map[string]Config{
-		"listen on another":         {Listen: peer},
-		"no address":                {},
-		"in use by another process": {Listen: free, Dir: running.config.Dir},
-		"needs the cluster secret":  {Listen: free, Join: peer},
-		"not both":                  {Listen: free, Join: peer, Peers: []string{peer}, Secret: secret},
-		"wildcard":                  {Listen: free, Advertise: "0.0.0.0:5672", Secret: secret},
-		"host:port":                 {Listen: free, Join: "no-port", Secret: secret},
+		"in use by another process": {Dir: running.config.Dir},
+		"needs the cluster secret":  {Join: peer},
+		"not both":                  {Join: peer, Peers: []string{peer}, Secret: secret},
+		"wildcard":                  {Advertise: "0.0.0.0:5672", Secret: secret},
+		"host:port":                 {Join: "no-port", Secret: secret},
 	} {
+		config.Listener = newSite(t).socket
 		if _, err := Open(config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"net"
 	"path/filepath"
 	"testing"
 
@@ -24,7 +25,9 @@ func TestAnEarlierReleasesLogAppliesToTheVeryRecordsThatItStored(t *testing.T) {
 
 		replayed, err := state.Open("")
 		check(t, err)
-		node, err := cluster.Open(cluster.Config{Listen: "127.0.0.1:0", Dir: dir, Level: int(state.BuildLevel)})
+		peers, err := net.Listen("tcp", "127.0.0.1:0")
+		check(t, err)
+		node, err := cluster.Open(cluster.Config{Listener: peers, Dir: dir, Level: int(state.BuildLevel)})
 		check(t, err)
 		check(t, node.Start(upTo{replayed, storedIndex}))
 		_, err = node.Lead(t.Context())

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -107,4 +108,17 @@ func (c Config) withDefaults() Config {
 		c.Logger = slog.New(slog.DiscardHandler)
 	}
 	return c
+}
+
+// advertised returns the address at which peers reach the node, and the founding peers. Listener must be set.
+func (c Config) advertised() (address string, peers []string) {
+	address = c.Listener.Addr().String()
+	if _, port, err := net.SplitHostPort(c.Listen); err == nil && port != "0" && port != "" {
+		address = c.Listen // a name outlasts the address that it has today
+	}
+	address, peers = cmp.Or(c.Advertise, address), slices.Compact(slices.Clone(c.Peers))
+	if len(peers) == 1 && peers[0] == c.Listen { // which may leave the port to the system
+		peers[0] = address
+	}
+	return address, peers
 }

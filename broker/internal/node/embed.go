@@ -48,7 +48,7 @@ func (n *Node) Dial(ctx context.Context) (net.Conn, error) {
 	count := n.dialled.Add(1)
 	from := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 255, byte(count >> 24), byte(count >> 16)}), uint16(count))
 	near, far := mempipe.New(net.TCPAddrFromAddrPort(from), net.TCPAddrFromAddrPort(nowhere))
-	n.member.Admit(ctx.Done(), far)
+	n.port.Local.OfferUntil(ctx.Done(), far)
 	if ctx.Err() != nil {
 		return nil, errors.Join(context.Cause(ctx), near.Close())
 	}

@@ -13,7 +13,7 @@ import (
 // openFrontEnds starts the parts that face clients. They answer even while the node has no cluster.
 func (n *Node) openFrontEnds() {
 	logger, version := n.config.Logger, Version()
-	n.router = forward.New(n.member, n.member.AMQP(), func() bool { return n.Engine() != nil }, logger)
+	n.router = forward.New(n.member, n.port.AMQP, func() bool { return n.Engine() != nil }, logger)
 	n.api = api.New(api.Config{
 		Engine: n.Engine, State: n.state, Node: n.member, Packs: n.packs.Load, Ready: n.ready,
 		Commits: n.commits, Logger: logger, Version: version, Disk: n.disks, TLS: n.config.TLS,
@@ -21,7 +21,7 @@ func (n *Node) openFrontEnds() {
 		Routes: slices.Concat(api.MemberRoutes(), api.BackupRoutes(n.config.BlobKeys), api.CatchUpRoutes(n.caughtUp)),
 	})
 	n.accept(api.UsageService, n.api.ServeUsage)
-	n.router.ServeOn(n.member.HTTP(), n.router.HTTP(console.New(n.api, n.config.ClusterSecret)))
+	n.router.ServeOn(n.port.HTTP, n.router.HTTP(console.New(n.api, n.config.ClusterSecret)))
 	n.amqp = amqp.Serve(n.router.AMQP(), amqp.Config{
 		Engine: n.Engine, Obstacle: n.member.Obstacle, Logger: logger,
 		Version:     view.RabbitMQVersion, // clients such as NServiceBus compare it with RabbitMQ's

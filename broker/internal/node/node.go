@@ -22,6 +22,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/front/amqp"
 	"github.com/cloakroom-mq/cloakroom/internal/front/api"
 	"github.com/cloakroom-mq/cloakroom/internal/front/forward"
+	"github.com/cloakroom-mq/cloakroom/internal/front/port"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/system/clock"
 	"github.com/cloakroom-mq/cloakroom/internal/system/logqueue"
@@ -46,6 +47,7 @@ type Node struct {
 	closeLogs func()
 
 	// Open sets these, and they never change.
+	port       *port.Port
 	member     *cluster.Node
 	state      *state.Machine
 	disks      *diskwatch.Watcher
@@ -127,10 +129,18 @@ func (n *Node) queueLogs() {
 
 func (n *Node) open(hooks Hooks) (err error) {
 	c := n.config
-	// This comes first, since it creates and locks the directory.
+	if c.Listener == nil {
+		c.Listener, err = port.Listen(c.Listen)
+		if err != nil {
+			return err
+		}
+	}
+	n.port = port.Serve(c.Listener, c.TLS, c.TrustedProxies)
+	advertise, peers := c.advertised()
+	// This comes before all other use of the directory, since it creates and locks it.
 	n.member, err = cluster.Open(cluster.Config{
-		Listen: c.Listen, Listener: c.Listener, Dir: c.DataDir, Logger: c.Logger, TLS: c.TLS, TrustedProxies: c.TrustedProxies,
-		Advertise: c.Advertise, Peers: c.Peers, Join: c.Join, Secret: c.ClusterSecret,
+		Listener: n.port.Peers, Dir: c.DataDir, Logger: c.Logger,
+		Advertise: advertise, Peers: peers, Join: c.Join, Secret: c.ClusterSecret,
 		Dial: hooks.Dial, CheckpointBytes: cmp.Or(hooks.CheckpointBytes, checkpointBytes(c.DataDir)), OnCommit: n.commits.Observe,
 		Level: int(state.BuildLevel), Settings: c.leaderSettings(),
 	})
@@ -193,8 +203,11 @@ func (n *Node) run() {
 // takeApart closes those parts that were opened. No engine runs any more.
 func (n *Node) takeApart() error {
 	defer n.closeLogs()
-	if n.member == nil {
+	if n.port == nil {
 		return nil
+	}
+	if n.member == nil {
+		return n.port.Close()
 	}
 	n.turnClientsAway()
 	n.member.Retire() // before the goodbyes, which may take a while
@@ -205,7 +218,7 @@ func (n *Node) takeApart() error {
 		n.amqp.Close()
 		n.router.Close()
 	}
-	err := n.member.Close()
+	err := errors.Join(n.member.Close(), n.port.Close())
 	if p := n.packs.Load(); p != nil {
 		p.Close()
 	}
@@ -223,11 +236,11 @@ func (n *Node) takeApart() error {
 
 // turnClientsAway makes clients that reconnect try another node, and not be passed on by this one.
 func (n *Node) turnClientsAway() {
-	_ = n.member.AMQP().Close() // closing a queue of connections cannot fail
+	_ = n.port.AMQP.Close() // closing a queue of connections cannot fail
 }
 
 // Addr returns the address of the port.
-func (n *Node) Addr() net.Addr { return n.member.Addr() }
+func (n *Node) Addr() net.Addr { return n.port.Peers.Addr() }
 
 // URL returns the AMQP URL of the virtual host "/", with the first user's login.
 func (n *Node) URL() string {

@@ -10,9 +10,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/cluster/internal/port"
 	"github.com/cloakroom-mq/cloakroom/internal/system/netqueue"
 )
+
+// Prefix opens every connection between nodes.
+const Prefix = "\x00cloakrm"
 
 const (
 	// firstProtocol is that of the first release, which passes over what it does not know in a command.
@@ -235,7 +237,7 @@ func (m *Mesh) dial(ctx context.Context, node, address, service string) (_ net.C
 }
 
 func (m *Mesh) call(secure *tls.Conn, node, service string) (callee greeting, err error) {
-	if _, err := io.WriteString(secure.NetConn(), port.PeerPrefix); err != nil {
+	if _, err := io.WriteString(secure.NetConn(), Prefix); err != nil {
 		return callee, err
 	}
 	if err := secure.Handshake(); err != nil {
@@ -274,7 +276,7 @@ func (m *Mesh) admit(raw net.Conn) {
 	secure := tls.Server(raw, m.tls)
 	var caller greeting
 	err := within(ctx, raw, func() (err error) {
-		if _, err := io.CopyN(io.Discard, raw, int64(len(port.PeerPrefix))); err != nil {
+		if _, err := io.CopyN(io.Discard, raw, int64(len(Prefix))); err != nil {
 			return err
 		}
 		if caller, err = Receive[greeting](secure); err != nil {

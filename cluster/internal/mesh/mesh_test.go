@@ -7,8 +7,6 @@ import (
 	"io"
 	"net"
 	"testing"
-
-	"github.com/cloakroom-mq/cloakroom/cluster/internal/port"
 )
 
 func must(t *testing.T, err error) {
@@ -42,7 +40,7 @@ func TestTheFirstReleaseIsRefusedAndReportedWhicheverCalls(t *testing.T) {
 	raw, err := net.Dial("tcp", peers.Addr().String())
 	must(t, err)
 	defer raw.Close()
-	_, err = io.WriteString(raw, port.PeerPrefix)
+	_, err = io.WriteString(raw, Prefix)
 	must(t, err)
 	secure := tls.Client(raw, m.tls)
 	must(t, Send(secure, old))
@@ -56,7 +54,7 @@ func TestTheFirstReleaseIsRefusedAndReportedWhicheverCalls(t *testing.T) {
 	go func() {
 		if raw, err := oldPort.Accept(); err == nil {
 			defer raw.Close()
-			_, _ = io.CopyN(io.Discard, raw, int64(len(port.PeerPrefix))) // the caller sees any failure
+			_, _ = io.CopyN(io.Discard, raw, int64(len(Prefix))) // the caller sees any failure
 			secure := tls.Server(raw, m.tls)
 			_, _ = Receive[greeting](secure)
 			_ = Send(secure, old)

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/cloakroom-mq/cloakroom/cluster"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -58,7 +60,7 @@ func TestConnectionsAreSortedByTheirFirstBytes(t *testing.T) {
 	p := serve(t, nil)
 	send(t, p, "") // a silent connection holds up neither the others nor Close
 	for text, listener := range map[string]net.Listener{
-		amqpHeader: p.AMQP, "?": p.AMQP, "GEX": p.AMQP, "PATCH /": p.HTTP, "GET ": p.HTTP, PeerPrefix: p.Peers,
+		amqpHeader: p.AMQP, "?": p.AMQP, "GEX": p.AMQP, "PATCH /": p.HTTP, "GET ": p.HTTP, cluster.PeerPrefix: p.Peers,
 	} {
 		send(t, p, text)
 		receive(t, listener, text)
@@ -121,6 +123,14 @@ func TestTLSWrapsClientsAndIsThenRequired(t *testing.T) {
 	_, err = io.WriteString(client, amqpHeader)
 	must(t, err)
 	receive(t, p.AMQP, amqpHeader)
-	send(t, p, PeerPrefix)
-	receive(t, p.Peers, PeerPrefix)
+	send(t, p, cluster.PeerPrefix)
+	receive(t, p.Peers, cluster.PeerPrefix)
+}
+
+func TestListenRefusesWhatCannotWork(t *testing.T) {
+	for want, address := range map[string]string{"listen on another": serve(t, nil).Peers.Addr().String(), "no address": ""} {
+		if _, err := Listen(address); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
 }

@@ -3,6 +3,7 @@ package port
 import (
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -12,11 +13,10 @@ import (
 
 	"github.com/soheilhy/cmux"
 
+	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/internal/system/netqueue"
+	"github.com/cloakroom-mq/cloakroom/internal/system/syserr"
 )
-
-// PeerPrefix opens every connection between nodes.
-const PeerPrefix = "\x00cloakrm"
 
 const (
 	sniffTimeout  = 10 * time.Second
@@ -27,7 +27,12 @@ const (
 // A Port sorts the connections of one listener.
 type Port struct {
 	// AMQP, HTTP and Peers yield the sorted connections, with their first bytes unread. Closing one
-	// of them leaves the others open, which cmux's own listeners do not.
+	// of them leaves the others open, which cmux's own listeners do not. Each connection gives the client's
+	// true RemoteAddr, and has these methods besides those of net.Conn:
+	//
+	//	WriteBuffers(*net.Buffers) (int64, error) // one writev, unless under TLS
+	//	CloseWrite() error
+	//	ConnectionState() tls.ConnectionState     // under TLS only
 	AMQP, HTTP, Peers *netqueue.Listener
 	// Local takes connections from within the process, which are sorted like the listener's.
 	Local *netqueue.Listener
@@ -35,6 +40,18 @@ type Port struct {
 	root, localRoot *root
 	secured         *netqueue.Listener
 	tasks           sync.WaitGroup
+}
+
+// Listen binds a TCP address.
+func Listen(address string) (net.Listener, error) {
+	if address == "" {
+		return nil, errors.New("no address to listen on; give one such as 127.0.0.1:5672")
+	}
+	listener, err := net.Listen("tcp", address)
+	if syserr.AddressInUse.Has(err) {
+		err = fmt.Errorf("%w; stop the program that has the port, or listen on another", err)
+	}
+	return listener, err
 }
 
 // Serve starts sorting. If config is not nil, clients must use TLS.
@@ -57,7 +74,7 @@ func Serve(listener net.Listener, config *tls.Config, proxies []netip.Prefix) *P
 
 func (p *Port) sort(from *root, config *tls.Config) {
 	outer := newMux(from)
-	p.route(outer.Match(startsWith(PeerPrefix)), p.handTo(p.Peers))
+	p.route(outer.Match(startsWith(cluster.PeerPrefix)), p.handTo(p.Peers))
 	if config == nil {
 		p.route(outer.Match(startsWith(tlsRecordByte)), refuse(""))
 		p.routeClients(outer)
