@@ -4,19 +4,24 @@ import (
 	"context"
 	"net"
 
-	"github.com/cloakroom-mq/cloakroom/broker/internal/node"
+	"github.com/cloakroom-mq/cloakroom/broker/internal/harness"
 )
 
 // A Broker is a running node. Its methods may be called from any goroutine.
-type Broker struct{ node *node.Node }
+type Broker struct{ node *node }
 
 // Open starts a node, which the caller must Close. A lone node is serving when Open returns. A
 // member of a cluster does not wait for its peers: see [Broker.WaitReady].
 func Open(config Config) (*Broker, error) {
-	n, err := node.Open(node.Config(config), node.Hooks{})
+	kit, ok := config.Listener.(*harness.Listener)
+	if !ok {
+		kit = new(harness.Listener)
+	}
+	n, err := openNode(config, kit.Hooks)
 	if err != nil {
 		return nil, err
 	}
+	kit.Parts = n
 	return &Broker{n}, nil
 }
 
@@ -41,5 +46,20 @@ func (b *Broker) Err() error { return b.node.Err() }
 // for the node to stop. It returns what went wrong in that, and may be called again.
 func (b *Broker) Close() error { return b.node.Close() }
 
-// Version returns the release of Cloakroom that is linked into the program.
-func Version() string { return node.Version() }
+// DialContext returns a connection to the broker that stays within the process. It speaks all that the
+// port does, with the same logins and TLS, and counts as coming from this machine. The network and the
+// address are ignored: they are there so that the method fits client.Dialer.NetDial and
+// [net/http.Transport.DialContext].
+func (b *Broker) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	return b.node.Dial(ctx)
+}
+
+// Dial is [Broker.DialContext] in the form that amqp091.Config.Dial takes.
+func (b *Broker) Dial(network, address string) (net.Conn, error) {
+	return b.DialContext(context.Background(), network, address)
+}
+
+// Shutdown is [Broker.Close] with a limit on the wait. If ctx ends first it returns an error with the
+// cause, and the stop goes on until [Broker.Done] is closed. The program may exit at that point: no
+// confirmed message is lost.
+func (b *Broker) Shutdown(ctx context.Context) error { return b.node.Shutdown(ctx) }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/cloakroom-mq/cloakroom/broker"
-	"github.com/cloakroom-mq/cloakroom/broker/internal/node"
+	"github.com/cloakroom-mq/cloakroom/broker/internal/harness"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 )
 
@@ -28,7 +28,7 @@ func WithConfig(change func(*broker.Config)) Option {
 }
 
 // configure returns the configuration of one node, without its port.
-func (k *kit) configure(options []Option) node.Config {
+func (k *kit) configure(options []Option) broker.Config {
 	var s settings
 	for _, option := range options {
 		if option.apply != nil {
@@ -44,7 +44,20 @@ func (k *kit) configure(options []Option) node.Config {
 	}
 	config.InMemory = config.InMemory || config.DataDir == ""
 	k.tls = trusting(config.TLS)
-	return node.Config(config)
+	return config
+}
+
+// A node is one run of a broker.
+type node struct {
+	*broker.Broker
+	harness.Parts
+}
+
+func openNode(config broker.Config, p *port, hooks harness.Hooks) (*node, error) {
+	listener := &harness.Listener{Listener: p.listen(), Hooks: hooks}
+	config.Listener = listener
+	b, err := broker.Open(config)
+	return &node{b, listener.Parts}, err
 }
 
 // A Broker is a lone node that lasts as long as its test.
@@ -55,9 +68,9 @@ type Broker struct {
 	HTTP string
 
 	kit
-	config node.Config
+	config broker.Config
 	port   *port
-	node   atomic.Pointer[node.Node] // nil while stopped
+	node   atomic.Pointer[node] // nil while stopped
 }
 
 // New returns a broker that is serving. It keeps its data in memory, unless an option says otherwise.
@@ -79,8 +92,7 @@ func New(t testing.TB, options ...Option) *Broker {
 
 func (b *Broker) start() {
 	b.t.Helper()
-	b.config.Listener = b.port.listen()
-	n, err := node.Open(b.config, node.Hooks{Clock: &b.clock})
+	n, err := openNode(b.config, b.port, harness.Hooks{Clock: &b.clock})
 	if err != nil {
 		b.t.Fatalf("brokertest: start the broker: %v", err)
 	}

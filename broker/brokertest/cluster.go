@@ -9,7 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/cloakroom-mq/cloakroom/broker/internal/node"
+	"github.com/cloakroom-mq/cloakroom/broker"
+	"github.com/cloakroom-mq/cloakroom/broker/internal/harness"
 	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 )
@@ -26,9 +27,9 @@ type Cluster struct {
 }
 
 type member struct {
-	config node.Config
+	config broker.Config
 	port   *port
-	node   atomic.Pointer[node.Node] // nil while stopped
+	node   atomic.Pointer[node] // nil while stopped
 }
 
 // NewCluster returns a cluster of the given size in which every node is ready. The options apply to each node.
@@ -103,8 +104,7 @@ func (c *Cluster) Restart(i int) {
 	c.t.Helper()
 	c.Stop(i)
 	m := c.member(i)
-	m.config.Listener = m.port.listen()
-	n, err := node.Open(m.config, node.Hooks{Clock: &c.clock, Dial: c.network.dialer(i)})
+	n, err := openNode(m.config, m.port, harness.Hooks{Clock: &c.clock, Dial: c.network.dialer(i)})
 	if err != nil {
 		c.t.Fatalf("brokertest: start node %d: %v", i, err)
 	}
@@ -163,7 +163,7 @@ func (c *Cluster) WaitReady() {
 }
 
 // reachedBy returns the running nodes on one's side of the partition.
-func (c *Cluster) reachedBy(from int) (nodes []*node.Node) {
+func (c *Cluster) reachedBy(from int) (nodes []*node) {
 	for i, m := range c.members {
 		if n := m.node.Load(); n != nil && c.network.connects(from, i) {
 			nodes = append(nodes, n)

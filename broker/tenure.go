@@ -1,4 +1,4 @@
-package node
+package broker
 
 import (
 	"context"
@@ -17,7 +17,7 @@ const storePatience = 2 * time.Second
 
 // occupyStore stops the node if a copy of its data has used the shared store since, now or later in
 // the term. leave is to be called while the engine still runs.
-func (n *Node) occupyStore(e *engine.Engine, term uint64) (leave func(), err error) {
+func (n *node) occupyStore(e *engine.Engine, term uint64) (leave func(), err error) {
 	tenure := n.home.Occupy(blobhome.Term{
 		Cluster: n.member.ClusterID(), Number: term, Stamps: n.setting(blobhome.StampSetting),
 		Applied: n.state.Applied, Lone: n.alone, Stop: n.stop,
@@ -55,7 +55,7 @@ func (n *Node) occupyStore(e *engine.Engine, term uint64) (leave func(), err err
 }
 
 // awaitEntry lets a lone node start only on the store's word. A later election must outlast an outage.
-func (n *Node) awaitEntry(e *engine.Engine, entered <-chan error) error {
+func (n *node) awaitEntry(e *engine.Engine, entered <-chan error) error {
 	starting := n.alone()
 	select {
 	case <-n.served:

@@ -1,4 +1,4 @@
-package node
+package broker
 
 import (
 	"fmt"
@@ -13,7 +13,7 @@ import (
 )
 
 // watchDisks starts to measure every disk that the node writes to. The blobs may have one of their own.
-func (n *Node) watchDisks() *diskwatch.Watcher {
+func (n *node) watchDisks() *diskwatch.Watcher {
 	c := n.config
 	var dirs []string
 	if !c.InMemory {
@@ -46,7 +46,7 @@ func checkpointBytes(dataDir string) int64 {
 	return 0
 }
 
-func (n *Node) diskRoom() engine.DiskRoom {
+func (n *node) diskRoom() engine.DiskRoom {
 	r, _ := n.disks.Reading()
 	return engine.DiskRoom{Free: r.Free, Limit: r.Limit}
 }

@@ -1,4 +1,4 @@
-package node
+package broker
 
 import (
 	"errors"
@@ -18,7 +18,7 @@ type catchUp struct {
 }
 
 // caughtUp returns why the cluster could not yet rely on this node in another's place, or nil.
-func (n *Node) caughtUp() error {
+func (n *node) caughtUp() error {
 	c := &n.catchUp
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -29,7 +29,7 @@ func (n *Node) caughtUp() error {
 	return c.verdict
 }
 
-func (n *Node) judgeCatchUp(passedLast bool) error {
+func (n *node) judgeCatchUp(passedLast bool) error {
 	leastMissing, err := n.member.CheckCaughtUp(n.ctx)
 	switch {
 	case err != nil:

@@ -1,4 +1,4 @@
-package node
+package broker
 
 import (
 	"runtime/debug"
@@ -7,7 +7,7 @@ import (
 
 const module = "github.com/cloakroom-mq/cloakroom"
 
-// Version returns the version that the go command recorded for this module, without its "v".
+// Version returns the release of Cloakroom that is linked into the program.
 func Version() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, m := range append(info.Deps, &info.Main) {

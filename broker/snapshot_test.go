@@ -1,4 +1,4 @@
-package node
+package broker
 
 import (
 	"bytes"
@@ -9,12 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
+	"github.com/cloakroom-mq/cloakroom/broker/internal/harness"
 	"github.com/cloakroom-mq/cloakroom/client"
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -33,20 +30,20 @@ func eventually(t *testing.T, what string, holds func() bool) {
 }
 
 // startMember starts a node that keeps little log.
-func startMember(t *testing.T, config Config) *Node {
+func startMember(t *testing.T, config Config) *node {
 	t.Helper()
 	config.Listen, config.ClusterSecret = "127.0.0.1:0", []byte("the secret of this test")
 	if config.Join == "" {
 		config.Peers = []string{config.Listen}
 	}
 	config.InMemory = config.DataDir == ""
-	n, err := Open(config, Hooks{CheckpointBytes: 16 << 10})
+	n, err := openNode(config, harness.Hooks{CheckpointBytes: 16 << 10})
 	must(t, err)
 	t.Cleanup(func() { must(t, n.Close()) })
 	return n
 }
 
-func dial(t *testing.T, n *Node) *client.Client {
+func dial(t *testing.T, n *node) *client.Client {
 	t.Helper()
 	must(t, n.WaitReady(t.Context()))
 	c, err := client.Dialer{Logger: slog.New(slog.DiscardHandler)}.Dial(t.Context(), n.URL())

@@ -1,4 +1,4 @@
-package node
+package broker
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 )
 
 // keepLeading runs an engine whenever the node leads. It returns the reason to stop.
-func (n *Node) keepLeading() error {
+func (n *node) keepLeading() error {
 	if n.packs.Load() == nil {
 		select {
 		case <-n.member.Formed():
@@ -42,7 +42,7 @@ func (n *Node) keepLeading() error {
 }
 
 // lead serves clients until the term ends or the node stops.
-func (n *Node) lead(term *cluster.Leadership, announce func()) error {
+func (n *node) lead(term *cluster.Leadership, announce func()) error {
 	setting, err := n.home.Lead(n.ctx, n.member.ClusterID(), n.storeSetting())
 	if err != nil {
 		return err
@@ -87,7 +87,7 @@ func (n *Node) lead(term *cluster.Leadership, announce func()) error {
 }
 
 // groundwork returns what must be defined before a client is served, or nil if all of it is.
-func (n *Node) groundwork(m *state.Machine, storeSetting string) *state.Define {
+func (n *node) groundwork(m *state.Machine, storeSetting string) *state.Define {
 	define := &state.Define{}
 	if name := n.config.AdminUser; name != "" && !m.IsNew() && m.Users[name] == nil {
 		n.config.Logger.Warn("the first administrator is not created, because the broker is not new", "user", name)

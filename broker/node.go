@@ -1,4 +1,4 @@
-package node
+package broker
 
 import (
 	"cmp"
@@ -15,6 +15,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/blobstore/blobhome"
 	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
+	"github.com/cloakroom-mq/cloakroom/broker/internal/harness"
 	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/cluster/diskwatch"
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
@@ -37,8 +38,12 @@ const (
 // errClosed is the cause of a stop that was asked for.
 var errClosed = errors.New("the broker is closed")
 
-// A Node is a running broker. Its methods may be called from any goroutine.
-type Node struct {
+// A node wires a broker together from the port, the cluster, the state, the packs, the engine and the
+// front ends. Its exported methods may be called from any goroutine.
+//
+// One goroutine, run, starts an engine for each leadership, and at the end closes each part before those
+// that it uses. Front ends see an engine only once the blob store is agreed and the first definitions exist.
+type node struct {
 	config  Config
 	clock   clock.Clock
 	commits *api.CommitTimer
@@ -46,7 +51,7 @@ type Node struct {
 	// closeLogs does nothing if the queue is the caller's.
 	closeLogs func()
 
-	// Open sets these, and they never change.
+	// openNode sets these, and they never change.
 	port       *port.Port
 	member     *cluster.Node
 	state      *state.Machine
@@ -75,9 +80,9 @@ type Node struct {
 	closeErr error // set before done is closed
 }
 
-// Open starts a node. A lone one is serving when it returns.
-func Open(config Config, hooks Hooks) (*Node, error) {
-	n := &Node{config: config.withDefaults(), clock: hooks.Clock, commits: api.NewCommitTimer()}
+// openNode starts a node. A lone one is serving when it returns.
+func openNode(config Config, hooks harness.Hooks) (*node, error) {
+	n := &node{config: config.withDefaults(), clock: hooks.Clock, commits: api.NewCommitTimer()}
 	n.served, n.done = make(chan struct{}), make(chan struct{})
 	if n.clock == nil {
 		n.clock = clock.System{}
@@ -111,7 +116,7 @@ func Open(config Config, hooks Hooks) (*Node, error) {
 }
 
 // checkConfig takes the settings as they were given, without defaults.
-func (n *Node) checkConfig(given Config) error {
+func (n *node) checkConfig(given Config) error {
 	if err := cmp.Or(given.check(), given.checkNoPort(), n.parseDefinitions()); err != nil {
 		return cluster.ConfigError{Err: err}
 	}
@@ -119,7 +124,7 @@ func (n *Node) checkConfig(given Config) error {
 }
 
 // queueLogs sees to it that no part of the node ever waits for the log's handler.
-func (n *Node) queueLogs() {
+func (n *node) queueLogs() {
 	n.logs, n.closeLogs = logqueue.Of(n.config.Logger), func() {}
 	if n.logs == nil {
 		n.logs = logqueue.New(n.config.Logger.Handler())
@@ -127,7 +132,7 @@ func (n *Node) queueLogs() {
 	}
 }
 
-func (n *Node) open(hooks Hooks) (err error) {
+func (n *node) open(hooks harness.Hooks) (err error) {
 	c := n.config
 	if c.Listener == nil {
 		c.Listener, err = port.Listen(c.Listen)
@@ -176,12 +181,12 @@ func (n *Node) open(hooks Hooks) (err error) {
 	return n.registerMetrics()
 }
 
-func (n *Node) alone() bool {
+func (n *node) alone() bool {
 	members := n.member.Members()
 	return len(members) == 1 && members[0].ID == n.member.ID() && members[0].Voter
 }
 
-func (n *Node) watchFailures() {
+func (n *node) watchFailures() {
 	select {
 	case <-n.member.Failed():
 		n.stop(n.member.Err())
@@ -194,14 +199,14 @@ func (n *Node) watchFailures() {
 }
 
 // run is the node's life after Open.
-func (n *Node) run() {
+func (n *node) run() {
 	defer close(n.done)
 	n.stop(n.keepLeading())
 	n.closeErr = n.takeApart()
 }
 
 // takeApart closes those parts that were opened. No engine runs any more.
-func (n *Node) takeApart() error {
+func (n *node) takeApart() error {
 	defer n.closeLogs()
 	if n.port == nil {
 		return nil
@@ -235,15 +240,15 @@ func (n *Node) takeApart() error {
 }
 
 // turnClientsAway makes clients that reconnect try another node, and not be passed on by this one.
-func (n *Node) turnClientsAway() {
+func (n *node) turnClientsAway() {
 	_ = n.port.AMQP.Close() // closing a queue of connections cannot fail
 }
 
 // Addr returns the address of the port.
-func (n *Node) Addr() net.Addr { return n.port.Peers.Addr() }
+func (n *node) Addr() net.Addr { return n.port.Peers.Addr() }
 
 // URL returns the AMQP URL of the virtual host "/", with the first user's login.
-func (n *Node) URL() string {
+func (n *node) URL() string {
 	u := url.URL{Scheme: "amqp", Host: cmp.Or(n.urlHost, n.Addr().String()), Path: "/"}
 	u.User = url.UserPassword(cmp.Or(n.config.AdminUser, engine.Guest), cmp.Or(n.config.AdminPassword, engine.Guest))
 	if n.config.TLS != nil {
@@ -256,7 +261,7 @@ func (n *Node) URL() string {
 }
 
 // Engine returns the engine, or nil unless this node is serving as the leader.
-func (n *Node) Engine() *engine.Engine {
+func (n *node) Engine() *engine.Engine {
 	if e := n.engine.Load(); e != nil {
 		select {
 		case <-e.Done():
@@ -268,13 +273,13 @@ func (n *Node) Engine() *engine.Engine {
 }
 
 // State returns the node's copy of the state.
-func (n *Node) State() *state.Machine { return n.state }
+func (n *node) State() *state.Machine { return n.state }
 
 // Member returns the node's part in its cluster.
-func (n *Node) Member() *cluster.Node { return n.member }
+func (n *node) Member() *cluster.Node { return n.member }
 
 // Holds reports whether the node has applied an entry, and has every pack that its state names.
-func (n *Node) Holds(index uint64) bool {
+func (n *node) Holds(index uint64) bool {
 	manager := n.packs.Load()
 	if manager == nil || n.state.Applied() < index {
 		return false
@@ -285,7 +290,7 @@ func (n *Node) Holds(index uint64) bool {
 
 // ready also needs the node's definitions to exist, and a new node to have received the users, without
 // whom it can answer nothing itself.
-func (n *Node) ready(ctx context.Context) bool {
+func (n *node) ready(ctx context.Context) bool {
 	n.state.Lock()
 	empty := n.state.IsNew()
 	n.state.Unlock()
@@ -293,7 +298,7 @@ func (n *Node) ready(ctx context.Context) bool {
 }
 
 // WaitReady returns once a leader is serving, here or within reach.
-func (n *Node) WaitReady(ctx context.Context) error {
+func (n *node) WaitReady(ctx context.Context) error {
 	for n.ctx.Err() == nil {
 		if n.ready(ctx) {
 			return nil
@@ -311,10 +316,10 @@ func (n *Node) WaitReady(ctx context.Context) error {
 }
 
 // Done is closed once the node has stopped.
-func (n *Node) Done() <-chan struct{} { return n.done }
+func (n *node) Done() <-chan struct{} { return n.done }
 
 // Err returns why the node stopped by itself, or nil.
-func (n *Node) Err() error {
+func (n *node) Err() error {
 	if err := context.Cause(n.ctx); !errors.Is(err, errClosed) {
 		return err
 	}
@@ -322,7 +327,7 @@ func (n *Node) Err() error {
 }
 
 // Close stops the node and waits for it.
-func (n *Node) Close() error {
+func (n *node) Close() error {
 	n.stop(errClosed)
 	<-n.done
 	return n.closeErr

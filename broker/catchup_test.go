@@ -1,4 +1,4 @@
-package node
+package broker
 
 import (
 	"encoding/json"
@@ -14,7 +14,7 @@ import (
 )
 
 // probe returns why a health check fails, or "".
-func probe(t *testing.T, n *Node, path string) string {
+func probe(t *testing.T, n *node, path string) string {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+n.Addr().String()+path, nil)
 	must(t, err)
@@ -37,7 +37,7 @@ func TestANodeIsCaughtUpOnlyWithAVoteTheLogAndThePacks(t *testing.T) {
 	eventually(t, "a lone node to pass", func() bool { return probe(t, first, path) == "" })
 	second := startMember(t, Config{Join: first.Addr().String()})
 	third := startMember(t, Config{Join: first.Addr().String(), DataDir: t.TempDir()})
-	for _, n := range []*Node{second, third} {
+	for _, n := range []*node{second, third} {
 		eventually(t, "a joiner to catch up", func() bool { return probe(t, n, path) == "" })
 		for _, m := range first.Member().Members() {
 			if m.ID == n.Member().ID() && !m.Voter {

@@ -1,4 +1,4 @@
-package node
+package broker
 
 import (
 	"fmt"
@@ -19,7 +19,7 @@ const (
 )
 
 // whileLeading runs a duty as soon as the node serves as the leader, and then at intervals.
-func (n *Node) whileLeading(interval time.Duration, duty func(*engine.Engine)) {
+func (n *node) whileLeading(interval time.Duration, duty func(*engine.Engine)) {
 	var last *engine.Engine
 	var due time.Time
 	for wakeup.Sleep(n.ctx, min(interval, leaderPoll)) {
@@ -33,7 +33,7 @@ func (n *Node) whileLeading(interval time.Duration, duty func(*engine.Engine)) {
 }
 
 // tendReplicas starts the leader's duties towards the other members.
-func (n *Node) tendReplicas() {
+func (n *node) tendReplicas() {
 	n.tasks.Go(func() { n.whileLeading(compareInterval, n.compareReplicas) })
 	var waitingFor string
 	n.tasks.Go(func() {
@@ -46,7 +46,7 @@ func (n *Node) tendReplicas() {
 	})
 }
 
-func (n *Node) compareReplicas(e *engine.Engine) {
+func (n *node) compareReplicas(e *engine.Engine) {
 	if len(n.member.Members()) > 1 {
 		_ = e.CompareReplicas() // fails only when the term is over, and the next leader asks again
 	}
@@ -54,7 +54,7 @@ func (n *Node) compareReplicas(e *engine.Engine) {
 
 // raiseLevel brings the cluster to this build's level, if every member can follow. The engine was there
 // before the pledges, so its command commits only if no other leader has admitted a member since.
-func (n *Node) raiseLevel(e *engine.Engine) error {
+func (n *node) raiseLevel(e *engine.Engine) error {
 	if n.state.FormatLevel() >= int(state.BuildLevel) {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package node
+package broker
 
 import (
 	"context"
@@ -47,7 +47,7 @@ func (r importRequest) parse() (file *definitions.File, err error) {
 
 // parseDefinitions reads what the node has to define at its start: its definitions, and the
 // administrators that `cloakroom restore-admin` has asked for.
-func (n *Node) parseDefinitions() (err error) {
+func (n *node) parseDefinitions() (err error) {
 	request := importRequest{Definitions: n.config.Definitions, SkipUnsupported: n.config.DefinitionsSkipUnsupported}
 	if !n.config.InMemory {
 		request.Restorations, err = definitions.Restorations(n.config.DataDir)
@@ -75,7 +75,7 @@ func define(e *engine.Engine, file *definitions.File) error {
 
 // importDefinitions creates what is missing, if that has not been done since the node started. Doing
 // it at a later election would bring back what users have deleted.
-func (n *Node) importDefinitions(e *engine.Engine) error {
+func (n *node) importDefinitions(e *engine.Engine) error {
 	if file := n.unimported.Load(); file != nil {
 		if err := define(e, file); err != nil {
 			return fmt.Errorf("the definitions: %w", err)
@@ -85,7 +85,7 @@ func (n *Node) importDefinitions(e *engine.Engine) error {
 	return nil
 }
 
-func (n *Node) imported(file *definitions.File) {
+func (n *node) imported(file *definitions.File) {
 	for _, r := range file.Restorations {
 		if err := definitions.ForgetRestoration(n.config.DataDir, r); err != nil {
 			n.config.Logger.Warn("a request to restore an administrator has been carried out and will not act again, but cannot be deleted", "error", err)
@@ -95,7 +95,7 @@ func (n *Node) imported(file *definitions.File) {
 }
 
 // offerDefinitions has the leader import them, for a node that starts as a follower.
-func (n *Node) offerDefinitions() {
+func (n *node) offerDefinitions() {
 	file := n.unimported.Load()
 	for n.unimported.Load() != nil && wakeup.Sleep(n.ctx, 5*poll) {
 		if leader, _ := n.member.Leader(); leader != "" && leader != n.member.ID() {
@@ -109,7 +109,7 @@ func (n *Node) offerDefinitions() {
 }
 
 // sendDefinitions returns an empty answer if the leader gave none.
-func (n *Node) sendDefinitions(leader string, request importRequest) (answer importAnswer) {
+func (n *node) sendDefinitions(leader string, request importRequest) (answer importAnswer) {
 	ctx, cancel := context.WithTimeout(n.ctx, importPatience)
 	defer cancel()
 	conn, err := n.member.Dial(ctx, leader, definitionsService)
@@ -123,7 +123,7 @@ func (n *Node) sendDefinitions(leader string, request importRequest) (answer imp
 	return answer
 }
 
-func (n *Node) receiveDefinitions(conn net.Conn) {
+func (n *node) receiveDefinitions(conn net.Conn) {
 	ctx, cancel := context.WithTimeout(n.ctx, importPatience)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = conn.Close() })

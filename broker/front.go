@@ -1,4 +1,4 @@
-package node
+package broker
 
 import (
 	"slices"
@@ -11,7 +11,7 @@ import (
 )
 
 // openFrontEnds starts the parts that face clients. They answer even while the node has no cluster.
-func (n *Node) openFrontEnds() {
+func (n *node) openFrontEnds() {
 	logger, version := n.config.Logger, Version()
 	n.router = forward.New(n.member, n.port.AMQP, func() bool { return n.Engine() != nil }, logger)
 	n.api = api.New(api.Config{

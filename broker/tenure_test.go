@@ -1,4 +1,4 @@
-package node
+package broker
 
 import (
 	"context"
@@ -9,12 +9,13 @@ import (
 	"testing"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
+	"github.com/cloakroom-mq/cloakroom/broker/internal/harness"
 )
 
 func TestACopyOfAWholeClusterStopsItsLeadersAndLeavesTheOriginalAlone(t *testing.T) {
 	t.Parallel()
 	store := blobstore.NewMemory()
-	start := func(dirs []string) (nodes []*Node) {
+	start := func(dirs []string) (nodes []*node) {
 		var listeners []net.Listener
 		var peers []string
 		for range dirs {
@@ -23,14 +24,14 @@ func TestACopyOfAWholeClusterStopsItsLeadersAndLeavesTheOriginalAlone(t *testing
 			listeners, peers = append(listeners, listener), append(peers, listener.Addr().String())
 		}
 		// The members remember their earlier ports, which may be someone else's by now.
-		hooks := Hooks{Dial: func(ctx context.Context, address string) (net.Conn, error) {
+		hooks := harness.Hooks{Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			if !slices.Contains(peers, address) {
 				return nil, net.ErrClosed
 			}
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}}
 		for i, dir := range dirs {
-			n, err := Open(Config{DataDir: dir, Listener: listeners[i], Peers: peers, ClusterSecret: []byte("the secret of this test"), BlobStore: store}, hooks)
+			n, err := openNode(Config{DataDir: dir, Listener: listeners[i], Peers: peers, ClusterSecret: []byte("the secret of this test"), BlobStore: store}, hooks)
 			must(t, err)
 			t.Cleanup(func() { must(t, n.Close()) })
 			nodes = append(nodes, n)

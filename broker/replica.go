@@ -1,4 +1,4 @@
-package node
+package broker
 
 import (
 	"context"
@@ -18,7 +18,7 @@ const packService = "packs"
 
 // startReplica starts what leaders and followers both do. Packs are named after the cluster, so it
 // must wait until the node has one.
-func (n *Node) startReplica() error {
+func (n *node) startReplica() error {
 	config := packs.Config{ClusterID: n.member.ClusterID(), Catalog: n.state, Fence: n.home.Fence(), Logger: n.config.Logger}
 	if len(n.config.ClusterSecret) > 0 {
 		config.Peers = packPeers{n.member}
@@ -37,7 +37,7 @@ func (n *Node) startReplica() error {
 }
 
 // accept serves each stream that a peer opens to a service, until the member is closed.
-func (n *Node) accept(service string, serve func(net.Conn)) {
+func (n *node) accept(service string, serve func(net.Conn)) {
 	streams := n.member.Listen(service)
 	n.tasks.Go(func() {
 		for {
@@ -51,7 +51,7 @@ func (n *Node) accept(service string, serve func(net.Conn)) {
 }
 
 // agreeOnStore stops the node if its blob store or its keys turn out not to be the cluster's.
-func (n *Node) agreeOnStore() {
+func (n *node) agreeOnStore() {
 	for {
 		agreed, err := n.home.Follow(n.ctx, n.member.ClusterID(), n.storeSetting())
 		if err != nil {
@@ -64,9 +64,9 @@ func (n *Node) agreeOnStore() {
 	}
 }
 
-func (n *Node) storeSetting() string { return n.setting(blobhome.Setting) }
+func (n *node) storeSetting() string { return n.setting(blobhome.Setting) }
 
-func (n *Node) setting(name string) string {
+func (n *node) setting(name string) string {
 	n.state.Lock()
 	defer n.state.Unlock()
 	return n.state.Settings[name]

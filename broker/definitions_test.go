@@ -1,9 +1,10 @@
-package node
+package broker
 
 import (
 	"strings"
 	"testing"
 
+	"github.com/cloakroom-mq/cloakroom/broker/internal/harness"
 	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
@@ -11,7 +12,7 @@ import (
 
 func TestAStoredNameKeepsThePolicyThatANewOneWouldBeRefusedFor(t *testing.T) {
 	t.Parallel()
-	n, err := Open(Config{InMemory: true, Listen: "127.0.0.1:0"}, Hooks{})
+	n, err := openNode(Config{InMemory: true, Listen: "127.0.0.1:0"}, harness.Hooks{})
 	must(t, err)
 	t.Cleanup(func() { must(t, n.Close()) })
 	name := strings.Repeat("a", 24) + "b"
@@ -33,7 +34,7 @@ func TestAStoredNameKeepsThePolicyThatANewOneWouldBeRefusedFor(t *testing.T) {
 
 func TestAPolicyThatCannotBeDecidedForAStoredNameNeedsAttention(t *testing.T) {
 	t.Parallel()
-	n, err := Open(Config{InMemory: true, Listen: "127.0.0.1:0"}, Hooks{})
+	n, err := openNode(Config{InMemory: true, Listen: "127.0.0.1:0"}, harness.Hooks{})
 	must(t, err)
 	t.Cleanup(func() { must(t, n.Close()) })
 	name := strings.Repeat("a", 100) + "b"
@@ -55,7 +56,7 @@ func TestAPolicyThatCannotBeDecidedForAStoredNameNeedsAttention(t *testing.T) {
 
 func TestDefinitionsThatLeaveNoAdministratorStopTheStart(t *testing.T) {
 	t.Parallel()
-	n, err := Open(Config{InMemory: true, Listen: "127.0.0.1:0", Definitions: []byte(`{"users":[{"name":"guest","tags":[]}]}`)}, Hooks{})
+	n, err := openNode(Config{InMemory: true, Listen: "127.0.0.1:0", Definitions: []byte(`{"users":[{"name":"guest","tags":[]}]}`)}, harness.Hooks{})
 	if err == nil {
 		must(t, n.Close())
 	}
