@@ -82,11 +82,24 @@ linters:
           allow:
             - github.com/cloakroom-mq/cloakroom/blobstore/claim
             - github.com/cloakroom-mq/cloakroom/client
+            - github.com/cloakroom-mq/cloakroom/internal/link
             - github.com/cloakroom-mq/cloakroom/internal/message
+            - github.com/cloakroom-mq/cloakroom/internal/rest
             - github.com/cloakroom-mq/cloakroom/internal/settings/spelling
             - github.com/cloakroom-mq/cloakroom/internal/system/wakeup
             - github.com/cloakroom-mq/cloakroom/internal/refusal
             - github.com/cloakroom-mq/cloakroom/internal/varint
+            - github.com/cloakroom-mq/cloakroom/internal/wire
+          deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
+        links:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/link/**"
+            - "${base-path}/internal/rest/**"
+          allow:
+            - github.com/cloakroom-mq/cloakroom/internal/link
+            - github.com/cloakroom-mq/cloakroom/internal/message
+            - github.com/cloakroom-mq/cloakroom/internal/system/wakeup
             - github.com/cloakroom-mq/cloakroom/internal/wire
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         broker:
@@ -270,6 +283,8 @@ linters:
             - "!${base-path}/internal/settings/**"
             - "!${base-path}/internal/state/**"
             - "!${base-path}/internal/view/**"
+            - "!${base-path}/internal/link/**"
+            - "!${base-path}/internal/rest/**"
             - "!${base-path}/internal/front/**"
             - "${base-path}/blobstore/claim/**"
           allow:

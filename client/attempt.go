@@ -8,7 +8,7 @@ import (
 	"runtime/debug"
 	"sync"
 
-	"github.com/cloakroom-mq/cloakroom/client/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/link"
 )
 
 // What a handler sends waits in memory, here and then in the broker, which ends a channel that passes 48 MiB.

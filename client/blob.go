@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/client/internal/refs"
-	"github.com/cloakroom-mq/cloakroom/client/internal/rest"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/client/internal/link"
-	"github.com/cloakroom-mq/cloakroom/client/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/client/internal/walk"
+	"github.com/cloakroom-mq/cloakroom/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
 

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
-	"github.com/cloakroom-mq/cloakroom/client/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/link"
 	"github.com/cloakroom-mq/cloakroom/internal/varint"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
-	"github.com/cloakroom-mq/cloakroom/client/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/link"
 )
 
 // A Composer puts messages together with no broker at hand, to be stored and later sent by a [Courier].

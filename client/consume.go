@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/client/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/link"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/client/internal/link"
-	"github.com/cloakroom-mq/cloakroom/client/internal/rest"
+	"github.com/cloakroom-mq/cloakroom/internal/link"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )

@@ -16,8 +16,9 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/cloakroom-mq/cloakroom/client/internal/link"
-	"github.com/cloakroom-mq/cloakroom/client/internal/rest"
+	"github.com/cloakroom-mq/cloakroom/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
+	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
 
 // A Dialer holds a client's options. The zero value has safe defaults.
@@ -129,7 +130,8 @@ func (d Dialer) broker(urls []string) (*link.Dialer, error) {
 	}
 	broker := &link.Dialer{
 		Addresses: addresses, User: first.user, Password: first.password, VirtualHost: first.virtualHost,
-		Name: d.Name, NetDial: d.NetDial, Heartbeat: max(cmp.Or(d.Heartbeat, 10*time.Second), time.Second), Logger: cmp.Or(d.Logger, slog.Default()),
+		Product: wire.OwnClient, Name: d.Name, NetDial: d.NetDial,
+		Heartbeat: max(cmp.Or(d.Heartbeat, 10*time.Second), time.Second), Logger: cmp.Or(d.Logger, slog.Default()),
 	}
 	if first.secure {
 		broker.TLS = cmp.Or(d.TLS.Clone(), new(tls.Config))

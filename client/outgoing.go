@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/cloakroom-mq/cloakroom/client/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/link"
 )
 
 // An Outgoing is a message on its way through [SendMiddleware].

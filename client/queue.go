@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/cloakroom-mq/cloakroom/client/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/link"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
 

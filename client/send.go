@@ -3,7 +3,7 @@ package client
 import (
 	"context"
 
-	"github.com/cloakroom-mq/cloakroom/client/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/link"
 )
 
 // Send sends a message, and returns nil once the broker has it on disk. What the body is decides how

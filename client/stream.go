@@ -6,7 +6,7 @@ import (
 	"io"
 	"sync"
 
-	"github.com/cloakroom-mq/cloakroom/client/internal/rest"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 )
 
 // A stream is a user's reader, shared by the copies of one Data.

@@ -12,6 +12,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
 	"github.com/cloakroom-mq/cloakroom/internal/backup"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/system/durable"
 )
 
@@ -56,7 +57,7 @@ func (c *backupCommand) Run(ctx context.Context, env *cli.Env, b *remote.Broker)
 
 // fetchBackup verifies the backup as it passes.
 func fetchBackup(ctx context.Context, env *cli.Env, b *remote.Broker, to io.Writer) (backup.Report, error) {
-	response, err := b.Stream(ctx, http.MethodGet, remote.Path("backup"), nil)
+	response, err := b.Stream(ctx, http.MethodGet, rest.Path("backup"), rest.Content{})
 	if err != nil {
 		return backup.Report{}, err
 	}

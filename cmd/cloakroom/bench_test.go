@@ -11,6 +11,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/bench"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 )
 
 func TestBenchComparesTwoBrokersAndLeavesNoQueue(t *testing.T) {
@@ -29,7 +30,7 @@ func TestBenchComparesTwoBrokersAndLeavesNoQueue(t *testing.T) {
 		t.Errorf("got %v and %s", err, &out)
 	}
 	var queues []struct{ Name string }
-	if err := first.Get(t.Context(), remote.Path("queues"), &queues); err != nil || len(queues) > 0 {
+	if err := first.Get(t.Context(), rest.Path("queues"), &queues); err != nil || len(queues) > 0 {
 		t.Errorf("the queues afterwards: %v, %v", queues, err)
 	}
 

@@ -8,6 +8,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -23,7 +24,7 @@ type clusterStatus struct{}
 
 func (clusterStatus) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
 	var status view.Cluster
-	if err := b.Get(ctx, remote.Path("cluster"), &status); err != nil {
+	if err := b.Get(ctx, rest.Path("cluster"), &status); err != nil {
 		return err
 	}
 	table := cli.NewTable("ID", "ADDRESS", "ROLE", "LAG", "MISSING PACKS", "LEVEL", "BUILD LEVEL")
@@ -60,7 +61,7 @@ type clusterRemove struct {
 }
 
 func (c *clusterRemove) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	if err := b.Delete(ctx, remote.Path("cluster", "members", c.Member)); err != nil {
+	if err := b.Delete(ctx, rest.Path("cluster", "members", c.Member)); err != nil {
 		return err
 	}
 	env.Done("removed %s from the cluster", c.Member)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -37,7 +38,7 @@ func (c *putBlob) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error
 	}
 	progress := env.Progress("uploading", size)
 	var blob view.Blob
-	err = b.Upload(ctx, path, remote.Bytes(io.TeeReader(file, progress), size), &blob)
+	err = b.Upload(ctx, path, rest.Bytes(io.TeeReader(file, progress), size), &blob)
 	_ = progress.Close()
 	if err != nil {
 		return err
@@ -54,7 +55,7 @@ type getBlob struct {
 }
 
 func (c *getBlob) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	response, err := b.Stream(ctx, http.MethodGet, route(b, "blobs", c.Claim), nil)
+	response, err := b.Stream(ctx, http.MethodGet, route(b, "blobs", c.Claim), rest.Content{})
 	if err != nil {
 		return err
 	}
@@ -80,7 +81,7 @@ type blobUsage struct{}
 
 func (blobUsage) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
 	var usage view.BlobUsage
-	if err := b.Get(ctx, remote.Path("blobs"), &usage); err != nil {
+	if err := b.Get(ctx, rest.Path("blobs"), &usage); err != nil {
 		return err
 	}
 	t := cli.NewTable("BLOBS", "SIZE", "PACKS", "STORED")

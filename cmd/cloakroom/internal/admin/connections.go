@@ -5,6 +5,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -37,5 +38,5 @@ type closeConnection struct {
 }
 
 func (c *closeConnection) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	return done(env, b.DeleteBecause(ctx, remote.Path("connections", string(c.Name)), c.Reason), "Closed connection %q.", c.Name)
+	return done(env, b.DeleteBecause(ctx, rest.Path("connections", string(c.Name)), c.Reason), "Closed connection %q.", c.Name)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -98,6 +99,6 @@ func (c *importDefinitions) send(ctx context.Context, b *remote.Broker, path str
 		return answer, cli.Exit(cli.Usage, err)
 	}
 	query := fmt.Sprintf("?report=true&dry_run=%t&skip_unsupported=%t", c.DryRun, c.SkipUnsupported)
-	err = b.Upload(ctx, path+query, remote.JSON(text), &answer)
+	err = b.Upload(ctx, path+query, rest.JSON(text), &answer)
 	return answer, err
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 )
 
 // A listing prints a list as rabbitmqctl does: the columns that are asked for, divided by tabs.
@@ -42,7 +43,7 @@ func (l listing) print(ctx context.Context, env *cli.Env, b *remote.Broker, subj
 		segments[i] = subject
 	}
 	var items []item
-	if err := b.Get(ctx, remote.Path(segments...), &items); err != nil {
+	if err := b.Get(ctx, rest.Path(segments...), &items); err != nil {
 		return err
 	}
 	for i, whole := range items {

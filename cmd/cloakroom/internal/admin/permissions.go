@@ -6,6 +6,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -47,7 +48,7 @@ func (c *deletePermissions) Run(ctx context.Context, env *cli.Env, b *remote.Bro
 // is not told, and counts as one that may not.
 func mayImpersonate(ctx context.Context, b *remote.Broker) (bool, error) {
 	var me view.Whoami
-	if err := b.Get(ctx, remote.Path("whoami"), &me); err != nil && cli.CodeOf(err) != cli.Refused {
+	if err := b.Get(ctx, rest.Path("whoami"), &me); err != nil && cli.CodeOf(err) != cli.Refused {
 		return false, err
 	}
 	return slices.Contains(me.Tags, "impersonator"), nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
@@ -23,7 +24,7 @@ type scope struct {
 
 func (s scope) route(b *remote.Broker, kind string) string {
 	if s.All {
-		return remote.Path(kind)
+		return rest.Path(kind)
 	}
 	return route(b, kind)
 }
@@ -31,7 +32,7 @@ func (s scope) route(b *remote.Broker, kind string) string {
 // nested is route for the lists that RabbitMQ keeps under a virtual host's own path.
 func (s scope) nested(b *remote.Broker, kind string) string {
 	if s.All {
-		return remote.Path(kind)
+		return rest.Path(kind)
 	}
 	return route(b, "vhosts", name(kind))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/drain"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
@@ -113,7 +114,7 @@ func (c *purgeQueue) purge(ctx context.Context, b *remote.Broker) (int64, error)
 }
 
 func (c *purgeQueue) purgeOverHTTP(ctx context.Context, b *remote.Broker) (int64, error) {
-	response, err := b.Stream(ctx, http.MethodDelete, route(b, "queues", c.Queue)+"/contents", nil)
+	response, err := b.Stream(ctx, http.MethodDelete, route(b, "queues", c.Queue)+"/contents", rest.Content{})
 	if err != nil {
 		return 0, err
 	}

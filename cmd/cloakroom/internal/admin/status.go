@@ -8,6 +8,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -26,7 +27,7 @@ func (c *status) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error 
 		Cluster view.Cluster `json:"cluster"`
 	}
 	// The node that is asked answers this itself, so the members show even when there is no leader.
-	if err := b.Get(ctx, remote.Path("cluster"), &all.Cluster); err != nil {
+	if err := b.Get(ctx, rest.Path("cluster"), &all.Cluster); err != nil {
 		return err
 	}
 	var t cli.Table
@@ -35,7 +36,7 @@ func (c *status) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error 
 		err = cli.Exitf(cli.Unreachable, "the cluster has no leader: %s", all.Cluster.Obstacle)
 	}
 	if all.Cluster.Leader != "" {
-		if err = b.Get(ctx, remote.Path("overview"), &all.Overview); err == nil {
+		if err = b.Get(ctx, rest.Path("overview"), &all.Overview); err == nil {
 			addOverview(&t, all.Overview)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -21,7 +22,7 @@ type users struct {
 type listUsers struct{}
 
 func (listUsers) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	return list(ctx, env, b, remote.Path("users"), "NAME TAGS", func(u view.User) []any { return []any{u.Name, strings.Join(u.Tags, ",")} })
+	return list(ctx, env, b, rest.Path("users"), "NAME TAGS", func(u view.User) []any { return []any{u.Name, strings.Join(u.Tags, ",")} })
 }
 
 // A Login is a user's name and password.
@@ -58,7 +59,7 @@ type addUser struct {
 
 func (c *addUser) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
 	// The route would replace the password of a user who exists.
-	path := remote.Path("users", string(c.User))
+	path := rest.Path("users", string(c.User))
 	if err := b.Get(ctx, path, nil); err == nil {
 		return cli.Exitf(cli.Rejected, "user %q exists already", c.User)
 	} else if cli.CodeOf(err) != cli.NotFound {
@@ -72,7 +73,7 @@ func (c *addUser) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error
 }
 
 func changeUser(ctx context.Context, env *cli.Env, b *remote.Broker, user name, change view.UserSettings) error {
-	return done(env, b.Call(ctx, http.MethodPatch, remote.Path("users", string(user)), change, nil), "Changed user %q.", user)
+	return done(env, b.Call(ctx, http.MethodPatch, rest.Path("users", string(user)), change, nil), "Changed user %q.", user)
 }
 
 type setPassword struct{ Login }
@@ -108,5 +109,5 @@ type deleteUser struct {
 }
 
 func (c *deleteUser) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	return done(env, b.Delete(ctx, remote.Path("users", string(c.User))), "Deleted user %q.", c.User)
+	return done(env, b.Delete(ctx, rest.Path("users", string(c.User))), "Deleted user %q.", c.User)
 }

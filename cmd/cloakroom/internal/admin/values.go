@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
@@ -35,7 +36,7 @@ func (c *count) UnmarshalText(text []byte) error {
 
 // route returns the path of a kind of thing in the broker's virtual host.
 func route(b *remote.Broker, kind string, names ...name) string {
-	return remote.Path(append([]string{kind, b.VHost}, texts(names)...)...)
+	return rest.Path(append([]string{kind, b.VHost}, texts(names)...)...)
 }
 
 func texts(names []name) (all []string) {

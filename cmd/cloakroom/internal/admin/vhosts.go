@@ -7,6 +7,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -19,7 +20,7 @@ type vhosts struct {
 type listVHosts struct{}
 
 func (listVHosts) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	return list(ctx, env, b, remote.Path("vhosts"), "NAME MESSAGES TAGS DESCRIPTION", func(v view.VHost) []any {
+	return list(ctx, env, b, rest.Path("vhosts"), "NAME MESSAGES TAGS DESCRIPTION", func(v view.VHost) []any {
 		return []any{v.Name, v.Stored(), strings.Join(v.Tags, ","), v.Description}
 	})
 }
@@ -33,7 +34,7 @@ type addVHost struct {
 
 func (c *addVHost) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
 	// The route would replace the settings of one that exists, so what is not given is carried over.
-	path := remote.Path("vhosts", string(c.Name))
+	path := rest.Path("vhosts", string(c.Name))
 	var current view.VHost
 	if err := b.Get(ctx, path, &current); err != nil && cli.CodeOf(err) != cli.NotFound {
 		return err
@@ -52,5 +53,5 @@ type deleteVHost struct {
 }
 
 func (c *deleteVHost) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	return done(env, b.Delete(ctx, remote.Path("vhosts", string(c.Name))), "Deleted virtual host %q.", c.Name)
+	return done(env, b.Delete(ctx, rest.Path("vhosts", string(c.Name))), "Deleted virtual host %q.", c.Name)
 }

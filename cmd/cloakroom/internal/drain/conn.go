@@ -1,39 +1,46 @@
 package drain
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/link"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
-const (
-	channel = 1
-	// tick is how often a wait looks at its context.
-	tick = 100 * time.Millisecond
-)
+// tick is the pause before a queue, or a broker that was lost, is asked again.
+const tick = 100 * time.Millisecond
 
-// A Conn is a connection with one channel, for one goroutine. It agrees on no heartbeats, since it
-// may be held up by its sink for any time.
+// ErrTurnedAway means that the broker takes no AMQP connection for now, whoever asks.
+var ErrTurnedAway = errors.New("turned away")
+
+// A Conn is a connection for one goroutine, whose errors carry an exit status. It agrees on no
+// heartbeats, since it may be held up by its sink for any time.
 type Conn struct {
-	broker   *remote.Broker
-	socket   net.Conn
-	in       *wire.Reader
-	out      *bufio.Writer // keeps its first error, which the next read reports
-	frameMax int
-	extended bool   // the broker has Cloakroom's extensions
-	blocked  string // why the broker has stopped reading, if it has
-	lost     bool
-	// turnedAway means that the broker has closed the connection, and said why.
-	turnedAway bool
+	broker *remote.Broker
+	link   *link.Conn // nil if the dial failed
+	lost   bool       // it can no longer be closed cleanly
+}
+
+// Dial connects, logs in and opens the channel.
+func Dial(ctx context.Context, b *remote.Broker) (*Conn, error) {
+	conn, err := b.Dialer().DialAddress(ctx, 0)
+	c := &Conn{broker: b, link: conn}
+	if err != nil {
+		return nil, c.explain(ctx, err)
+	}
+	return c, nil
+}
+
+// Login checks the user's password alone. Any HTTP route would ask for a tag or a permission too.
+func Login(ctx context.Context, b *remote.Broker) error {
+	return (&Conn{broker: b}).explain(ctx, b.Dialer().CheckLogin(ctx))
 }
 
 // Count returns how many messages are ready in a queue.
@@ -57,93 +64,58 @@ func (c *Conn) Purge(ctx context.Context, queue string) (int64, error) {
 // Close hands back what is unacknowledged, which a clean close does without counting it as a failed
 // attempt. A nil result means that the broker has dealt with every ack.
 func (c *Conn) Close() error {
-	defer c.socket.Close()
+	defer c.link.Drop()
 	if c.lost {
 		return c.broker.Unreachable(net.ErrClosed)
 	}
 	c.lost = true
 	ctx, cancel := context.WithTimeout(context.Background(), c.broker.Timeout)
 	defer cancel()
-	c.send(0, &wire.ConnectionClose{Code: reply.Success})
-	_, err := await[*wire.ConnectionCloseOk](ctx, c)
+	_, err := call[*wire.ConnectionCloseOk](ctx, c, &wire.ConnectionClose{Code: reply.Success})
 	return err
 }
 
-func (c *Conn) write(frames []byte) { _, _ = c.out.Write(frames) }
-
-func (c *Conn) send(on uint16, m wire.Method) {
-	c.write(wire.AppendMethod(c.out.AvailableBuffer(), on, m))
+func (c *Conn) openChannel(ctx context.Context) error {
+	_, err := call[*wire.ChannelOpenOk](ctx, c, &wire.ChannelOpen{})
+	return err
 }
 
 func call[Answer wire.Method](ctx context.Context, c *Conn, request wire.Method) (Answer, error) {
-	c.send(channel, request)
-	return await[Answer](ctx, c)
+	answer, err := link.Call[Answer](ctx, c.link, request)
+	return answer, c.explain(ctx, err)
 }
 
-// await passes over everything up to the first method of the type Answer.
-func await[Answer wire.Method](ctx context.Context, c *Conn) (Answer, error) {
-	for {
-		m, err := c.next(ctx)
-		if answer, ok := m.(Answer); ok || err != nil {
-			return answer, err
-		}
-	}
-}
-
-// next returns the next method, or nil for a frame of content. A close by the broker is an error.
 func (c *Conn) next(ctx context.Context) (wire.Method, error) {
-	f, err := c.frame(ctx)
-	if err != nil || f.Type != wire.FrameMethod {
-		return nil, err
-	}
-	m, err := wire.ParseMethod(f.Payload)
-	if err != nil {
-		return nil, c.lose(err)
-	}
-	switch m := m.(type) {
-	case *wire.ChannelClose:
-		c.send(channel, &wire.ChannelCloseOk{})
-		return nil, c.refusal(m.Code, m.Text)
-	case *wire.ConnectionClose:
-		c.lost, c.turnedAway = true, true
-		c.send(0, &wire.ConnectionCloseOk{})
-		_ = c.out.Flush() // It is a courtesy.
-		return nil, c.refusal(m.Code, m.Text)
-	case *wire.ConnectionBlocked:
-		c.blocked = m.Reason
-	case *wire.ConnectionUnblocked:
-		c.blocked = ""
-	}
-	return m, nil
+	m, err := c.link.Next(ctx)
+	return m, c.explain(ctx, err)
 }
 
-// frame sends what is queued, and waits for a frame for as long as the broker's timeout.
-func (c *Conn) frame(ctx context.Context) (wire.Frame, error) {
-	if err := c.out.Flush(); err != nil {
-		return wire.Frame{}, c.lose(err)
+// explain gives an error of package link its exit status, and notes whether the connection is lost.
+func (c *Conn) explain(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
 	}
-	for start := time.Now(); ctx.Err() == nil; {
-		if !c.in.Ready() {
-			_ = c.socket.SetReadDeadline(time.Now().Add(tick)) // If this fails, so does the read.
-		}
-		f, err := c.in.Next()
-		if err == nil && f.Type != wire.FrameHeartbeat {
-			return f, nil
-		}
-		if err != nil && (!errors.Is(err, os.ErrDeadlineExceeded) || time.Since(start) > c.broker.Timeout) {
-			return f, c.lose(err)
-		}
+	closed, refused := errors.AsType[*link.CloseError](err)
+	greeting, ungreeted := errors.AsType[link.GreetingError](err)
+	switch {
+	case ungreeted && refused && closed.Connection:
+		return fmt.Errorf("%w: %w", ErrTurnedAway, c.refusal(closed.Code, closed.Text))
+	case ungreeted:
+		return fmt.Errorf("%w (is that its AMQP port, and does it need amqps://?)", c.explain(ctx, greeting.Err))
+	case refused:
+		c.lost = c.lost || closed.Connection
+		return c.refusal(closed.Code, closed.Text)
+	case ctx.Err() != nil && (errors.Is(err, context.Cause(ctx)) || errors.Is(err, ctx.Err())):
+		return ctx.Err()
 	}
-	return wire.Frame{}, ctx.Err()
-}
-
-func (c *Conn) lose(err error) error {
 	c.lost = true
-	if c.blocked != "" {
-		err = fmt.Errorf("it blocks publishers (%s): %w", c.blocked, err)
+	if reason, ok := errors.AsType[link.LostError](err); ok {
+		err = errors.New(string(reason))
 	}
-	// Not wrapped: io.EOF here is not the end of a body.
-	return c.broker.Unreachable(errors.New(err.Error()))
+	if c.link != nil && c.link.Blocked != "" {
+		err = fmt.Errorf("it blocks publishers (%s): %w", c.link.Blocked, err)
+	}
+	return c.broker.Unreachable(err)
 }
 
 func (c *Conn) refusal(code reply.Code, text string) error {

@@ -72,11 +72,11 @@ func (s *Source) consume(ctx context.Context, arguments field.Table, untilEmpty 
 	if untilEmpty {
 		silence = tick
 	}
-	c.send(channel, &wire.BasicQos{PrefetchCount: 2 * maxBatch})
-	c.send(channel, &wire.BasicConsume{Queue: s.Queue, ConsumerTag: tag, Arguments: arguments})
+	c.link.Send(&wire.BasicQos{PrefetchCount: 2 * maxBatch})
+	c.link.Send(&wire.BasicConsume{Queue: s.Queue, ConsumerTag: tag, Arguments: arguments})
 	var count, bytes int64 // of the batch
 	for lastSeen := time.Now(); s.Taken < s.Limit; {
-		if count >= maxBatch || bytes >= maxBatchBytes || count > 0 && !c.in.Ready() {
+		if count >= maxBatch || bytes >= maxBatchBytes || count > 0 && !c.link.Ready() {
 			if err := s.settle(); err != nil {
 				return err
 			}
@@ -95,7 +95,7 @@ func (s *Source) consume(ctx context.Context, arguments field.Table, untilEmpty 
 			count, bytes = count+1, bytes+d.Size
 		case *wire.QueueDeclareOk:
 			if untilEmpty && (m.MessageCount == 0 || count == 0 && time.Since(lastSeen) > starvedAfter) {
-				c.send(channel, &wire.BasicCancel{ConsumerTag: tag})
+				c.link.Send(&wire.BasicCancel{ConsumerTag: tag})
 				untilEmpty, silence = false, c.broker.Timeout
 			}
 		case *wire.BasicCancelOk:
@@ -109,14 +109,14 @@ func (s *Source) consume(ctx context.Context, arguments field.Table, untilEmpty 
 
 // nextOrProbe is next, where silence is normal: it asks a question, so that a live broker must speak.
 func (c *Conn) nextOrProbe(ctx context.Context, queue string, silence time.Duration) (wire.Method, error) {
-	if c.in.Ready() {
+	if c.link.Ready() {
 		return c.next(ctx)
 	}
 	quiet, cancel := context.WithTimeout(ctx, silence)
 	defer cancel()
 	m, err := c.next(quiet)
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		c.send(channel, &wire.QueueDeclare{Queue: queue, Passive: true})
+		c.link.Send(&wire.QueueDeclare{Queue: queue, Passive: true})
 		return c.next(ctx)
 	}
 	return m, err

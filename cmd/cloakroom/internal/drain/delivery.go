@@ -2,13 +2,10 @@ package drain
 
 import (
 	"context"
-	"errors"
 	"io"
-	"math"
 	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
-	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
 
 // A Delivery is a message whose body is still on its way.
@@ -31,23 +28,16 @@ type Sink interface {
 	Settle() (safe []uint64, err error)
 }
 
-var errMalformed = errors.New("a message's frames do not match its header")
-
 // give reads the content that follows a method into the sink.
 func (c *Conn) give(ctx context.Context, d *Delivery, sink Sink) error {
-	f, err := c.frame(ctx)
+	size, properties, err := c.link.Header(ctx)
 	if err != nil {
-		return err
-	}
-	size, properties, err := wire.ParseHeader(f.Payload)
-	if f.Type != wire.FrameHeader || err != nil || size > math.MaxInt64 {
-		return c.lose(errMalformed)
+		return c.explain(ctx, err)
 	}
 	if err := d.Properties.Parse(slices.Clone(properties)); err != nil {
 		return err
 	}
-	d.Size = int64(size)
-	d.Body = body{ctx, c, d.Size}
+	d.Size, d.Body = size, body{ctx, c, size}
 	return sink.Take(d)
 }
 
@@ -59,14 +49,11 @@ type body struct {
 
 func (b body) WriteTo(w io.Writer) (written int64, err error) {
 	for written < b.size {
-		f, err := b.conn.frame(b.ctx)
-		if err == nil && (f.Type != wire.FrameBody || int64(len(f.Payload)) > b.size-written) {
-			err = b.conn.lose(errMalformed)
-		}
+		part, err := b.conn.link.BodyPart(b.ctx, b.size-written)
 		if err != nil {
-			return written, cutError{err}
+			return written, cutError{b.conn.explain(b.ctx, err)}
 		}
-		n, err := w.Write(f.Payload)
+		n, err := w.Write(part)
 		written += int64(n)
 		if err != nil {
 			return written, err

@@ -55,7 +55,7 @@ func (s *Source) Fetch(ctx context.Context, patience time.Duration) error {
 
 func (s *Source) fetch(ctx context.Context, count int64) (largest int64, err error) {
 	for range count {
-		s.Conn.send(channel, &wire.BasicGet{Queue: s.Queue})
+		s.Conn.link.Send(&wire.BasicGet{Queue: s.Queue})
 	}
 	for count > 0 {
 		m, err := s.Conn.next(ctx)
@@ -89,13 +89,13 @@ func (s *Source) settle() error {
 	safe, err := s.Sink.Settle()
 	s.Acked += int64(len(safe))
 	if s.Acked == s.Taken && len(safe) > 0 { // Nothing is being passed over.
-		s.Conn.send(channel, &wire.BasicAck{DeliveryTag: slices.Max(safe), Multiple: true})
+		s.Conn.link.Send(&wire.BasicAck{DeliveryTag: slices.Max(safe), Multiple: true})
 	} else {
 		for _, tag := range safe {
-			s.Conn.send(channel, &wire.BasicAck{DeliveryTag: tag})
+			s.Conn.link.Send(&wire.BasicAck{DeliveryTag: tag})
 		}
 	}
-	_ = s.Conn.out.Flush() // The next read, or Close, reports a failure.
+	_ = s.Conn.link.Flush() // The next read, or Close, reports a failure.
 	return err
 }
 

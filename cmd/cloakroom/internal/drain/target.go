@@ -51,7 +51,7 @@ type publish struct {
 
 // Open readies a connection, which stays the caller's to close. It makes the queue if it is missing.
 func (t *Target) Open(ctx context.Context, c *Conn) (created bool, err error) {
-	if !c.extended {
+	if !c.link.Extended {
 		return false, cli.Exitf(cli.Usage, "the broker at %s is not Cloakroom: --url names where the messages go, and --from where they are", c.broker.Address)
 	}
 	t.conn = c
@@ -67,7 +67,7 @@ func (t *Target) Open(ctx context.Context, c *Conn) (created bool, err error) {
 	}
 	// A producer gets an answer for each publish. Plain AMQP would close the channel at a refusal, and
 	// leave open which of the publishes before it were stored.
-	c.send(channel, &wire.Producer{ID: rand.Text(), Next: 1})
+	c.link.Send(&wire.Producer{ID: rand.Text(), Next: 1})
 	return created, err
 }
 
@@ -75,15 +75,17 @@ func (t *Target) Open(ctx context.Context, c *Conn) (created bool, err error) {
 func (t *Target) Take(d *Delivery) error {
 	c := t.conn
 	t.properties = t.adapt(d.Properties).Append(t.properties[:0])
-	if len(t.properties)+wire.HeaderPrefixSize > c.frameMax {
+	if len(t.properties)+wire.HeaderPrefixSize > c.link.FrameMax() {
 		if _, err := d.Body.WriteTo(io.Discard); err != nil {
 			return err
 		}
 		return t.passOver(string(d.Properties.MessageID), fmt.Errorf("its properties take %d bytes, more than a frame holds", len(t.properties)))
 	}
-	c.send(channel, &wire.BasicPublish{RoutingKey: t.Queue, Mandatory: true})
-	c.write(wire.AppendHeader(c.out.AvailableBuffer(), channel, uint64(d.Size), t.properties))
-	if _, err := d.Body.WriteTo(io.MultiWriter(bodyWriter{c}, t.Progress)); err != nil {
+	body, err := c.link.Stream(&wire.BasicPublish{RoutingKey: t.Queue, Mandatory: true}, t.properties, d.Size)
+	if err != nil {
+		return c.explain(context.Background(), err)
+	}
+	if _, err := d.Body.WriteTo(io.MultiWriter(bodyWriter{c, body}, t.Progress)); err != nil {
 		c.lost = true // A publish that is cut short leaves no way to close cleanly.
 		return err
 	}
@@ -158,15 +160,13 @@ func (t *Target) passOver(id string, reason error) error {
 	return nil
 }
 
-type bodyWriter struct{ conn *Conn }
+// A bodyWriter blames the target's connection for a failed write.
+type bodyWriter struct {
+	conn *Conn
+	body io.Writer
+}
 
 func (w bodyWriter) Write(p []byte) (int, error) {
-	c := w.conn
-	if c.out.Available() < len(p)+wire.FrameOverhead {
-		if err := c.out.Flush(); err != nil {
-			return 0, c.lose(err)
-		}
-	}
-	c.write(wire.AppendBody(c.out.AvailableBuffer(), channel, p, c.frameMax))
-	return len(p), nil
+	n, err := w.body.Write(p)
+	return n, w.conn.explain(context.Background(), err)
 }

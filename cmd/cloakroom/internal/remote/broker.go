@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/url"
 	"reflect"
 	"slices"
@@ -20,10 +19,12 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/client"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
+	"github.com/cloakroom-mq/cloakroom/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/rest"
 )
 
-// ConnectionName labels the commands' AMQP connections in a broker's lists.
-const ConnectionName = "cloakroom command line"
+// connectionName labels the commands' AMQP connections in a broker's lists.
+const connectionName = "cloakroom command line"
 
 // Flags name a broker. In a grammar they let any command's Run take a *Broker.
 type Flags struct {
@@ -58,14 +59,7 @@ func (f *Flags) ProvideBroker(env *cli.Env) (*Broker, error) {
 		return nil, cli.Exitf(cli.Usage, "--timeout: want a duration above 0, such as 30s")
 	}
 	b.VHost, b.Timeout = cmp.Or(f.VHost, b.VHost), f.Timeout.Std()
-	b.env = env
-	b.http = &http.Transport{
-		DialContext:           func(ctx context.Context, _, _ string) (net.Conn, error) { return b.Connect(ctx) },
-		TLSClientConfig:       b.TLS,
-		TLSHandshakeTimeout:   b.Timeout,
-		ResponseHeaderTimeout: b.Timeout,
-		ExpectContinueTimeout: time.Second,
-	}
+	b.env, b.http = env, rest.New(context.Background(), b.Dialer(), rest.Spool{})
 	return b, nil
 }
 
@@ -77,7 +71,7 @@ type Broker struct {
 	// Timeout bounds the wait for one answer, not a whole transfer.
 	Timeout time.Duration
 
-	http *http.Transport
+	http *rest.Client
 	env  *cli.Env
 }
 
@@ -134,6 +128,14 @@ func (b *Broker) URL() string {
 	return scheme + strings.TrimPrefix(host.String(), "//") + "/" + url.PathEscape(b.VHost)
 }
 
+// Dialer returns what opens connections to the broker, with the login that it has now.
+func (b *Broker) Dialer() *link.Dialer {
+	return &link.Dialer{
+		Addresses: []string{b.Address}, User: b.User, Password: b.Password, VirtualHost: b.VHost,
+		TLS: b.TLS, Name: connectionName, Timeout: b.Timeout,
+	}
+}
+
 // uploadFrom is the size from which a stream is worth a request of its own.
 const uploadFrom = 1 << 20
 
@@ -142,7 +144,7 @@ func (b *Broker) Dial(ctx context.Context) (*client.Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, b.Timeout)
 	defer cancel()
 	logger := slog.New(slog.NewTextHandler(b.env.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	dialer := client.Dialer{Name: ConnectionName, TLS: b.TLS, Logger: logger, Data: client.DataOptions{Threshold: uploadFrom}}
+	dialer := client.Dialer{Name: connectionName, TLS: b.TLS, Logger: logger, Data: client.DataOptions{Threshold: uploadFrom}}
 	c, err := dialer.Dial(ctx, b.URL())
 	if cli.CodeOf(err) == cli.Failed {
 		return nil, b.Unreachable(err)

@@ -8,9 +8,8 @@ import (
 	"io/fs"
 	"net/http"
 	"sync"
-	"time"
 
-	"github.com/cloakroom-mq/cloakroom/client/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/link"
 )
 
 // maxFruitless is how many answers in a row may end before their first byte. That is what a damaged
@@ -26,38 +25,24 @@ type Download struct {
 	target string
 	size   int64
 
-	mu       sync.Mutex // held for the whole of a Read
-	offset   int64
-	body     io.ReadCloser // positioned at offset, or nil
-	watchdog *time.Timer   // ends body's request when a read stalls
-	abort    context.CancelFunc
+	mu     sync.Mutex // held for the whole of a Read
+	offset int64
+	body   io.ReadCloser // positioned at offset, or nil
 }
 
 // Size asks for a blob's size.
 func (c *Client) Size(ctx context.Context, claim string) (size int64, err error) {
-	ctx, cancel := link.Join(ctx, c.life)
-	defer cancel()
-	err = link.Retry(ctx, func() error {
-		response, err := c.do(ctx, http.MethodHead, c.Path("blobs", claim), nil, nil)
-		if err != nil {
-			return err
-		}
+	err = c.ask(ctx, http.MethodHead, c.Path("blobs", claim), nil, func(response *http.Response) error {
 		size = response.ContentLength
-		return response.Body.Close()
+		return nil
 	})
 	return size, err
 }
 
 // Head returns up to n bytes from the start of a blob.
 func (c *Client) Head(ctx context.Context, claim string, n int64) (head []byte, err error) {
-	ctx, cancel := link.Join(ctx, c.life)
-	defer cancel()
-	err = link.Retry(ctx, func() error {
-		response, err := c.do(ctx, http.MethodGet, c.Path("blobs", claim), http.Header{"Range": {fmt.Sprintf("bytes=0-%d", n-1)}}, nil)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
+	header := http.Header{"Range": {fmt.Sprintf("bytes=0-%d", n-1)}}
+	err = c.ask(ctx, http.MethodGet, c.Path("blobs", claim), header, func(response *http.Response) error {
 		head, _ = io.ReadAll(io.LimitReader(response.Body, n)) // a part serves too, and a damaged block would never give more
 		return nil
 	})
@@ -83,9 +68,7 @@ func (d *Download) Read(p []byte) (int, error) {
 				return 0, err
 			}
 		}
-		d.watchdog.Reset(stallTimeout)
 		n, err := d.body.Read(p)
-		d.watchdog.Stop()
 		d.offset += int64(n)
 		if err != nil {
 			d.hangUp()
@@ -104,14 +87,12 @@ func (d *Download) Read(p []byte) (int, error) {
 }
 
 func (d *Download) request() error {
-	ctx, abort := context.WithCancel(d.ctx)
 	header := http.Header{"Range": {fmt.Sprintf("bytes=%d-", d.offset)}}
-	response, err := d.client.do(ctx, http.MethodGet, d.target, header, nil)
+	response, err := d.client.Send(d.ctx, http.MethodGet, d.target, Content{Header: header})
 	if err != nil {
-		abort()
 		return err
 	}
-	d.body, d.abort, d.watchdog = response.Body, abort, time.AfterFunc(stallTimeout, abort)
+	d.body = response.Body
 	if want := d.size - d.offset; response.ContentLength != want {
 		d.hangUp()
 		return link.GiveUp(fmt.Errorf("asked for the last %d bytes of a blob, and was offered %d", want, response.ContentLength))
@@ -121,9 +102,7 @@ func (d *Download) request() error {
 
 func (d *Download) hangUp() {
 	if d.body != nil {
-		d.watchdog.Stop()
 		_ = d.body.Close()
-		d.abort()
 		d.body = nil
 	}
 }

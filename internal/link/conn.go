@@ -1,11 +1,11 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"io"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
@@ -16,18 +16,20 @@ import (
 const (
 	channel      = 1
 	closeTimeout = 5 * time.Second
-	// bodyReserve is the most that is allocated for a body on the word of its header alone.
-	bodyReserve = 64 << 20
 )
 
 // A Conn is a connection with one open channel. Anyone may send on it; one goroutine at a time reads.
+//
+// What is sent is queued, and written by a goroutine of the connection's own. A read whose context ends
+// returns the cause and loses no input, so the connection can still be closed cleanly.
 type Conn struct {
 	// Extended says that the broker has Cloakroom's extensions, and Extended2 that it has the later ones too.
 	Extended, Extended2 bool
+	// Blocked is why the broker has stopped reading, if it has. It belongs to the goroutine that reads.
+	Blocked string
 
-	socket net.Conn
-	use    *Use
-	in     *wire.Reader
+	source timedReader
+	in     *wire.Reader // reads from source
 	out    *writer
 	now    func() time.Time
 	opened time.Time
@@ -38,64 +40,48 @@ type Conn struct {
 	ack     wire.BasicAck
 }
 
-func newConn(socket net.Conn, use *Use, heartbeat time.Duration, now func() time.Time) *Conn {
-	return &Conn{
-		now:    now,
-		opened: time.Now(),
-		socket: socket,
-		use:    use,
-		in:     wire.NewReader(watchedReader{socket, use, 2*heartbeat + time.Second}),
-		out:    startWriter(socket, heartbeat/2),
+func (d *Dialer) newConn(socket net.Conn, use *Use) *Conn {
+	c := &Conn{
+		now: d.Now, opened: time.Now(), out: startWriter(socket, d.Heartbeat/2, d.Timeout),
+		source: timedReader{socket: socket, use: use, silence: cmp.Or(d.Timeout, 2*d.Heartbeat+time.Second)},
 	}
-}
-
-// A watchedReader fails when the broker has been silent for too long.
-type watchedReader struct {
-	socket  net.Conn
-	use     *Use
-	silence time.Duration
-}
-
-func (r watchedReader) Read(p []byte) (int, error) {
-	if err := r.socket.SetReadDeadline(time.Now().Add(r.silence)); err != nil {
-		return 0, err
-	}
-	n, err := r.socket.Read(p)
-	if n > 0 {
-		r.use.Heard()
-	}
-	return n, err
+	c.in = wire.NewReader(&c.source)
+	return c
 }
 
 // Send queues a method. A failure to write shows as a failure to read.
 func (c *Conn) Send(m wire.Method) { c.out.method(m) }
 
-// Call sends request, unless it is nil, and reads up to the first method of the type Answer. After an
-// error the connection can only be closed.
+// Flush waits until all that is queued has been written.
+func (c *Conn) Flush() error { return c.out.flush() }
+
+// FrameMax returns the size of the largest frame that may be sent.
+func (c *Conn) FrameMax() int { return c.out.frameMax }
+
+// Stream begins a publish whose body need not fit in memory. Nothing else may be sent until all size
+// bytes have been written to body. Its Write waits while much is queued.
+func (c *Conn) Stream(m *wire.BasicPublish, properties []byte, size int64) (body io.Writer, err error) {
+	c.Send(m)
+	return bodyWriter{c.out}, c.out.header(uint64(size), properties)
+}
+
+// Call sends request, unless it is nil, and passes over all that comes before the first method of the type Answer.
 func Call[Answer wire.Method](ctx context.Context, c *Conn, request wire.Method) (answer Answer, err error) {
 	if request != nil {
 		c.Send(request)
 	}
-	err = c.within(ctx, func() error {
-		for {
-			m, err := c.next()
+	for {
+		f, err := c.frame(ctx)
+		if err != nil {
+			return answer, err
+		}
+		if f.Type == wire.FrameMethod {
+			m, err := c.parse(f.Payload)
 			if found, ok := m.(Answer); ok || err != nil {
-				answer = found
-				return err
+				return found, err
 			}
 		}
-	})
-	return answer, err
-}
-
-// within runs read, and interrupts it when ctx ends.
-func (c *Conn) within(ctx context.Context, read func() error) error {
-	stop := context.AfterFunc(ctx, c.interrupt)
-	err := read()
-	if !stop() {
-		return context.Cause(ctx)
 	}
-	return err
 }
 
 // Get fetches one message, to be acknowledged. It returns nil if none is ready. Where the broker
@@ -111,7 +97,7 @@ func (c *Conn) Get(ctx context.Context, queue string, claimAbove uint32) (d *Del
 		return nil, err
 	}
 	d = &Delivery{Tag: got.DeliveryTag, Redelivered: got.Redelivered, Exchange: got.Exchange, Key: got.RoutingKey}
-	return d, c.within(ctx, func() error { return c.content(d) })
+	return d, c.content(ctx, d)
 }
 
 // Settle acknowledges or hands back what Get returned, and waits until that is committed. Its error
@@ -137,75 +123,6 @@ func (c *Conn) release(tag uint64) wire.Method {
 		return &wire.Release{DeliveryTag: tag}
 	}
 	return &wire.BasicReject{DeliveryTag: tag, Requeue: true}
-}
-
-// frame returns the next frame that is not a heartbeat, which must be of the type want.
-func (c *Conn) frame(want wire.FrameType) ([]byte, error) {
-	for {
-		f, err := c.in.Next()
-		switch {
-		case err != nil:
-			// Not wrapped: a damaged stream is no refusal, and io.EOF here is no end of the user's data.
-			return nil, fmt.Errorf("connection lost: %s", err.Error())
-		case f.Type == want:
-			return f.Payload, nil
-		case f.Type != wire.FrameHeartbeat:
-			return nil, fmt.Errorf("connection lost: a frame of type %d came in place of one of type %d", f.Type, want)
-		}
-	}
-}
-
-// next returns the next method, which is valid until the next call. A close by the broker is an error.
-func (c *Conn) next() (wire.Method, error) {
-	payload, err := c.frame(wire.FrameMethod)
-	if err != nil {
-		return nil, err
-	}
-	if id := wire.MethodID(payload); id == wire.IDBasicDeliver {
-		return &c.deliver, c.deliver.Parse(payload)
-	} else if id == wire.IDBasicAck {
-		return &c.ack, c.ack.Parse(payload)
-	}
-	m, err := wire.ParseMethod(payload)
-	switch m := m.(type) {
-	case *wire.ChannelClose:
-		c.Send(&wire.ChannelCloseOk{})
-		return nil, channelClosed{refusal(m.Code, m.Text)}
-	case *wire.ConnectionClose:
-		c.Send(&wire.ConnectionCloseOk{})
-		return nil, refusal(m.Code, m.Text)
-	}
-	return m, err
-}
-
-// channelClosed marks a refusal that left the connection itself open.
-type channelClosed struct{ error }
-
-func (e channelClosed) Unwrap() error { return e.error }
-
-// content reads the header and the body that follow a method.
-func (c *Conn) content(d *Delivery) error {
-	payload, err := c.frame(wire.FrameHeader)
-	if err != nil {
-		return err
-	}
-	size, properties, err := wire.ParseHeader(payload)
-	if err != nil {
-		return err
-	}
-	n := len(properties)
-	buf := append(make([]byte, 0, n+int(min(size, bodyReserve))), properties...)
-	for uint64(len(buf)-n) < size {
-		if payload, err = c.frame(wire.FrameBody); err != nil {
-			return err
-		}
-		buf = append(buf, payload...)
-	}
-	d.Properties, d.Body = buf[:n:n], slices.Clip(buf[n:])
-	if hasExpiration(d.Properties) {
-		d.ArrivedAt = c.now()
-	}
-	return nil
 }
 
 // Close ends the connection cleanly, so that what it holds is handed back and not counted as failed.
@@ -244,7 +161,7 @@ func (c *Conn) closeWhen(done <-chan struct{}) (stop func()) {
 
 // CloseAfter ends a connection on which a read has failed with err: cleanly, if that is still possible.
 func (c *Conn) CloseAfter(err error) {
-	if errors.As(err, new(channelClosed)) {
+	if closed, ok := errors.AsType[*CloseError](err); ok && !closed.Connection || errors.Is(err, errCancelled) {
 		_ = c.Close() // err is the one that matters
 	}
 	c.Drop()
@@ -254,7 +171,7 @@ func (c *Conn) CloseAfter(err error) {
 func (c *Conn) Drop() {
 	c.interrupt()
 	c.out.stop()
-	c.use.End()
+	c.source.use.End()
 }
 
-func (c *Conn) interrupt() { _ = c.socket.Close() }
+func (c *Conn) interrupt() { _ = c.source.socket.Close() }

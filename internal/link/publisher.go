@@ -26,7 +26,7 @@ type Publisher struct {
 // StartPublisher connects. After each later reconnection it calls restore before it sends anything.
 func StartPublisher(ctx context.Context, dialer *Dialer, restore func(context.Context) error) (*Publisher, error) {
 	p := &Publisher{dialer: dialer, restore: restore, window: window{producer: rand.Text()}}
-	conn, err := p.connect(ctx)
+	conn, err := p.dialer.dialConfirming(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -48,18 +48,6 @@ func (p *Publisher) Close(ctx context.Context, reason error) (failed int) {
 	p.stop()
 	p.running.Wait()
 	return p.window.failAll(reason)
-}
-
-func (p *Publisher) connect(ctx context.Context) (*Conn, error) {
-	conn, err := p.dialer.Dial(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := Call[*wire.ConfirmSelectOk](ctx, conn, &wire.ConfirmSelect{}); err != nil {
-		conn.CloseAfter(err)
-		return nil, err
-	}
-	return conn, nil
 }
 
 func (p *Publisher) run(ctx context.Context, conn *Conn) {
@@ -90,7 +78,7 @@ func (p *Publisher) reconnect(ctx context.Context, backoff *Backoff, err error) 
 			return nil
 		}
 		var conn *Conn
-		if conn, err = p.connect(ctx); err != nil {
+		if conn, err = p.dialer.dialConfirming(ctx); err != nil {
 			continue
 		}
 		if err = p.restore(ctx); err == nil {
@@ -103,7 +91,7 @@ func (p *Publisher) reconnect(ctx context.Context, backoff *Backoff, err error) 
 
 func (p *Publisher) readAnswers(conn *Conn) error {
 	for {
-		m, err := conn.next()
+		m, err := conn.Next(context.Background())
 		if err != nil {
 			return err
 		}
@@ -119,7 +107,7 @@ func (p *Publisher) readAnswers(conn *Conn) error {
 			p.window.answer(m.DeliveryTag, m.Multiple, refusal(reply.ResourceError, "the broker did not store the message"))
 		case *wire.BasicReturn:
 			returned := Delivery{Exchange: m.Exchange, Key: m.RoutingKey}
-			if err := conn.content(&returned); err != nil {
+			if err := conn.content(context.Background(), &returned); err != nil {
 				return err
 			}
 			p.window.returned(&returned, refusal(m.Code, "no queue takes the message"))

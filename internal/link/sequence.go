@@ -15,12 +15,8 @@ type Sequencer struct {
 
 // DialSequencer tries each address once.
 func DialSequencer(ctx context.Context, dialer *Dialer) (*Sequencer, error) {
-	conn, err := dialer.Dial(ctx)
+	conn, err := dialer.dialConfirming(ctx)
 	if err != nil {
-		return nil, err
-	}
-	if _, err := Call[*wire.ConfirmSelectOk](ctx, conn, &wire.ConfirmSelect{}); err != nil {
-		conn.CloseAfter(err)
 		return nil, err
 	}
 	return &Sequencer{Conn: conn}, nil
@@ -33,27 +29,24 @@ func (s *Sequencer) Publish(ctx context.Context, sequence string, first uint64, 
 	before := s.published
 	s.published += uint64(len(publishes))
 	stored = len(publishes)
-	err = s.within(ctx, func() error {
-		for answered := before; answered < s.published; { // the broker answers in order
-			m, err := s.next()
-			if err != nil {
-				return err
-			}
-			switch m := m.(type) {
-			case *wire.BasicAck:
-				answered = m.DeliveryTag
-			case *wire.Dropped:
-				if i := m.Tag - before - 1; i < uint64(len(publishes)) {
-					publishes[i].dropped(m)
-				}
-			case *wire.Refused:
-				if refused == nil {
-					stored, refused = int(answered-before), refusal(m.Code, m.Text)
-				}
-				answered = m.DeliveryTag
-			}
+	for answered := before; answered < s.published; { // the broker answers in order
+		m, err := s.Next(ctx)
+		if err != nil {
+			return stored, refused, err
 		}
-		return nil
-	})
-	return stored, refused, err
+		switch m := m.(type) {
+		case *wire.BasicAck:
+			answered = m.DeliveryTag
+		case *wire.Dropped:
+			if i := m.Tag - before - 1; i < uint64(len(publishes)) {
+				publishes[i].dropped(m)
+			}
+		case *wire.Refused:
+			if refused == nil {
+				stored, refused = int(answered-before), refusal(m.Code, m.Text)
+			}
+			answered = m.DeliveryTag
+		}
+	}
+	return stored, refused, nil
 }

@@ -1,7 +1,6 @@
 package rest
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,22 +8,18 @@ import (
 	"net/http/httptrace"
 	"sync/atomic"
 
-	"github.com/cloakroom-mq/cloakroom/client/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/link"
 )
 
 // Post sends a request that bears repeating, as JSON, and reads the answer.
 func (c *Client) Post(ctx context.Context, target string, request, answer any) error {
-	ctx, cancel := link.Join(ctx, c.life)
-	defer cancel()
-	return link.Retry(ctx, func() error { return c.postJSON(ctx, target, request, answer) })
+	return c.retry(ctx, func(ctx context.Context) error { return c.postJSON(ctx, target, request, answer) })
 }
 
 // PostOnce sends a request that must not be repeated, to a node that has just answered a GET of check.
 // If that node fails after all, the error is link.ErrUnconfirmed.
 func (c *Client) PostOnce(ctx context.Context, check, target string, request, answer any) error {
-	ctx, cancel := link.Join(ctx, c.life)
-	defer cancel()
-	return link.Retry(ctx, func() error {
+	return c.retry(ctx, func(ctx context.Context) error {
 		if err := c.Get(ctx, check, new(struct{})); err != nil {
 			return err
 		}
@@ -43,8 +38,7 @@ func (c *Client) postJSON(ctx context.Context, target string, request, answer an
 	if err != nil {
 		return link.GiveUp(err)
 	}
-	body := &requestBody{source: bytes.NewReader(text), size: int64(len(text)), closed: make(chan struct{})}
-	response, err := c.doWith(ctx, c.patient, http.MethodPost, target, http.Header{"Content-Type": {"application/json"}}, body)
+	response, err := c.send(ctx, c.patient, http.MethodPost, target, JSON(text))
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -24,14 +25,26 @@ type Dialer struct {
 	VirtualHost    string
 	TLS            *tls.Config                                                          // nil for plain TCP
 	NetDial        func(ctx context.Context, network, address string) (net.Conn, error) // nil for TCP
-	Name           string
-	Heartbeat      time.Duration
-	Logger         *slog.Logger
-	Now            func() time.Time // message time, which no timeout uses
+	// Product and Name, if set, label the connections in the broker's lists.
+	Product, Name string
+	// Set one of these two. With a Heartbeat the broker must show that it is alive, and may hold up a write
+	// for any time. With a Timeout there are no heartbeats, and it bounds a dial, a read and a write.
+	Heartbeat, Timeout time.Duration
+	Logger             *slog.Logger
+	Now                func() time.Time // message time, which no timeout uses
 
 	preferred atomic.Uint32 // the index of the address that last worked
 	lookout   *lookout      // nil with only one address
 }
+
+// A GreetingError means that the other end did not begin as an AMQP broker does.
+type GreetingError struct{ Err error }
+
+func (e GreetingError) Error() string {
+	return "no AMQP greeting (is the port right, and does it need amqps://?): " + e.Err.Error()
+}
+
+func (e GreetingError) Unwrap() error { return e.Err }
 
 // Dial tries each address once.
 func (d *Dialer) Dial(ctx context.Context) (*Conn, error) {
@@ -43,7 +56,7 @@ func (d *Dialer) Dial(ctx context.Context) (*Conn, error) {
 			failures = append(failures, fmt.Errorf("%s does not answer", d.Addresses[index]))
 			continue
 		}
-		conn, err := d.dial(ctx, index)
+		conn, err := d.DialAddress(ctx, index)
 		if err == nil {
 			d.preferred.Store(uint32(index))
 			return conn, nil
@@ -57,8 +70,38 @@ func (d *Dialer) Dial(ctx context.Context) (*Conn, error) {
 	return nil, errors.Join(failures...)
 }
 
-func (d *Dialer) dial(ctx context.Context, index int) (*Conn, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, dialTimeout, fmt.Errorf("no AMQP answer within %v", dialTimeout))
+// dialConfirming returns a connection on which the broker answers each publish.
+func (d *Dialer) dialConfirming(ctx context.Context) (*Conn, error) {
+	conn, err := d.Dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := Call[*wire.ConfirmSelectOk](ctx, conn, &wire.ConfirmSelect{}); err != nil {
+		conn.CloseAfter(err)
+		return nil, err
+	}
+	return conn, nil
+}
+
+// DialAddress tries only the address with this index.
+func (d *Dialer) DialAddress(ctx context.Context, index int) (*Conn, error) {
+	return d.dial(ctx, index, d.open)
+}
+
+// CheckLogin has the first address check the password alone, and opens no virtual host.
+func (d *Dialer) CheckLogin(ctx context.Context) error {
+	conn, err := d.dial(ctx, 0, d.login)
+	if err == nil {
+		conn.Drop()
+	}
+	return err
+}
+
+// DialTimeout returns how long one attempt at one address may take.
+func (d *Dialer) DialTimeout() time.Duration { return cmp.Or(d.Timeout, dialTimeout) }
+
+func (d *Dialer) dial(ctx context.Context, index int, handshake func(context.Context, *Conn) error) (*Conn, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, d.DialTimeout(), fmt.Errorf("no AMQP answer within %v", d.DialTimeout()))
 	defer cancel()
 	unfrozen, cut := context.WithCancelCause(context.Background())
 	use := d.Watch(index, cut)
@@ -75,8 +118,8 @@ func (d *Dialer) dial(ctx context.Context, index int) (*Conn, error) {
 		return nil, err
 	}
 	context.AfterFunc(unfrozen, func() { _ = raw.Close() }) // beneath TLS, which would wait to say goodbye
-	conn := newConn(socket, use, d.Heartbeat, d.Now)
-	if err := d.handshake(ctx, conn); err != nil {
+	conn := d.newConn(socket, use)
+	if err := handshake(ctx, conn); err != nil {
 		conn.Drop()
 		return nil, err
 	}
@@ -88,7 +131,7 @@ func (d *Dialer) dial(ctx context.Context, index int) (*Conn, error) {
 
 // Socket opens a plain connection to an address.
 func (d *Dialer) Socket(ctx context.Context, address string) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	ctx, cancel := context.WithTimeout(ctx, d.DialTimeout())
 	defer cancel()
 	if d.NetDial != nil {
 		return d.NetDial(ctx, "tcp", address)
@@ -110,11 +153,11 @@ func (d *Dialer) secure(ctx context.Context, socket net.Conn, address string) (n
 	return conn, nil
 }
 
-func (d *Dialer) handshake(ctx context.Context, conn *Conn) error {
+func (d *Dialer) login(ctx context.Context, conn *Conn) error {
 	conn.out.raw(wire.ProtocolHeader)
 	start, err := Call[*wire.ConnectionStart](ctx, conn, nil)
 	if err != nil {
-		return fmt.Errorf("no AMQP greeting (is the port right, and does it need amqps://?): %w", err)
+		return GreetingError{err}
 	}
 	offered, _ := start.ServerProperties.Get("capabilities")
 	capabilities, _ := offered.Table()
@@ -128,11 +171,16 @@ func (d *Dialer) handshake(ctx context.Context, conn *Conn) error {
 		Response:         "\x00" + d.User + "\x00" + d.Password,
 		Locale:           "en_US",
 	})
-	if err != nil {
-		return err
+	if err == nil && tune.FrameMax >= wire.MinFrameMax {
+		conn.out.frameMax = int(min(tune.FrameMax, wire.DefaultFrameMax))
 	}
-	if tune.FrameMax >= wire.MinFrameMax {
-		conn.out.frameMax = min(int(tune.FrameMax), wire.DefaultFrameMax)
+	return err
+}
+
+// open logs in, and opens the virtual host and the channel.
+func (d *Dialer) open(ctx context.Context, conn *Conn) error {
+	if err := d.login(ctx, conn); err != nil {
+		return err
 	}
 	seconds := uint16((d.Heartbeat + time.Second - 1) / time.Second)
 	conn.Send(&wire.ConnectionTuneOk{ChannelMax: channel, FrameMax: uint32(conn.out.frameMax), Heartbeat: seconds})
@@ -140,7 +188,7 @@ func (d *Dialer) handshake(ctx context.Context, conn *Conn) error {
 		return err
 	}
 	conn.out.opened.Store(true)
-	_, err = Call[*wire.ChannelOpenOk](ctx, conn, &wire.ChannelOpen{})
+	_, err := Call[*wire.ChannelOpenOk](ctx, conn, &wire.ChannelOpen{})
 	return err
 }
 
@@ -151,9 +199,10 @@ func (d *Dialer) properties() field.Table {
 	} {
 		capabilities = capabilities.Append(name, field.Bool(true))
 	}
-	properties := field.Table{}.
-		Append("product", field.String(wire.OwnClient)).
-		Append("capabilities", field.Nested(capabilities))
+	properties := field.Table{}.Append("capabilities", field.Nested(capabilities))
+	if d.Product != "" {
+		properties = properties.Append("product", field.String(d.Product))
+	}
 	if d.Name != "" {
 		properties = properties.Append("connection_name", field.String(d.Name))
 	}

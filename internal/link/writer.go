@@ -16,17 +16,24 @@ const (
 	copyBelow = 8 << 10
 	// keepBuffer is the largest batch buffer that is kept for reuse.
 	keepBuffer = 1 << 20
+	// streamAhead is how much of a streamed message may be queued before its sender waits.
+	streamAhead = 2 * wire.DefaultFrameMax
 )
 
 // A writer batches frames: all that is queued during one write goes out in the next, with no timer.
-// Queueing never blocks. The callers' windows bound the queue.
+// Queueing blocks only for a streamed message. Otherwise the callers' windows bound the queue.
 type writer struct {
 	socket   net.Conn
-	frameMax int         // fixed during the handshake
-	opened   atomic.Bool // heartbeats may be sent
+	timeout  time.Duration // for one write, or 0
+	frameMax int           // fixed during the handshake
+	opened   atomic.Bool   // heartbeats may be sent
 	wake     chan struct{}
 	quit     func()
 	running  sync.WaitGroup
+
+	writing sync.Mutex // held during a write, and taken before mu
+	spare   []byte     // the last batch, for reuse
+	err     error      // the first failure to write
 
 	mu      sync.Mutex
 	vectors net.Buffers // what precedes buf[cut:]: earlier parts of buf, and large bodies
@@ -36,10 +43,10 @@ type writer struct {
 	ackEnd  int
 }
 
-func startWriter(socket net.Conn, heartbeat time.Duration) *writer {
+func startWriter(socket net.Conn, heartbeat, timeout time.Duration) *writer {
 	stopped := make(chan struct{})
 	w := &writer{
-		socket: socket, frameMax: wire.DefaultFrameMax,
+		socket: socket, timeout: timeout, frameMax: wire.DefaultFrameMax,
 		wake: make(chan struct{}, 1), quit: sync.OnceFunc(func() { close(stopped) }),
 	}
 	w.running.Go(func() { w.run(stopped, heartbeat) })
@@ -53,20 +60,17 @@ func (w *writer) stop() {
 }
 
 func (w *writer) run(stopped <-chan struct{}, heartbeat time.Duration) {
-	ticker := time.NewTicker(heartbeat)
-	defer ticker.Stop()
-	var spare []byte
+	ticks := time.Tick(heartbeat) // nil without heartbeats
 	for {
 		select {
 		case <-stopped:
 			return
-		case <-ticker.C:
+		case <-ticks:
 			if w.opened.Load() {
 				w.raw(string(wire.AppendHeartbeat(nil)))
 			}
 		case <-w.wake:
-			var err error
-			if spare, err = w.flush(spare); err != nil {
+			if w.flush() != nil {
 				// The socket stays open: the broker's reason may be waiting there, and then the read fails too.
 				return
 			}
@@ -74,23 +78,31 @@ func (w *writer) run(stopped <-chan struct{}, heartbeat time.Duration) {
 	}
 }
 
-// flush writes the batch, while the next one gathers in spare. It returns the new spare.
-func (w *writer) flush(spare []byte) (_ []byte, err error) {
+// flush writes the batch, while the next one gathers.
+func (w *writer) flush() error {
+	w.writing.Lock()
+	defer w.writing.Unlock()
 	w.mu.Lock()
 	vectors, buf, cut := w.vectors, w.buf, w.cut
-	w.vectors, w.buf, w.cut, w.ackEnd = nil, spare[:0], 0, 0
+	w.vectors, w.buf, w.cut, w.ackEnd = nil, w.spare[:0], 0, 0
 	w.mu.Unlock()
 
-	if len(vectors) > 0 {
+	w.spare = nil
+	if cap(buf) <= keepBuffer {
+		w.spare = buf
+	}
+	if w.err == nil && w.timeout > 0 {
+		w.err = w.socket.SetWriteDeadline(time.Now().Add(w.timeout))
+	}
+	switch {
+	case w.err != nil:
+	case len(vectors) > 0:
 		all := append(vectors, buf[cut:]) // a variable of its own, as WriteTo moves it to the heap
-		_, err = all.WriteTo(w.socket)
-	} else if len(buf) > 0 {
-		_, err = w.socket.Write(buf)
+		_, w.err = all.WriteTo(w.socket)
+	case len(buf) > 0:
+		_, w.err = w.socket.Write(buf)
 	}
-	if cap(buf) > keepBuffer {
-		return nil, err
-	}
-	return buf, err
+	return w.err
 }
 
 func (w *writer) unlockAndWake() {
@@ -151,4 +163,32 @@ func (w *writer) appendPublish(p *Publish) {
 		w.vectors, w.cut = append(w.vectors, w.buf[w.cut:], part), len(w.buf)
 		w.buf = wire.AppendFrameEnd(w.buf)
 	}
+}
+
+// header queues that of a streamed message.
+func (w *writer) header(size uint64, properties []byte) error {
+	w.mu.Lock()
+	w.buf = wire.AppendHeader(w.buf, channel, size, properties)
+	return w.unlockAndPace()
+}
+
+// A bodyWriter queues the body of a streamed message.
+type bodyWriter struct{ *writer }
+
+func (w bodyWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	w.buf = wire.AppendBody(w.buf, channel, p, w.frameMax)
+	if err := w.unlockAndPace(); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (w *writer) unlockAndPace() error {
+	full := len(w.buf) >= streamAhead
+	w.unlockAndWake()
+	if full {
+		return w.flush()
+	}
+	return nil
 }

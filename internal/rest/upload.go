@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/client/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/link"
 )
 
 // A Blob is something that the broker has stored.
@@ -82,7 +82,7 @@ func (c *Client) Upload(ctx context.Context, r io.Reader, terms Terms) (stored B
 
 // post makes one attempt, and returns when the transport has done with the source.
 func (c *Client) post(ctx context.Context, target string, body *requestBody) (blob Blob, err error) {
-	response, err := c.do(ctx, http.MethodPost, target, http.Header{"Content-Type": {"application/octet-stream"}}, body)
+	response, err := c.Send(ctx, http.MethodPost, target, Bytes(body, body.size))
 	if err == nil {
 		err = decode(response, &blob)
 	}

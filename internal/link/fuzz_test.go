@@ -16,12 +16,12 @@ func FuzzFramesFromABroker(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		// The writer is not started, so answers only gather in it.
 		c := &Conn{in: wire.NewReader(bytes.NewReader(stream)), out: &writer{}, now: time.Now}
-		for m, err := c.next(); err == nil; m, err = c.next() {
+		for m, err := c.Next(t.Context()); err == nil; m, err = c.Next(t.Context()) {
 			if _, ok := m.(*wire.BasicDeliver); !ok {
 				continue
 			}
 			var d Delivery
-			if c.content(&d) != nil {
+			if c.content(t.Context(), &d) != nil {
 				return
 			}
 			if !bytes.Contains(stream, d.Properties) || len(d.Properties)+len(d.Body) > len(stream) {

@@ -15,6 +15,8 @@ import (
 
 const consumerTag = "go"
 
+var errCancelled = errors.New("the broker cancelled the consumer")
+
 // A Subscription is a consumer on a connection of its own, and ends with it. Settling a delivery
 // after that has no effect: the broker has taken the message back.
 type Subscription struct {
@@ -87,14 +89,14 @@ func (s *Subscription) Next(ctx context.Context) (d Delivery, ok bool) {
 
 func (s *Subscription) read() error {
 	for {
-		m, err := s.conn.next()
+		m, err := s.conn.Next(context.Background())
 		if err != nil {
 			return err
 		}
 		switch m := m.(type) {
 		case *wire.BasicDeliver:
 			d := Delivery{Tag: m.DeliveryTag, Redelivered: m.Redelivered, Exchange: m.Exchange, Key: m.RoutingKey}
-			if err := s.conn.content(&d); err != nil {
+			if err := s.conn.content(context.Background(), &d); err != nil {
 				return err
 			}
 			s.conn.worked = true
@@ -110,7 +112,7 @@ func (s *Subscription) read() error {
 		case *wire.Finished:
 			s.finished(m)
 		case *wire.BasicCancel:
-			return channelClosed{errors.New("the broker cancelled the consumer")}
+			return errCancelled
 		case *wire.ConnectionCloseOk:
 			return nil
 		}
