@@ -25,9 +25,10 @@ var (
 	errOutlived    = errors.New("the handler returned after its middleware had")
 )
 
-// A turn is the handling of one delivery, or of one batch, up to its settlement. Its lock guards its
-// attempts too.
-type turn struct {
+// A job is the handling of one delivery, or of one batch, up to its settlement. Each call of a middleware or
+// of the handler is an attempt within it. An attempt that succeeds passes its sends to the one around it,
+// and what reaches the first commits with the ack. The job's lock guards its attempts too.
+type job struct {
 	client  *Client
 	message Message // zero for a batch, whose sends follow no one message
 	held    []held
@@ -39,7 +40,7 @@ type turn struct {
 	bytes int // of the sends of all attempts that have not failed
 }
 
-// A held message is one that a turn must settle.
+// A held message is one that a job must settle.
 type held struct {
 	tag          uint64
 	message      *Message
@@ -49,7 +50,7 @@ type held struct {
 // An attempt is one call of a handler or of a middleware, and the context that it gets.
 type attempt struct {
 	context.Context
-	*turn
+	*job
 	gathered
 	over bool
 }
@@ -146,7 +147,7 @@ func isolated(next Handler) Handler {
 		if outer == nil {
 			return next(ctx, m)
 		}
-		inner := &attempt{Context: ctx, turn: outer.turn}
+		inner := &attempt{Context: ctx, job: outer.job}
 		err := errInterrupted
 		defer func() {
 			g := inner.end()

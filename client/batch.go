@@ -80,8 +80,8 @@ type gatherer struct {
 	carried []held // a retry that ended the batch before, and is the next
 }
 
-// gather returns the next batch, or none once the shift is over.
-func (s *shift) gather() (batch []held) {
+// gather returns the next batch, or none once the subscriber is over.
+func (s *subscriber) gather() (batch []held) {
 	g := &s.gatherer
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -69,7 +69,7 @@ func (c *Client) Put(ctx context.Context, r io.Reader, ttl time.Duration) (Data,
 	if ttl < 0 || r == nil {
 		return Data{}, failed("put", invalid("it needs a reader, and a TTL that is not negative"))
 	}
-	d, err := c.upload(ctx, r, errand{lease: ttl})
+	d, err := c.upload(ctx, r, uploadPurpose{lease: ttl})
 	return d, failed("put", err)
 }
 
@@ -77,9 +77,9 @@ func (c *Client) Put(ctx context.Context, r io.Reader, ttl time.Duration) (Data,
 func (c *Client) Blob(claim string) Data { return Data{claim: claim, client: c} }
 
 // upload notes the claims that the content names, so that it need not be read again if it becomes a body.
-func (c *Client) upload(ctx context.Context, r io.Reader, e errand) (Data, error) {
+func (c *Client) upload(ctx context.Context, r io.Reader, purpose uploadPurpose) (Data, error) {
 	var scanner refs.Scanner
-	d, err := c.store(ctx, scanner.Tee(r), e)
+	d, err := c.store(ctx, scanner.Tee(r), purpose)
 	if err != nil {
 		return Data{}, err
 	}
@@ -87,56 +87,56 @@ func (c *Client) upload(ctx context.Context, r io.Reader, e errand) (Data, error
 	return d, nil
 }
 
-func (c *Client) store(ctx context.Context, r io.Reader, e errand) (Data, error) {
+func (c *Client) store(ctx context.Context, r io.Reader, purpose uploadPurpose) (Data, error) {
 	if k := keeperOf(ctx, c); k != nil {
-		return k.upload(ctx, r, e.lease)
+		return k.upload(ctx, r, purpose.lease)
 	}
 	if !c.publisher.Extended {
 		return Data{}, needsCloakroom("storing a blob")
 	}
-	blob, err := c.http.Upload(ctx, r, rest.Terms{TTL: e.lease, ForMessage: e.draft != nil, KeepCopy: e.stream != nil && !e.stream.once})
+	blob, err := c.http.Upload(ctx, r, rest.UploadOptions{TTL: purpose.lease, ForMessage: purpose.draft != nil, KeepCopy: purpose.stream != nil && !purpose.stream.once})
 	if err != nil {
 		return Data{}, err
 	}
-	if e.draft != nil {
-		e.adopt(c, blob.Claim, blob.Copy)
+	if purpose.draft != nil {
+		purpose.adopt(c, blob.Claim, blob.Copy)
 	}
 	return Data{claim: blob.Claim, size: blob.Size, client: c}, nil
 }
 
 // attach returns a field's value as it goes into the JSON.
-func (c *Client) attach(ctx context.Context, d Data, e errand) (Data, error) {
+func (c *Client) attach(ctx context.Context, d Data, purpose uploadPurpose) (Data, error) {
 	if !d.HasValue() || (d.form == formNone && !isClaim(d.claim)) {
 		return d, nil // another system's reference passes through
 	}
-	d, err := c.place(ctx, d, c.options.Data.Threshold-1, e)
+	d, err := c.place(ctx, d, c.options.Data.Threshold-1, purpose)
 	if err != nil || d.form == formNone || !c.options.Data.AlwaysStore {
 		return d, err
 	}
-	stored, err := c.upload(ctx, bytes.NewReader(d.inline), e)
+	stored, err := c.upload(ctx, bytes.NewReader(d.inline), purpose)
 	d.claim = stored.claim
 	return d, err
 }
 
 // place returns d either inline, if it has at most limit bytes, or as a claim on this client's broker.
-func (c *Client) place(ctx context.Context, d Data, limit int, e errand) (Data, error) {
+func (c *Client) place(ctx context.Context, d Data, limit int, purpose uploadPurpose) (Data, error) {
 	switch {
 	case d.form == formStream:
-		placed, err := d.stream.consume(e, func(r io.Reader) (Data, error) {
-			e := e
+		placed, err := d.stream.consume(purpose, func(r io.Reader) (Data, error) {
+			purpose := purpose
 			if d.stream.seeker == nil {
-				e.stream = d.stream
+				purpose.stream = d.stream
 			}
-			return c.placeStream(ctx, r, min(limit, c.options.Data.Threshold-1), e)
+			return c.placeStream(ctx, r, min(limit, c.options.Data.Threshold-1), purpose)
 		})
 		if err != nil {
 			return Data{}, err
 		}
-		return c.place(ctx, placed, limit, e) // an earlier send may have placed it elsewhere
+		return c.place(ctx, placed, limit, purpose) // an earlier send may have placed it elsewhere
 	case d.form != formNone && len(d.inline) <= limit:
 		return Data{form: d.form, inline: d.inline}, nil
 	case d.form != formNone:
-		return c.upload(ctx, bytes.NewReader(d.inline), e)
+		return c.upload(ctx, bytes.NewReader(d.inline), purpose)
 	case isClaim(d.claim) && (d.client == nil || c.sharesStore(d.client)):
 		return d, nil
 	}
@@ -145,11 +145,11 @@ func (c *Client) place(ctx context.Context, d Data, limit int, e errand) (Data, 
 		return Data{}, err
 	}
 	defer r.Close()
-	return c.upload(ctx, r, e)
+	return c.upload(ctx, r, purpose)
 }
 
 // placeStream reads just enough to tell a small stream from a large one.
-func (c *Client) placeStream(ctx context.Context, r io.Reader, limit int, e errand) (Data, error) {
+func (c *Client) placeStream(ctx context.Context, r io.Reader, limit int, purpose uploadPurpose) (Data, error) {
 	var head []byte
 	var err error
 	if stuck := rest.Await(ctx, r, func() { head, err = io.ReadAll(io.LimitReader(r, int64(limit)+1)) }); stuck != nil {
@@ -163,10 +163,10 @@ func (c *Client) placeStream(ctx context.Context, r io.Reader, limit int, e erra
 	}
 	if seeker, ok := r.(io.Seeker); ok {
 		if _, err := seeker.Seek(-int64(len(head)), io.SeekCurrent); err == nil {
-			return c.upload(ctx, r, e)
+			return c.upload(ctx, r, purpose)
 		}
 	}
-	return c.upload(ctx, io.MultiReader(bytes.NewReader(head), r), e)
+	return c.upload(ctx, io.MultiReader(bytes.NewReader(head), r), purpose)
 }
 
 // sharesStore reports whether the other client's claims are known to be good for this one.

@@ -61,7 +61,7 @@ func (c *Client) Close() error {
 		if conn := c.takeIdle(); conn != nil {
 			_ = conn.Close() // it holds nothing
 		}
-		c.broker.StopLookout()
+		c.broker.StopMonitor()
 		c.telemetry.flush()
 	})
 	return c.closeErr

@@ -57,7 +57,7 @@ func (c *Client) Consume(ctx context.Context, consumer Consumer, routes ...Route
 }
 
 func (c *Client) consume(ctx context.Context, consumer Consumer, routes []Route) error {
-	d, err := c.newDuty(consumer, routes)
+	call, err := c.newConsumeCall(consumer, routes)
 	if err != nil {
 		return err
 	}
@@ -68,29 +68,29 @@ func (c *Client) consume(ctx context.Context, consumer Consumer, routes []Route)
 
 	ctx, cancel := link.Join(ctx, c.consuming)
 	defer cancel()
-	return c.subscribe(ctx, consumer.Queue, d.consumer.Prefetch, d.consumer.arguments, func(sub *link.Subscription) error {
-		return d.runShift(ctx, sub)
+	return c.subscribe(ctx, consumer.Queue, call.consumer.Prefetch, call.consumer.arguments, func(sub *link.Subscription) error {
+		return call.run(ctx, sub)
 	})
 }
 
-func (c *Client) newDuty(consumer Consumer, routes []Route) (*duty, error) {
+func (c *Client) newConsumeCall(consumer Consumer, routes []Route) (*consumeCall, error) {
 	router, err := newRouter(c, routes)
 	if err != nil {
 		return nil, err
 	}
-	d := &duty{client: c, handler: router.handle, batching: routes[0].batching}
+	call := &consumeCall{client: c, handler: router.handle, batching: routes[0].batching}
 	batchSize := 1
-	if d.batching != nil {
-		batchSize = d.batching.size
+	if call.batching != nil {
+		batchSize = call.batching.size
 		if len(consumer.Middleware) > 0 {
 			return nil, invalid("Middleware wraps the handling of one message, so it cannot go with HandleBatch")
 		}
 	}
 	for _, wrap := range slices.Backward(consumer.Middleware) {
-		d.handler = wrap(isolated(d.handler))
+		call.handler = wrap(isolated(call.handler))
 	}
-	d.consumer, err = consumer.withDefaults(batchSize)
-	return d, err
+	call.consumer, err = consumer.withDefaults(batchSize)
+	return call, err
 }
 
 func (c *Client) addConsumer() bool {

@@ -254,7 +254,7 @@ func (c *Courier) upload(ctx context.Context, content io.Reader, blob storedBlob
 		}
 		content = bytes.NewReader(c.withClaims(body, all))
 	}
-	uploaded, err := c.client.http.Upload(ctx, content, rest.Terms{TTL: blob.lease, ForMessage: true})
+	uploaded, err := c.client.http.Upload(ctx, content, rest.UploadOptions{TTL: blob.lease, ForMessage: true})
 	if err == nil {
 		c.uploads[blob.standIn] = courierUpload{uploaded.Claim, time.Now()}
 	}

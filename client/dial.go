@@ -70,11 +70,11 @@ func (d Dialer) Dial(ctx context.Context, urls ...string) (*Client, error) {
 	c.consuming, c.stopConsuming = context.WithCancelCause(context.Background())
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.http = rest.New(c.life, broker, rest.Spool{Dir: d.Data.TempDir, Off: d.Data.NoTempFile})
-	c.withdrawals.turns = make(chan struct{}, maxWithdrawals)
-	broker.StartLookout()
+	c.withdrawals.slots = make(chan struct{}, maxWithdrawals)
+	broker.StartMonitor()
 	c.publisher, err = link.StartPublisher(ctx, broker, c.restore)
 	if err != nil || !c.publisher.Extended { // another broker's port speaks no HTTP
-		broker.StopLookout()
+		broker.StopMonitor()
 	}
 	if err != nil {
 		return nil, failed("dial", err)

@@ -123,7 +123,7 @@ func (d *draft) seal(ctx context.Context, c *Client, content Data) (link.Publish
 	if content.form != formBytes || len(content.inline) > d.uploadAbove {
 		d.attachments = append(d.attachments, content.names.claims...)
 		var err error
-		if content, err = c.place(ctx, content, d.uploadAbove, d.errand(c)); err != nil {
+		if content, err = c.place(ctx, content, d.uploadAbove, d.uploadPurpose(c)); err != nil {
 			return link.Publish{}, err
 		}
 	}
@@ -200,7 +200,7 @@ func (d *draft) marshal(ctx context.Context, c *Client, codec Codec, body any) (
 		if data.names.attached && c.sharesStore(data.client) { // a received body, which is wrapped in this one
 			d.attachments = append(d.attachments, data.names.claims...)
 		}
-		data, err := c.attach(ctx, data, d.errand(c))
+		data, err := c.attach(ctx, data, d.uploadPurpose(c))
 		if isClaim(data.claim) {
 			d.attachments = append(d.attachments, data.claim)
 		}

@@ -16,7 +16,7 @@ import (
 
 func TestAllWorkLeavesAFrozenNode(t *testing.T) {
 	ctx, b, direct := start(t)
-	// Without the lookout, nothing below would end before the transfers' stall timeout of a minute.
+	// Without the monitor, nothing below would end before the transfers' stall timeout of a minute.
 	ctx, cancel := context.WithTimeout(ctx, 45*time.Second)
 	defer cancel()
 	first, second := startProxy(t, b.URL), startProxy(t, b.URL)

@@ -18,7 +18,7 @@ type Outgoing struct {
 	// compress or encrypt it, and the attachments stay.
 	Body Data
 
-	passage *passage
+	continuation *continuation
 }
 
 // A Sender sends one message.
@@ -29,8 +29,8 @@ type Sender func(ctx context.Context, m *Outgoing) error
 // once the message is queued. Each call of next sends the message once more.
 type SendMiddleware func(next Sender) Sender
 
-// A passage leads from the innermost middleware back to the send.
-type passage struct {
+// A continuation leads from the innermost middleware back to the send.
+type continuation struct {
 	mu   sync.Mutex
 	send Sender // nil once the send has returned, as its draft is then another's
 }
@@ -41,15 +41,15 @@ func chainSenders(middleware []SendMiddleware) Sender {
 		return nil
 	}
 	send := Sender(func(ctx context.Context, m *Outgoing) error {
-		if m == nil || m.passage == nil {
+		if m == nil || m.continuation == nil {
 			return invalid("send middleware must pass on the Outgoing that it was given, or a copy")
 		}
-		m.passage.mu.Lock()
-		defer m.passage.mu.Unlock()
-		if m.passage.send == nil {
+		m.continuation.mu.Lock()
+		defer m.continuation.mu.Unlock()
+		if m.continuation.send == nil {
 			return invalid("send middleware called next after it had returned")
 		}
-		return classified(m.passage.send(ctx, m))
+		return classified(m.continuation.send(ctx, m))
 	})
 	for _, wrap := range slices.Backward(middleware) {
 		send = wrap(send)
@@ -63,7 +63,7 @@ func (d *draft) intercept(ctx context.Context, c *Client, value any, body Data, 
 		return err
 	}
 	body.names.known = true
-	p := &passage{send: func(ctx context.Context, m *Outgoing) error {
+	p := &continuation{send: func(ctx context.Context, m *Outgoing) error {
 		d.Envelope, d.User = m.Envelope, c.broker.User
 		if err := d.checkNames(); err != nil {
 			return err
@@ -82,5 +82,5 @@ func (d *draft) intercept(ctx context.Context, c *Client, value any, body Data, 
 	if d.Headers == nil {
 		d.Headers = map[string]any{} // so that middleware can simply set one
 	}
-	return c.sender(ctx, &Outgoing{Envelope: d.Envelope, Value: value, Body: body, passage: p})
+	return c.sender(ctx, &Outgoing{Envelope: d.Envelope, Value: value, Body: body, continuation: p})
 }

@@ -21,26 +21,26 @@ func judge(err error) verdict {
 	return verdict{err, permanent}
 }
 
-// settle ends a turn. In a batch, a message's own verdict in each wins over that on the whole.
-func (s *shift) settle(t *turn, whole verdict, each []verdict) {
-	g := t.first.end().withoutFailed(t, each)
-	t.seen.end(whole.err)
+// settle ends a job. In a batch, a message's own verdict in each wins over that on the whole.
+func (s *subscriber) settle(j *job, whole verdict, each []verdict) {
+	g := j.first.end().withoutFailed(j, each)
+	j.seen.end(whole.err)
 	var acked []held
 	failure := whole.err
-	for i, h := range t.held {
+	for i, h := range j.held {
 		v := whole
 		if each != nil && each[i].err != nil {
 			v, failure = each[i], each[i].err
 		}
 		switch {
 		case v.err == nil && each == nil:
-			acked = t.held
+			acked = j.held
 		case v.err == nil:
 			acked = append(acked, h)
 		case s.handling.Err() != nil: // it was cut short, through no fault of the message
 			s.sub.Release(h.tag)
 		default:
-			seen := t.seen.settling(nacking, s.consumer.Queue, []held{h})
+			seen := j.seen.settling(nacking, s.consumer.Queue, []held{h})
 			s.fail(h, v)
 			seen.end(nil)
 		}
@@ -49,12 +49,12 @@ func (s *shift) settle(t *turn, whole verdict, each []verdict) {
 		g.tell(s.client, failure)
 		return
 	}
-	s.commit(acked, g, t.seen.settling(acking, s.consumer.Queue, acked))
+	s.commit(acked, g, j.seen.settling(acking, s.consumer.Queue, acked))
 }
 
 // commit acknowledges messages together with what was sent. It waits for the broker's answer only if
 // the user does.
-func (s *shift) commit(acked []held, g gathered, seen *observation) {
+func (s *subscriber) commit(acked []held, g gathered, seen *observation) {
 	if len(g.sends) == 0 && (!g.awaited || !s.client.publisher.Extended) {
 		for _, h := range acked {
 			s.sub.Ack(h.tag)
@@ -83,13 +83,13 @@ func (s *shift) commit(acked []held, g gathered, seen *observation) {
 	}
 }
 
-func (s *shift) report(g gathered, seen *observation, outcome <-chan error) {
+func (s *subscriber) report(g gathered, seen *observation, outcome <-chan error) {
 	err := <-outcome
 	seen.end(err)
 	g.tell(s.client, err)
 }
 
-func (s *shift) fail(h held, v verdict) {
+func (s *subscriber) fail(h held, v verdict) {
 	if !s.client.publisher.Extended {
 		// Plain AMQP could only drop the message or spin on it.
 		s.abort(fmt.Errorf("a handler failed (%w): %w", v.err, needsCloakroom("retrying")))

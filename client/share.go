@@ -9,7 +9,7 @@ func sendFor(ctx context.Context, m *Message, send func(context.Context) error) 
 	if outer == nil || len(outer.held) < 2 {
 		return send(ctx)
 	}
-	inner := &attempt{Context: ctx, turn: outer.turn}
+	inner := &attempt{Context: ctx, job: outer.job}
 	defer func() {
 		g := inner.end()
 		if len(g.sends) == 0 {
@@ -41,13 +41,13 @@ func (o owners) with(owner *Message, from, count int) owners {
 }
 
 // withoutFailed drops the shares of the messages that have failed, and tells their watchers why.
-func (g gathered) withoutFailed(t *turn, each []verdict) gathered {
+func (g gathered) withoutFailed(j *job, each []verdict) gathered {
 	if g.sendOwners == nil {
 		return g
 	}
 	failures := map[*Message]error{}
 	for i, v := range each {
-		failures[t.held[i].message] = v.err
+		failures[j.held[i].message] = v.err
 	}
 	kept := gathered{awaited: g.awaited}
 	for i, send := range g.sends {
@@ -57,7 +57,7 @@ func (g gathered) withoutFailed(t *turn, each []verdict) gathered {
 	}
 	for i, watch := range g.watchers {
 		if err := failures[g.watcherOwners[i]]; err != nil {
-			gathered{watchers: []func(error){watch}}.tell(t.client, err)
+			gathered{watchers: []func(error){watch}}.tell(j.client, err)
 		} else {
 			kept.watchers = append(kept.watchers, watch)
 		}

@@ -28,10 +28,10 @@ func newStream(r io.Reader) *stream {
 }
 
 // consume gives convert the whole stream, or returns what an earlier call made of it.
-func (s *stream) consume(e errand, convert func(io.Reader) (Data, error)) (_ Data, err error) {
+func (s *stream) consume(purpose uploadPurpose, convert func(io.Reader) (Data, error)) (_ Data, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if u := s.upload; u != nil && !e.share(u) {
+	if u := s.upload; u != nil && !purpose.share(u) {
 		s.upload, s.result = nil, Data{}
 		if u.copy != nil {
 			defer u.closeCopy()
@@ -64,7 +64,7 @@ func (s *stream) open(ctx context.Context) (io.ReadSeekCloser, error) {
 		}
 		return nopCloser{io.NewSectionReader(s, s.start, end-s.start)}, nil
 	}
-	d, err := s.consume(errand{}, func(r io.Reader) (Data, error) {
+	d, err := s.consume(uploadPurpose{}, func(r io.Reader) (Data, error) {
 		content, err := io.ReadAll(io.LimitReader(r, maxInMemory+1))
 		if err != nil {
 			return Data{}, err

@@ -24,14 +24,16 @@ const (
 	maxWithdrawals = 16
 )
 
-// An errand is what an upload is for.
-type errand struct {
+// An uploadPurpose is what an upload is for.
+type uploadPurpose struct {
 	lease  time.Duration
 	draft  *draft  // nil if the blob is the user's
 	stream *stream // the source, if it cannot seek
 }
 
-func (d *draft) errand(c *Client) errand { return errand{lease: c.options.Data.lease(d), draft: d} }
+func (d *draft) uploadPurpose(c *Client) uploadPurpose {
+	return uploadPurpose{lease: c.options.Data.lease(d), draft: d}
+}
 
 // An upload is a blob that was made for a send. It is held by each call, and each publish, that may yet name it.
 type upload struct {
@@ -47,23 +49,23 @@ type upload struct {
 	withdrawn <-chan struct{} // nil unless that has begun; closed when it is over
 }
 
-// adopt makes a new blob the errand's to withdraw.
-func (e errand) adopt(c *Client, claim string, content io.ReadCloser) {
+// adopt makes a new blob the draft's to withdraw.
+func (p uploadPurpose) adopt(c *Client, claim string, content io.ReadCloser) {
 	u := &upload{client: c, claim: claim, copy: content, holders: 1}
 	c.withdrawals.expect()
-	e.draft.uploads = append(e.draft.uploads, u)
-	if e.stream != nil {
-		e.stream.upload = u
+	p.draft.uploads = append(p.draft.uploads, u)
+	if p.stream != nil {
+		p.stream.upload = u
 	}
 }
 
-// share holds an earlier upload for the errand too, and reports whether it can still be named.
-func (e errand) share(u *upload) bool {
+// share holds an earlier upload for this draft too, and reports whether it can still be named.
+func (p uploadPurpose) share(u *upload) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.holders > 0 && e.draft != nil {
+	if u.holders > 0 && p.draft != nil {
 		u.holders++
-		e.draft.uploads = append(e.draft.uploads, u)
+		p.draft.uploads = append(p.draft.uploads, u)
 	}
 	return u.withdrawn == nil
 }
@@ -160,8 +162,8 @@ func (c *Client) withdraw(claim string) (over <-chan struct{}) {
 	go func() {
 		defer w.done()
 		defer close(ended)
-		w.turns <- struct{}{}
-		defer func() { <-w.turns }()
+		w.slots <- struct{}{}
+		defer func() { <-w.slots }()
 		_ = c.http.Delete(c.life, c.http.Path("blobs", claim)) // a message has named it, or else it expires
 	}()
 	return ended
@@ -169,7 +171,7 @@ func (c *Client) withdraw(claim string) (over <-chan struct{}) {
 
 // withdrawals counts those under way, and the uploads that may yet need one.
 type withdrawals struct {
-	turns chan struct{}
+	slots chan struct{}
 
 	mu   sync.Mutex
 	open int

@@ -5,7 +5,7 @@
 // a shared store, so that the store is known by its contents and not by the spelling of its URL.
 //
 // A copy of a data directory has the same record. What tells two copies apart is the stamps that a
-// leader commits to its log and then writes to the shared store: see [Tenure].
+// leader commits to its log and then writes to the shared store: see [Stamper].
 //
 // Invariants:
 //   - A leader writes or deletes a pack in a shared store only if its log knows the latest stamp there.

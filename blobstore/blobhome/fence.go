@@ -33,8 +33,8 @@ const (
 	fullAfter = time.Minute
 )
 
-// A fence passes the questions of the packs to the current Tenure.
-type fence struct{ tenure atomic.Pointer[Tenure] }
+// A fence passes the questions of the packs to the current Stamper.
+type fence struct{ stamper atomic.Pointer[Stamper] }
 
 // Fence returns what keeps this node's packs from a copy's, or nil if its store is its own.
 // It allows nothing until Occupy.
@@ -46,103 +46,103 @@ func (h *Home) Fence() packs.Fence {
 }
 
 // Occupy begins a term's use of the shared store, and returns nil if there is none. It does no I/O.
-func (h *Home) Occupy(term Term) *Tenure {
+func (h *Home) Occupy(term Term) *Stamper {
 	if h.cfg.Shared == nil {
 		return nil
 	}
-	t := &Tenure{
+	s := &Stamper{
 		home: h, term: term, store: stampStore{h.raw, term.Cluster}, log: parseStamps(term.Cluster, term.Stamps),
-		turn: make(chan struct{}, 1), wake: make(chan struct{}, 1), eager: rate.NewLimiter(rate.Every(maxInterval), eagerStamps),
+		lock: make(chan struct{}, 1), wake: make(chan struct{}, 1), eager: rate.NewLimiter(rate.Every(maxInterval), eagerStamps),
 	}
-	h.fence.tenure.Store(t)
-	return t
+	h.fence.stamper.Store(s)
+	return s
 }
 
 // BeforeWrite also starts a stamp that is due, so that it overlaps the write.
 func (f *fence) BeforeWrite(ctx context.Context) error {
-	t := f.tenure.Load()
-	if t == nil {
+	s := f.stamper.Load()
+	if s == nil {
 		return packs.ErrClosed
 	}
-	if err := t.confirm(ctx); err != nil {
+	if err := s.confirm(ctx); err != nil {
 		return err
 	}
-	if t.eager.Allow() {
-		t.mu.Lock()
-		t.wanted = time.Now()
-		t.mu.Unlock()
+	if s.eager.Allow() {
+		s.mu.Lock()
+		s.wanted = time.Now()
+		s.mu.Unlock()
 	}
-	if t.isDue(1) {
-		wakeup.Signal(t.wake)
+	if s.isDue(1) {
+		wakeup.Signal(s.wake)
 	}
 	return nil
 }
 
 // isDue reports whether a pack wants a stamp of its own, or the last is older than so many intervals.
-func (t *Tenure) isDue(intervals int) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.held.began.Before(t.wanted) || time.Since(t.held.at) > time.Duration(intervals)*t.held.interval
+func (s *Stamper) isDue(intervals int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.held.began.Before(s.wanted) || time.Since(s.held.at) > time.Duration(intervals)*s.held.interval
 }
 
 // AfterWrite waits for a stamp, since an earlier copy does not know of the pack, and would delete it.
 // Under load it waits only if the stamps in the background have fallen behind.
 func (f *fence) AfterWrite(ctx context.Context) error {
-	t := f.tenure.Load()
-	if t == nil {
+	s := f.stamper.Load()
+	if s == nil {
 		return packs.ErrClosed
 	}
-	overdue := func() bool { return t.isDue(2) }
+	overdue := func() bool { return s.isDue(2) }
 	if overdue() {
-		if err := t.advanceIf(ctx, overdue); err != nil {
+		if err := s.advanceIf(ctx, overdue); err != nil {
 			return err
 		}
 	}
-	return t.confirm(ctx)
+	return s.confirm(ctx)
 }
 
 // BeforeDelete always takes a new stamp. Any copy that can still enter the store then knows that
 // the packs are retired, so deleting them is safe however long this process is paused first.
 func (f *fence) BeforeDelete(ctx context.Context) error {
-	t := f.tenure.Load()
-	if t == nil {
+	s := f.stamper.Load()
+	if s == nil {
 		return packs.ErrClosed
 	}
-	return t.inTurn(ctx, func() error {
-		err := t.advance(ctx)
-		full := syserr.Full.Has(err) || time.Since(t.failing) > fullAfter
+	return s.exclusively(ctx, func() error {
+		err := s.advance(ctx)
+		full := syserr.Full.Has(err) || time.Since(s.failing) > fullAfter
 		if errors.Is(err, errUnstamped) && full { // and only deleting can change that
-			_, err = t.requireLatest(ctx)
+			_, err = s.requireLatest(ctx)
 		}
 		return err
 	})
 }
 
-// advanceIf asks due in turn, so that those who wait together share one stamp.
-func (t *Tenure) advanceIf(ctx context.Context, due func() bool) error {
-	return t.inTurn(ctx, func() error {
+// advanceIf asks due under the lock, so that those who wait together share one stamp.
+func (s *Stamper) advanceIf(ctx context.Context, due func() bool) error {
+	return s.exclusively(ctx, func() error {
 		if !due() {
 			return nil
 		}
-		return t.advance(ctx)
+		return s.advance(ctx)
 	})
 }
 
 // confirm returns nil if this leader has entered the store, and no one else has since.
-func (t *Tenure) confirm(ctx context.Context) error {
-	before := t.holding()
-	if err := t.check(ctx); !errors.Is(err, errInDoubt) {
+func (s *Stamper) confirm(ctx context.Context) error {
+	before := s.lastStamp()
+	if err := s.check(ctx); !errors.Is(err, errInDoubt) {
 		return err
 	}
-	return t.advanceIf(ctx, func() bool { now := t.holding(); return now.number == 0 || now == before })
+	return s.advanceIf(ctx, func() bool { now := s.lastStamp(); return now.number == 0 || now == before })
 }
 
 // Enter makes the first attempt to enter the store. It returns nil if no copy has used the store
 // since, even if that takes no stamp for now: a full store needs a broker to empty it.
-func (t *Tenure) Enter(ctx context.Context) error {
+func (s *Stamper) Enter(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTime)
 	defer cancel()
-	if err := t.confirm(ctx); err != nil && !errors.Is(err, errUnstamped) {
+	if err := s.confirm(ctx); err != nil && !errors.Is(err, errUnstamped) {
 		return unreachable(err)
 	}
 	return nil
@@ -150,45 +150,45 @@ func (t *Tenure) Enter(ctx context.Context) error {
 
 // Keep stamps and checks the store in the background, until the context ends. It is called once.
 // Its failures are those of an outage, which the writes and the sweeper report.
-func (t *Tenure) Keep(ctx context.Context) {
+func (s *Stamper) Keep(ctx context.Context) {
 	tick := time.NewTicker(watchInterval)
 	defer tick.Stop()
-	t.unfinished.CompareAndSwap(0, 1) // an earlier leader may have left one
+	s.unfinished.CompareAndSwap(0, 1) // an earlier leader may have left one
 	var notBefore time.Time
 	for {
 		step, cancel := context.WithTimeout(ctx, watchTime)
-		t.prune(step)
-		if time.Now().After(notBefore) && t.discardUnfinished(step) != nil {
+		s.prune(step)
+		if time.Now().After(notBefore) && s.discardUnfinished(step) != nil {
 			notBefore = time.Now().Add(tidyRetry)
 		}
 		cancel()
 		select {
 		case <-tick.C:
-			t.watch(ctx, false)
-		case <-t.wake:
-			t.watch(ctx, true)
+			s.watch(ctx, false)
+		case <-s.wake:
+			s.watch(ctx, true)
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (t *Tenure) watch(ctx context.Context, writing bool) {
+func (s *Stamper) watch(ctx context.Context, writing bool) {
 	ctx, cancel := context.WithTimeout(ctx, watchTime)
 	defer cancel()
-	if t.confirm(ctx) != nil {
+	if s.confirm(ctx) != nil {
 		return
 	}
-	_ = t.advanceIf(ctx, func() bool { return t.isDue(1) && (writing || t.term.Applied() > t.holding().applied) })
+	_ = s.advanceIf(ctx, func() bool { return s.isDue(1) && (writing || s.term.Applied() > s.lastStamp().applied) })
 }
 
 // Leave adds a last stamp when the node stops, so that no copy made while it ran can follow it.
 // It returns soon whatever happens. What it has started ends with the term, and run is to wait for that.
-func (t *Tenure) Leave(run func(task func())) {
+func (s *Stamper) Leave(run func(task func())) {
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTime)
 	run(func() {
 		defer cancel()
-		_ = t.advanceIf(ctx, func() bool { return t.holding().number > 0 }) // a crash would leave none either
+		_ = s.advanceIf(ctx, func() bool { return s.lastStamp().number > 0 }) // a crash would leave none either
 	})
 	<-ctx.Done()
 }

@@ -29,6 +29,8 @@ func (f *File) Plan(m *state.Machine) (*state.Define, view.ImportReport, error) 
 	return define, p.report, err
 }
 
+// A planner compares a file with the state, keeps the definitions that would change it, and counts them
+// for the report. It runs under the state's lock, which pace lets go of at intervals.
 type planner struct {
 	m           *state.Machine
 	onlyMissing bool
@@ -44,13 +46,13 @@ func (p *planner) pace() {
 	p.m.Pace(p.steps)
 }
 
-// A standing is how a definition compares with the state.
-type standing struct {
+// A comparison is how a definition compares with the state.
+type comparison struct {
 	exists, same bool
 	isDefault    bool // it is as a new broker has it
 }
 
-func sift[T any](p *planner, kind string, given []T, compare func(*T) standing) (needed []T) {
+func sift[T any](p *planner, kind string, given []T, compare func(*T) comparison) (needed []T) {
 	for i := range given {
 		p.pace()
 		switch s := compare(&given[i]); {
@@ -124,58 +126,58 @@ func (p *planner) checkBindings(given *state.Define) error {
 	return nil
 }
 
-func (p *planner) setting(s *state.Setting) standing {
+func (p *planner) setting(s *state.Setting) comparison {
 	value, exists := p.m.Settings[s.Name]
-	return standing{exists: exists, same: value == s.Value}
+	return comparison{exists: exists, same: value == s.Value}
 }
 
 func isDefaultGuest(u *state.User) bool {
 	return u != nil && u.Name == engine.Guest && u.Algorithm == auth.RabbitSHA256 && auth.Verify(u.Algorithm, u.PasswordHash, engine.Guest)
 }
 
-func (p *planner) user(u *state.User) standing {
+func (p *planner) user(u *state.User) comparison {
 	old := p.m.Users[u.Name]
 	same := old != nil && old.PasswordHash == u.PasswordHash && old.Algorithm == u.Algorithm && slices.Equal(old.Tags, u.Tags)
-	return standing{old != nil, same, isDefaultGuest(old)}
+	return comparison{old != nil, same, isDefaultGuest(old)}
 }
 
-func (p *planner) vhost(v *state.VHostDef) standing {
+func (p *planner) vhost(v *state.VHostDef) comparison {
 	old := p.in(v.Name)
 	same := settings.QueueType(nil, old.DefaultQueueType) == settings.QueueType(nil, v.DefaultQueueType) &&
 		old.Description == v.Description && slices.Equal(old.Tags, v.Tags)
-	return standing{old != unmade, same, v.Name == "/" && old.DefaultQueueType == "" && !hasOwnQueues(old)}
+	return comparison{old != unmade, same, v.Name == "/" && old.DefaultQueueType == "" && !hasOwnQueues(old)}
 }
 
 func hasOwnQueues(v *state.VHost) bool {
 	return len(v.Queues) > 1 || len(v.Queues) == 1 && v.Queues[engine.UnroutableQueue] == nil
 }
 
-func (p *planner) permission(given *state.Permission) standing {
+func (p *planner) permission(given *state.Permission) comparison {
 	old := p.in(given.VHost).Permissions[given.User]
-	return standing{old != nil, old != nil && *old == *given, isDefaultGuest(p.m.Users[given.User])}
+	return comparison{old != nil, old != nil && *old == *given, isDefaultGuest(p.m.Users[given.User])}
 }
 
-func (p *planner) policy(given *state.Policy) standing {
+func (p *planner) policy(given *state.Policy) comparison {
 	old := p.in(given.VHost).Policies[given.Name]
-	return standing{exists: old != nil, same: old != nil && old.Pattern == given.Pattern && old.ApplyTo == given.ApplyTo &&
+	return comparison{exists: old != nil, same: old != nil && old.Pattern == given.Pattern && old.ApplyTo == given.ApplyTo &&
 		old.Priority == given.Priority && old.Definition.Canonical() == given.Definition.Canonical()}
 }
 
-func (p *planner) exchange(x *state.Exchange) standing {
+func (p *planner) exchange(x *state.Exchange) comparison {
 	old := p.in(x.VHost).Exchanges[x.Name]
 	if old != nil {
 		p.refuse(object{view.KindExchange, x.VHost, x.Name}, settings.DeclaredExchangeDifference(x, old))
 	}
-	return standing{exists: old != nil, same: true}
+	return comparison{exists: old != nil, same: true}
 }
 
-func (p *planner) queue(q *state.QueueDef) standing {
+func (p *planner) queue(q *state.QueueDef) comparison {
 	v := p.in(q.VHost)
 	old := v.Queues[q.Name]
 	if old != nil {
 		p.refuse(object{view.KindQueue, q.VHost, q.Name}, settings.DeclaredQueueDifference(q, &old.QueueDef, v.DefaultQueueType))
 	}
-	return standing{exists: old != nil, same: true}
+	return comparison{exists: old != nil, same: true}
 }
 
 func (p *planner) refuse(o object, d *settings.Difference) {
@@ -185,7 +187,7 @@ func (p *planner) refuse(o object, d *settings.Difference) {
 	}
 }
 
-func (p *planner) binding(b *state.Binding) standing {
+func (p *planner) binding(b *state.Binding) comparison {
 	v := p.in(b.VHost)
-	return standing{exists: v.Exchanges[b.Source] != nil && v.Graph.Has(b.Edge()), same: true}
+	return comparison{exists: v.Exchanges[b.Source] != nil && v.Graph.Has(b.Edge()), same: true}
 }

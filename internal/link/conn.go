@@ -40,10 +40,10 @@ type Conn struct {
 	ack     wire.BasicAck
 }
 
-func (d *Dialer) newConn(socket net.Conn, use *Use) *Conn {
+func (d *Dialer) newConn(socket net.Conn, watch *Watch) *Conn {
 	c := &Conn{
 		now: d.Now, opened: time.Now(), out: startWriter(socket, d.Heartbeat/2, d.Timeout),
-		source: timedReader{socket: socket, use: use, silence: cmp.Or(d.Timeout, 2*d.Heartbeat+time.Second)},
+		source: timedReader{socket: socket, watch: watch, silence: cmp.Or(d.Timeout, 2*d.Heartbeat+time.Second)},
 	}
 	c.in = wire.NewReader(&c.source)
 	return c
@@ -171,7 +171,7 @@ func (c *Conn) CloseAfter(err error) {
 func (c *Conn) Drop() {
 	c.interrupt()
 	c.out.stop()
-	c.source.use.End()
+	c.source.watch.End()
 }
 
 func (c *Conn) interrupt() { _ = c.source.socket.Close() }

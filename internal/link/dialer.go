@@ -34,7 +34,7 @@ type Dialer struct {
 	Now                func() time.Time // message time, which no timeout uses
 
 	preferred atomic.Uint32 // the index of the address that last worked
-	lookout   *lookout      // nil with only one address
+	monitor   *monitor      // nil with only one address
 }
 
 // A GreetingError means that the other end did not begin as an AMQP broker does.
@@ -104,7 +104,7 @@ func (d *Dialer) dial(ctx context.Context, index int, handshake func(context.Con
 	ctx, cancel := context.WithTimeoutCause(ctx, d.DialTimeout(), fmt.Errorf("no AMQP answer within %v", d.DialTimeout()))
 	defer cancel()
 	unfrozen, cut := context.WithCancelCause(context.Background())
-	use := d.Watch(index, cut)
+	watch := d.Watch(index, cut)
 	ctx, stop := Join(ctx, unfrozen)
 	defer stop()
 
@@ -114,17 +114,17 @@ func (d *Dialer) dial(ctx context.Context, index int, handshake func(context.Con
 		socket, err = d.secure(ctx, raw, d.Addresses[index])
 	}
 	if err != nil {
-		use.End()
+		watch.End()
 		return nil, err
 	}
 	context.AfterFunc(unfrozen, func() { _ = raw.Close() }) // beneath TLS, which would wait to say goodbye
-	conn := d.newConn(socket, use)
+	conn := d.newConn(socket, watch)
 	if err := handshake(ctx, conn); err != nil {
 		conn.Drop()
 		return nil, err
 	}
-	if d.lookout != nil && conn.Extended {
-		d.lookout.reached.Store(true)
+	if d.monitor != nil && conn.Extended {
+		d.monitor.reached.Store(true)
 	}
 	return conn, nil
 }

@@ -36,7 +36,7 @@ func (e *CloseError) Unwrap() error { return refusal(e.Code, e.Text) }
 // A timedReader fails when the broker has been silent for too long, or when ctx ends.
 type timedReader struct {
 	socket  net.Conn
-	use     *Use
+	watch   *Watch
 	silence time.Duration
 	ctx     context.Context // that of the call under way
 }
@@ -59,7 +59,7 @@ func (r *timedReader) Read(p []byte) (int, error) {
 	}
 	n, err := r.socket.Read(p)
 	if n > 0 {
-		r.use.Heard()
+		r.watch.Heard()
 	}
 	return n, err
 }

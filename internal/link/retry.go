@@ -12,7 +12,7 @@ import (
 
 // Final reports whether err is the broker's considered answer, which a new connection would get too.
 func Final(err error) bool {
-	if errors.As(err, new(hopeless)) {
+	if errors.As(err, new(finalError)) {
 		return true
 	}
 	refusal, ok := reply.Of(err)
@@ -20,11 +20,11 @@ func Final(err error) bool {
 }
 
 // GiveUp marks err as Final.
-func GiveUp(err error) error { return hopeless{err} }
+func GiveUp(err error) error { return finalError{err} }
 
-type hopeless struct{ error }
+type finalError struct{ error }
 
-func (e hopeless) Unwrap() error { return e.error }
+func (e finalError) Unwrap() error { return e.error }
 
 const shortestPause, longestPause = 10 * time.Millisecond, 2 * time.Second
 

@@ -28,12 +28,12 @@ type Subscription struct {
 	answered   chan struct{} // signalled at each answer to Finish
 
 	mu        sync.Mutex
-	unsettled []uint64        // delivery tags, ascending
-	finishing map[uint64]unit // the calls of Finish that await their answer; nil once none can come
+	unsettled []uint64              // delivery tags, ascending
+	finishing map[uint64]finishCall // the calls of Finish that await their answer; nil once none can come
 }
 
-// A unit is a call of Finish.
-type unit struct {
+// A finishCall is a call of Finish.
+type finishCall struct {
 	included  []uint64
 	publishes []Publish // only if one of them has an OnDrop
 	done      func(error)
@@ -55,7 +55,7 @@ func Subscribe(ctx context.Context, conn *Conn, queue string, prefetch uint16, a
 
 	life, end := context.WithCancelCause(context.Background())
 	s := &Subscription{deliveries: make(chan Delivery, prefetch), conn: conn, ctx: life, closing: make(chan struct{}), answered: make(chan struct{}, 1)}
-	s.finishing = map[uint64]unit{}
+	s.finishing = map[uint64]finishCall{}
 	s.reading.Go(func() {
 		stop := conn.closeWhen(s.closing)
 		err := s.read()
@@ -156,7 +156,7 @@ func (s *Subscription) Fail(tag uint64, text string, permanent bool) {
 // Finish commits the acks of tag and of the included ones with the publishes. It needs the extensions. done is
 // called once, and must not block: with nil, with ErrUnconfirmed, or with a refusal, after which it must settle the deliveries.
 func (s *Subscription) Finish(tag uint64, included []uint64, publishes []Publish, done func(error)) {
-	u := unit{included: included, done: done}
+	u := finishCall{included: included, done: done}
 	if slices.ContainsFunc(publishes, func(p Publish) bool { return p.OnDrop != nil }) {
 		u.publishes = make([]Publish, len(publishes))
 		for i := range publishes {

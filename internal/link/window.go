@@ -81,7 +81,9 @@ func (p *Pending) settle(err error) {
 	}
 }
 
-// A window holds the publishes from the oldest unanswered one on, in order.
+// A window holds the publishes from the oldest unanswered one on, in order. Each has two numbers. Its
+// sequence number lasts across connections, and lets the broker drop a resend. Its confirm number is the
+// connection's own count, and is firstTag plus its place in pending. mu guards all but producer.
 type window struct {
 	producer string // the id under which the broker remembers the sequence numbers
 

@@ -131,10 +131,10 @@ func (c *Client) send(ctx context.Context, transport *http.Transport, method, ta
 	request.ContentLength = content.Size
 	maps.Copy(request.Header, content.Header)
 	request.SetBasicAuth(c.broker.User, c.broker.Password)
-	watched := &watchedBody{use: c.broker.Watch(index, cut), cut: cut, stall: c.stall}
+	watched := &watchedBody{watch: c.broker.Watch(index, cut), cut: cut, stall: c.stall}
 	response, err := transport.RoundTrip(request)
 	if err == nil {
-		watched.use.Heard()
+		watched.watch.Heard()
 		watched.ReadCloser, response.Body = response.Body, watched
 		if response.StatusCode < http.StatusMultipleChoices {
 			return response, nil
@@ -164,7 +164,7 @@ func (c *Client) pick(ctx context.Context) (turn uint32, index int) {
 // on the socket would not do, because the transport reads from that all through an upload.
 type watchedBody struct {
 	io.ReadCloser
-	use   *link.Use
+	watch *link.Watch
 	cut   context.CancelCauseFunc
 	stall time.Duration
 }
@@ -174,7 +174,7 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 	defer timer.Stop()
 	n, err := b.ReadCloser.Read(p)
 	if n > 0 {
-		b.use.Heard()
+		b.watch.Heard()
 	}
 	return n, err
 }
@@ -185,7 +185,7 @@ func (b *watchedBody) Close() error {
 }
 
 func (b *watchedBody) end() {
-	b.use.End()
+	b.watch.End()
 	b.cut(nil)
 }
 

@@ -15,12 +15,12 @@ import (
 type Blob struct {
 	Claim string `json:"claim"`
 	Size  int64  `json:"size"`
-	// Copy yields the content again, if the Terms ask for that and all of it was recorded. The caller closes it.
+	// Copy yields the content again, if the UploadOptions ask for that and all of it was recorded. The caller closes it.
 	Copy io.ReadCloser `json:"-"`
 }
 
-// Terms say how an upload is kept.
-type Terms struct {
+// UploadOptions say how an upload is kept.
+type UploadOptions struct {
 	// TTL is the least time for which the broker keeps it. Zero leaves that to the broker.
 	TTL time.Duration
 	// ForMessage makes the TTL count from the first message that names the blob. Until then it can be withdrawn.
@@ -30,13 +30,13 @@ type Terms struct {
 }
 
 // Upload stores all that r yields. After a cut it starts again. The broker discards an upload that did not end.
-func (c *Client) Upload(ctx context.Context, r io.Reader, terms Terms) (stored Blob, _ error) {
+func (c *Client) Upload(ctx context.Context, r io.Reader, options UploadOptions) (stored Blob, _ error) {
 	ctx, cancel := link.Join(ctx, c.life)
 	defer cancel()
 	target := c.Path("blobs")
-	if terms.TTL > 0 {
-		target += fmt.Sprintf("?ttl=%dms", max(terms.TTL.Milliseconds(), 1))
-		if terms.ForMessage {
+	if options.TTL > 0 {
+		target += fmt.Sprintf("?ttl=%dms", max(options.TTL.Milliseconds(), 1))
+		if options.ForMessage {
 			target += "&ttl-from=message"
 		}
 	}
@@ -45,7 +45,7 @@ func (c *Client) Upload(ctx context.Context, r io.Reader, terms Terms) (stored B
 		return Blob{}, err
 	}
 	defer func() {
-		if record, ok := source.(*recording); ok && terms.KeepCopy && stored.Claim != "" && record.rewind() == nil {
+		if record, ok := source.(*recording); ok && options.KeepCopy && stored.Claim != "" && record.rewind() == nil {
 			record.source, record.ended, stored.Copy = nil, true, record
 		} else {
 			source.discard()

@@ -23,7 +23,7 @@ func (c *Command) Run(ctx context.Context, env *cli.Env, openStore StoreOpener) 
 	signal.Ignore(syscall.SIGPIPE) // The death of whatever reads the log must not be the broker's.
 	logs := logqueue.New(c.logger(env.Stderr).Handler())
 	defer logs.Close()
-	env.Stderr = lastWords{env.Stderr}
+	env.Stderr = exitWriter{env.Stderr}
 	logger := logs.Logger()
 	config, err := c.config(logger)
 	if err != nil {

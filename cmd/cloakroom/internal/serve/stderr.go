@@ -7,13 +7,13 @@ import (
 	"time"
 )
 
-// lastWordsPatience is how long the reason for an exit waits for standard error.
-const lastWordsPatience = time.Second
+// exitWriteTimeout is how long the reason for an exit waits for standard error.
+const exitWriteTimeout = time.Second
 
-// lastWords is standard error for a process that is about to exit, and must do so even if no one reads it.
-type lastWords struct{ to io.Writer }
+// An exitWriter is standard error for a process that is about to exit, and must do so even if no one reads it.
+type exitWriter struct{ to io.Writer }
 
-func (w lastWords) Write(p []byte) (int, error) {
+func (w exitWriter) Write(p []byte) (int, error) {
 	text, written := slices.Clone(p), make(chan error, 1)
 	go func() { // if it is stuck, the exit ends it
 		_, err := w.to.Write(text)
@@ -25,7 +25,7 @@ func (w lastWords) Write(p []byte) (int, error) {
 			return 0, err
 		}
 		return len(p), nil
-	case <-time.After(lastWordsPatience):
+	case <-time.After(exitWriteTimeout):
 		return 0, os.ErrDeadlineExceeded
 	}
 }

@@ -22,8 +22,8 @@ const (
 
 var errStuck = fmt.Errorf("more than %d handlers ignore the end of their context, and have not returned", maxLeftBehind)
 
-// A duty is what one call of Consume does, in one shift after another.
-type duty struct {
+// A consumeCall is one call of Consume. It runs one subscriber after another, each on a new connection.
+type consumeCall struct {
 	client     *Client
 	consumer   Consumer
 	handler    Handler
@@ -31,19 +31,25 @@ type duty struct {
 	leftBehind atomic.Int64
 }
 
-// A shift is a consumer's work on one subscription: its handlers, until shutdown or the connection's loss.
-type shift struct {
-	*duty
+// A subscriber runs a consumer's handlers on one subscription. Each worker of its pool repeats three steps:
+// receive a delivery or a batch, call the handler, and settle. It stops in two stages:
+//
+//	taking ends, at a shutdown     no handler starts, and what was prefetched is released
+//	handling ends, after a timeout the handlers' contexts end; those that ignore that are left behind
+//
+// The loss of the connection ends both at once.
+type subscriber struct {
+	*consumeCall
 	sub      *link.Subscription
 	taking   context.Context // no handler starts after this ends
 	abort    context.CancelCauseFunc
 	handling context.Context // what handlers get
-	crew     crew
+	pool     workerPool
 	gatherer gatherer
 }
 
-func (d *duty) runShift(ctx context.Context, sub *link.Subscription) error {
-	s := &shift{duty: d, sub: sub}
+func (c *consumeCall) run(ctx context.Context, sub *link.Subscription) error {
+	s := &subscriber{consumeCall: c, sub: sub}
 	either, stop := link.Join(ctx, sub.Context())
 	defer stop()
 	s.taking, s.abort = context.WithCancelCause(either)
@@ -52,11 +58,11 @@ func (d *duty) runShift(ctx context.Context, sub *link.Subscription) error {
 	s.handling, stopHandlers = link.Join(context.WithoutCancel(ctx), sub.Context())
 	defer stopHandlers()
 	s.checkLeftBehind()
-	s.crew.work, s.crew.leftBehind = s.work, &d.leftBehind
-	s.crew.start(d.consumer.Concurrency)
+	s.pool.work, s.pool.leftBehind = s.work, &c.leftBehind
+	s.pool.start(c.consumer.Concurrency)
 
 	<-s.taking.Done()
-	defer time.AfterFunc(d.consumer.ShutdownTimeout, stopHandlers).Stop()
+	defer time.AfterFunc(c.consumer.ShutdownTimeout, stopHandlers).Stop()
 	defer context.AfterFunc(s.handling, s.leaveStragglers)()
 	sub.Quiet()
 	s.handBack()
@@ -68,56 +74,56 @@ func (d *duty) runShift(ctx context.Context, sub *link.Subscription) error {
 
 // handBack returns when the workers have. Meanwhile it releases what has been prefetched, so that
 // other consumers need not wait for this one's slowest handler.
-func (s *shift) handBack() {
-	for d, ok := s.sub.Next(s.crew.finished); ok; d, ok = s.sub.Next(s.crew.finished) {
+func (s *subscriber) handBack() {
+	for d, ok := s.sub.Next(s.pool.finished); ok; d, ok = s.sub.Next(s.pool.finished) {
 		s.sub.Release(d.Tag)
 	}
-	<-s.crew.finished.Done()
+	<-s.pool.finished.Done()
 }
 
 // leaveStragglers keeps a handler that ignores its context from holding up a reconnection or a shutdown.
-func (s *shift) leaveStragglers() {
+func (s *subscriber) leaveStragglers() {
 	select {
-	case <-s.crew.finished.Done():
+	case <-s.pool.finished.Done():
 	case <-time.After(handlerGrace):
-		s.crew.leaveAll(s.warnLeftBehind)
+		s.pool.leaveAll(s.warnLeftBehind)
 	}
 }
 
-func (s *shift) warnLeftBehind(count int) {
+func (s *subscriber) warnLeftBehind(count int) {
 	s.client.broker.Logger.Warn("cloakroom: going on without handlers that ignore the end of their context", "queue", s.consumer.Queue, "count", count)
 }
 
-func (s *shift) checkLeftBehind() {
+func (s *subscriber) checkLeftBehind() {
 	if s.leftBehind.Load() > int64(maxLeftBehind+s.consumer.Concurrency) {
 		s.abort(errStuck)
 	}
 }
 
-func (s *shift) work(w *worker) {
+func (s *subscriber) work(w *worker) {
 	for !w.left.Load() {
-		t := &turn{client: s.client}
+		j := &job{client: s.client}
 		if s.batching != nil {
-			t.held = s.gather()
-		} else if h, ok := s.receive(s.taking, &t.message); ok {
-			t.one[0] = h
-			t.held = t.one[:]
+			j.held = s.gather()
+		} else if h, ok := s.receive(s.taking, &j.message); ok {
+			j.one[0] = h
+			j.held = j.one[:]
 		}
-		if len(t.held) == 0 || s.taking.Err() != nil || s.sub.Context().Err() != nil {
-			for _, h := range t.held {
+		if len(j.held) == 0 || s.taking.Err() != nil || s.sub.Context().Err() != nil {
+			for _, h := range j.held {
 				s.sub.Release(h.tag)
 			}
 			return
 		}
-		s.dropExpired(t)
-		if len(t.held) > 0 {
-			s.take(w, t)
+		s.dropExpired(j)
+		if len(j.held) > 0 {
+			s.take(w, j)
 		}
 	}
 }
 
 // receive waits for the next message that can be read, until ctx or the subscription ends.
-func (s *shift) receive(ctx context.Context, m *Message) (_ held, ok bool) {
+func (s *subscriber) receive(ctx context.Context, m *Message) (_ held, ok bool) {
 	for {
 		d, ok := s.sub.Next(ctx)
 		if !ok {
@@ -134,9 +140,9 @@ func (s *shift) receive(ctx context.Context, m *Message) (_ held, ok bool) {
 }
 
 // dropExpired leaves the expiring to the broker, so that the queue's dead-letter exchange applies.
-func (s *shift) dropExpired(t *turn) {
-	live := t.held[:0]
-	for _, h := range t.held {
+func (s *subscriber) dropExpired(j *job) {
+	live := j.held[:0]
+	for _, h := range j.held {
 		if m := h.message; m.ExpiresAt.IsZero() || s.client.options.Now().Before(m.ExpiresAt) {
 			live = append(live, h)
 			continue
@@ -146,16 +152,16 @@ func (s *shift) dropExpired(t *turn) {
 		}
 		s.sub.Release(h.tag)
 	}
-	t.held = live
+	j.held = live
 }
 
-func (s *shift) take(w *worker, t *turn) {
-	ctx := s.client.traced(s.handling, &t.message.Envelope)
-	ctx, t.seen = s.client.observeProcess(ctx, s.consumer.Queue, t.held, s.batching != nil)
-	t.first.Context, t.first.turn = ctx, t
+func (s *subscriber) take(w *worker, j *job) {
+	ctx := s.client.traced(s.handling, &j.message.Envelope)
+	ctx, j.seen = s.client.observeProcess(ctx, s.consumer.Queue, j.held, s.batching != nil)
+	j.first.Context, j.first.job = ctx, j
 	inTime := func() bool { return true }
 	if s.consumer.Timeout > 0 {
-		inTime = s.limit(w, t)
+		inTime = s.limit(w, j)
 	}
 
 	var whole verdict
@@ -166,35 +172,35 @@ func (s *shift) take(w *worker, t *turn) {
 			whole, each = verdict{err: s.interrupted(recover())}, nil
 		}
 		if inTime() {
-			s.settle(t, whole, each)
+			s.settle(j, whole, each)
 		}
 	}()
 	if s.batching != nil {
-		whole, each = s.batching.handle(&t.first, t.held)
+		whole, each = s.batching.handle(&j.first, j.held)
 	} else {
-		whole = judge(s.handler(&t.first, &t.message))
+		whole = judge(s.handler(&j.first, &j.message))
 	}
 	returned = true
 }
 
-// limit gives the turn a deadline, at which it fails whether or not its handler has returned. The
-// handler's worker then calls inTime, and settles the turn only if that says so.
-func (s *shift) limit(w *worker, t *turn) (inTime func() bool) {
+// limit gives the job a deadline, at which it fails whether or not its handler has returned. The
+// handler's worker then calls inTime, and settles the job only if that says so.
+func (s *subscriber) limit(w *worker, j *job) (inTime func() bool) {
 	late := fmt.Errorf("the handler ran past its timeout of %v: %w", s.consumer.Timeout, context.DeadlineExceeded)
-	ctx, cancel := context.WithTimeoutCause(t.first.Context, s.consumer.Timeout, late)
-	t.first.Context = ctx
+	ctx, cancel := context.WithTimeoutCause(j.first.Context, s.consumer.Timeout, late)
+	j.first.Context = ctx
 	returned, decided := make(chan struct{}), make(chan struct{})
 	context.AfterFunc(ctx, func() {
 		defer close(decided)
 		if !errors.Is(context.Cause(ctx), late) {
 			return
 		}
-		s.settle(t, verdict{err: late}, nil)
+		s.settle(j, verdict{err: late}, nil)
 		select {
 		case <-returned:
 		case <-time.After(handlerGrace):
 			s.warnLeftBehind(1)
-			s.crew.replace(w)
+			s.pool.replace(w)
 			s.checkLeftBehind()
 		}
 	})
@@ -210,7 +216,7 @@ func (s *shift) limit(w *worker, t *turn) (inTime func() bool) {
 }
 
 // interrupted explains a handler that did not return.
-func (s *shift) interrupted(panicked any) error {
+func (s *subscriber) interrupted(panicked any) error {
 	if panicked == nil {
 		return errors.New("the handler ended its goroutine, as t.Fatal does")
 	}

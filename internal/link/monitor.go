@@ -29,8 +29,10 @@ const (
 	probeTimeout  = 10 * time.Second
 )
 
-// A lookout ends what waits for a frozen node, if another node answers.
-type lookout struct {
+// A monitor ends the connections and requests that wait for a frozen node, if another node answers. At each
+// tick it counts how long a node in use has been silent: after a second it probes that node, after two
+// all the others, and after 3.5 it cuts every Watch of the node. mu guards the nodes.
+type monitor struct {
 	dialer    *Dialer
 	ctx       context.Context
 	stop      context.CancelFunc
@@ -42,11 +44,11 @@ type lookout struct {
 	nodes []*node
 }
 
-// A node is what a lookout knows of one address. The lookout's lock guards all but heard.
+// A node is what a monitor knows of one address. The monitor's lock guards all but heard.
 type node struct {
 	address string
 	heard   atomic.Bool // it has sent something since the last tick
-	uses    map[*Use]struct{}
+	watches map[*Watch]struct{}
 	// unheardTicks is the age of its last answer. waitedTicks counts only while it is in use, and
 	// starts again too when it refuses a probe, as a frozen node would not.
 	unheardTicks, waitedTicks int
@@ -54,86 +56,86 @@ type node struct {
 	probe                     chan struct{} // closed when the probe under way ends; nil if there is none
 }
 
-// A Use is a connection to a node, or a request. It is nil where there is no lookout, and its methods allow that.
-type Use struct {
-	lookout *lookout
+// A Watch is the monitor's record of one connection or request. It is nil where there is no monitor, and its methods allow that.
+type Watch struct {
+	monitor *monitor
 	node    *node
 	cut     func(cause error)
 }
 
-// StartLookout watches for frozen nodes until StopLookout, if there are several. Call it before Dial.
-func (d *Dialer) StartLookout() {
+// StartMonitor watches for frozen nodes until StopMonitor, if there are several. Call it before Dial.
+func (d *Dialer) StartMonitor() {
 	if len(d.Addresses) < 2 {
 		return
 	}
-	l := &lookout{dialer: d, transport: &http.Transport{
+	m := &monitor{dialer: d, transport: &http.Transport{
 		DialContext:     func(ctx context.Context, _, address string) (net.Conn, error) { return d.Socket(ctx, address) },
 		TLSClientConfig: d.TLS, TLSHandshakeTimeout: probeTimeout, IdleConnTimeout: probeTimeout,
 	}}
-	l.ctx, l.stop = context.WithCancel(context.Background())
+	m.ctx, m.stop = context.WithCancel(context.Background())
 	for _, address := range d.Addresses {
-		l.nodes = append(l.nodes, &node{address: address, uses: map[*Use]struct{}{}, unheardTicks: recentTicks})
+		m.nodes = append(m.nodes, &node{address: address, watches: map[*Watch]struct{}{}, unheardTicks: recentTicks})
 	}
-	d.lookout = l
-	l.running.Go(l.run)
+	d.monitor = m
+	m.running.Go(m.run)
 }
 
-// StopLookout waits for the lookout's goroutines. It may be called again.
-func (d *Dialer) StopLookout() {
-	if l := d.lookout; l != nil {
-		l.mu.Lock()
-		l.stop()
-		l.mu.Unlock()
-		l.running.Wait()
-		l.transport.CloseIdleConnections()
+// StopMonitor waits for the monitor's goroutines. It may be called again.
+func (d *Dialer) StopMonitor() {
+	if m := d.monitor; m != nil {
+		m.mu.Lock()
+		m.stop()
+		m.mu.Unlock()
+		m.running.Wait()
+		m.transport.CloseIdleConnections()
 	}
 }
 
-// Watch has cut called if the node with this index freezes before the use ends. cut must not block.
-func (d *Dialer) Watch(index int, cut func(cause error)) *Use {
-	l := d.lookout
-	if l == nil {
+// Watch has cut called if the node with this index freezes before the watch ends. cut must not block.
+func (d *Dialer) Watch(index int, cut func(cause error)) *Watch {
+	m := d.monitor
+	if m == nil {
 		return nil
 	}
-	u := &Use{l, l.nodes[index], cut}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	u.node.uses[u] = struct{}{}
-	return u
+	w := &Watch{m, m.nodes[index], cut}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	w.node.watches[w] = struct{}{}
+	return w
 }
 
 // Heard notes that the node has sent something.
-func (u *Use) Heard() {
-	if u != nil {
-		u.node.heard.Store(true)
+func (w *Watch) Heard() {
+	if w != nil {
+		w.node.heard.Store(true)
 	}
 }
 
 // End may be called again.
-func (u *Use) End() {
-	if u != nil {
-		u.lookout.mu.Lock()
-		defer u.lookout.mu.Unlock()
-		delete(u.node.uses, u)
+func (w *Watch) End() {
+	if w != nil {
+		w.monitor.mu.Lock()
+		defer w.monitor.mu.Unlock()
+		delete(w.node.watches, w)
 	}
 }
 
 // Avoids reports whether the node with this index gives no sign of life while another does. It spares
 // work that has just failed on one node a second wait, at a frozen one.
 func (d *Dialer) Avoids(ctx context.Context, index int) bool {
-	l := d.lookout
-	if l == nil || !l.reached.Load() {
+	m := d.monitor
+	if m == nil || !m.reached.Load() {
 		return false
 	}
-	n := l.nodes[index]
-	l.mu.Lock()
-	if len(n.uses) > 0 || n.isAlive() { // a node in use is judged with more patience
-		l.mu.Unlock()
+	n := m.nodes[index]
+	m.mu.Lock()
+	if len(n.watches) > 0 || n.isAlive() { // a node in use is judged with more patience
+		m.mu.Unlock()
 		return false
 	}
-	l.survey()
-	probe, known := n.probe, n.frozen && slices.ContainsFunc(l.nodes, (*node).isAlive)
-	l.mu.Unlock()
+	m.survey()
+	probe, known := n.probe, n.frozen && slices.ContainsFunc(m.nodes, (*node).isAlive)
+	m.mu.Unlock()
 	if known || probe == nil {
 		return known
 	}
@@ -144,78 +146,78 @@ func (d *Dialer) Avoids(ctx context.Context, index int) bool {
 		return false
 	case <-time.After(checkPatience):
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return !n.isAlive() && slices.ContainsFunc(l.nodes, (*node).isAlive)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return !n.isAlive() && slices.ContainsFunc(m.nodes, (*node).isAlive)
 }
 
 func (n *node) isAlive() bool { return n.unheardTicks < recentTicks || n.heard.Load() }
 
-func (l *lookout) run() {
+func (m *monitor) run() {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for {
 		select {
-		case <-l.ctx.Done():
+		case <-m.ctx.Done():
 			return
 		case <-ticker.C:
-			for _, n := range l.look() {
-				l.dialer.Logger.Warn("cloakroom: leaving a node that does not answer", "address", n.address)
+			for _, n := range m.look() {
+				m.dialer.Logger.Warn("cloakroom: leaving a node that does not answer", "address", n.address)
 			}
 		}
 	}
 }
 
 // look is one tick. It returns the nodes that it has left.
-func (l *lookout) look() (left []*node) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, n := range l.nodes {
+func (m *monitor) look() (left []*node) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, n := range m.nodes {
 		n.unheardTicks++
 		n.waitedTicks++
 		if n.heard.Swap(false) {
 			n.unheardTicks, n.waitedTicks, n.frozen = 0, 0, false
 		}
-		if len(n.uses) == 0 {
+		if len(n.watches) == 0 {
 			n.waitedTicks = 0
 		}
 	}
-	for _, n := range l.nodes {
+	for _, n := range m.nodes {
 		switch {
-		case n.waitedTicks >= frozenAfterTicks && slices.ContainsFunc(l.nodes, (*node).isAlive):
-			for u := range n.uses {
-				u.cut(fmt.Errorf("%s has not answered for %v", n.address, time.Duration(n.waitedTicks)*tick))
+		case n.waitedTicks >= frozenAfterTicks && slices.ContainsFunc(m.nodes, (*node).isAlive):
+			for w := range n.watches {
+				w.cut(fmt.Errorf("%s has not answered for %v", n.address, time.Duration(n.waitedTicks)*tick))
 			}
-			clear(n.uses)
+			clear(n.watches)
 			n.frozen = true
 			left = append(left, n)
 		case n.waitedTicks >= surveyAfterTicks:
-			l.survey()
+			m.survey()
 		case n.waitedTicks >= probeAfterTicks:
-			l.startProbe(n)
+			m.startProbe(n)
 		}
 	}
 	return left
 }
 
 // survey and startProbe need the lock.
-func (l *lookout) survey() {
-	for _, n := range l.nodes {
+func (m *monitor) survey() {
+	for _, n := range m.nodes {
 		if n.unheardTicks >= probeAfterTicks {
-			l.startProbe(n)
+			m.startProbe(n)
 		}
 	}
 }
 
-func (l *lookout) startProbe(n *node) {
-	if n.probe != nil || l.ctx.Err() != nil {
+func (m *monitor) startProbe(n *node) {
+	if n.probe != nil || m.ctx.Err() != nil {
 		return
 	}
 	n.probe = make(chan struct{})
-	l.running.Go(func() {
-		answered, refused := l.ask(n.address)
-		l.mu.Lock()
-		defer l.mu.Unlock()
+	m.running.Go(func() {
+		answered, refused := m.ask(n.address)
+		m.mu.Lock()
+		defer m.mu.Unlock()
 		if answered {
 			n.heard.Store(true)
 		} else if refused {
@@ -227,15 +229,15 @@ func (l *lookout) startProbe(n *node) {
 }
 
 // ask takes any status for an answer, and sends no login.
-func (l *lookout) ask(address string) (answered, refused bool) {
-	ctx, cancel := context.WithTimeout(l.ctx, probeTimeout)
+func (m *monitor) ask(address string) (answered, refused bool) {
+	ctx, cancel := context.WithTimeout(m.ctx, probeTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, l.dialer.BaseURL(address)+"/healthz", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, m.dialer.BaseURL(address)+"/healthz", nil)
 	if err != nil {
 		return false, true
 	}
 	start := time.Now()
-	response, err := l.transport.RoundTrip(request)
+	response, err := m.transport.RoundTrip(request)
 	if err != nil {
 		return false, time.Since(start) < frozenAfterTicks*tick // a later error is some timeout
 	}

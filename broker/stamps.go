@@ -18,7 +18,7 @@ const storePatience = 2 * time.Second
 // occupyStore stops the node if a copy of its data has used the shared store since, now or later in
 // the term. leave is to be called while the engine still runs.
 func (n *node) occupyStore(e *engine.Engine, term uint64) (leave func(), err error) {
-	tenure := n.home.Occupy(blobhome.Term{
+	stamper := n.home.Occupy(blobhome.Term{
 		Cluster: n.member.ClusterID(), Number: term, Stamps: n.setting(blobhome.StampSetting),
 		Applied: n.state.Applied, Lone: n.alone, Stop: n.stop,
 		Commit: func(stamps string) (uint64, error) {
@@ -27,14 +27,14 @@ func (n *node) occupyStore(e *engine.Engine, term uint64) (leave func(), err err
 			return n.state.Applied(), err
 		},
 	})
-	if tenure == nil {
+	if stamper == nil {
 		return func() {}, nil
 	}
 	ctx, cancel := context.WithCancel(n.ctx)
 	entered := make(chan error, 1)
 	n.tasks.Go(func() {
-		entered <- tenure.Enter(ctx)
-		tenure.Keep(ctx)
+		entered <- stamper.Enter(ctx)
+		stamper.Keep(ctx)
 	})
 	n.tasks.Go(func() {
 		// A broker that has bodies there must still run, so that they can be consumed.
@@ -49,7 +49,7 @@ func (n *node) occupyStore(e *engine.Engine, term uint64) (leave func(), err err
 	return func() {
 		cancel()
 		if n.ctx.Err() != nil && n.Err() == nil {
-			tenure.Leave(n.tasks.Go)
+			stamper.Leave(n.tasks.Go)
 		}
 	}, nil
 }

@@ -21,7 +21,7 @@ var (
 	errUnstamped = errors.New("the blob store did not take a stamp")
 )
 
-// A Term is what a Tenure needs of one term of leadership.
+// A Term is what a Stamper needs of one term of leadership.
 type Term struct {
 	Cluster string
 	Number  uint64
@@ -38,20 +38,20 @@ type Term struct {
 	Stop func(cause error)
 }
 
-// A Tenure is one leader's use of a shared store. It enters the store if its log knows the latest
+// A Stamper guards one leader's use of a shared store. It enters the store if its log knows the latest
 // stamp there, and keeps adding stamps, which no copy that was made before can know:
 //
 //	commit to the log that n+1 comes next → create n+1, unless it exists → see that n is still there
 //
 // Of two that know n, only one can create n+1. The one that enters also deletes n, which is what the
 // other looks for before and after each write. Its methods are safe for concurrent use.
-type Tenure struct {
+type Stamper struct {
 	home  *Home
 	term  Term
 	store stampStore
 	wake  chan struct{} // asks Keep for a stamp
 
-	turn    chan struct{} // a lock that a context can give up on; it guards what follows
+	lock    chan struct{} // one that a context can give up on; it guards what follows
 	log     stamps
 	pending bool      // log.Next may not be in the store
 	failing time.Time // since when the store has taken no stamp
@@ -65,144 +65,144 @@ type Tenure struct {
 	eager *rate.Limiter
 
 	mu     sync.Mutex // guards what follows
-	held   holding
+	held   heldStamp
 	wanted time.Time // when the last such pack was begun
 }
 
-// A holding is a leader's latest stamp. The zero value means that it has yet to enter the store.
-type holding struct {
+// A heldStamp is a leader's latest stamp. The zero value means that it has yet to enter the store.
+type heldStamp struct {
 	number    uint64
 	applied   uint64 // the index that a copy needs to know the stamp
 	began, at time.Time
 	interval  time.Duration // after which a write asks for the next
 }
 
-func (t *Tenure) holding() holding {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.held
+func (s *Stamper) lastStamp() heldStamp {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.held
 }
 
-func (t *Tenure) hold(h holding) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.held = h
+func (s *Stamper) hold(h heldStamp) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.held = h
 }
 
-// inTurn runs a step while no other runs.
-func (t *Tenure) inTurn(ctx context.Context, step func() error) error {
+// exclusively runs a step while no other runs.
+func (s *Stamper) exclusively(ctx context.Context, step func() error) error {
 	select {
-	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
+	case s.lock <- struct{}{}:
+		defer func() { <-s.lock }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	if t.over != nil {
-		return t.over
+	if s.over != nil {
+		return s.over
 	}
 	return step()
 }
 
-// advance puts a stamp in the store that was committed after the call began. It is called in turn.
-func (t *Tenure) advance(ctx context.Context) error {
+// advance puts a stamp in the store that was committed after the call began. The caller holds the lock.
+func (s *Stamper) advance(ctx context.Context) error {
 	err := errInDoubt
-	if t.holding().number > 0 {
-		err = t.renew(ctx)
+	if s.lastStamp().number > 0 {
+		err = s.renew(ctx)
 	}
 	// A race that is lost during an entry shows at the start of the next.
 	for try := 0; try < 2 && errors.Is(err, errInDoubt); try++ {
-		t.hold(holding{})
-		err = t.enter(ctx)
+		s.hold(heldStamp{})
+		err = s.enter(ctx)
 	}
 	if err == nil {
-		t.failing = time.Time{}
-	} else if t.failing.IsZero() {
-		t.failing = time.Now()
+		s.failing = time.Time{}
+	} else if s.failing.IsZero() {
+		s.failing = time.Now()
 	}
 	return err
 }
 
-func (t *Tenure) renew(ctx context.Context) error {
-	if err := t.check(ctx); err != nil {
+func (s *Stamper) renew(ctx context.Context) error {
+	if err := s.check(ctx); err != nil {
 		return err
 	}
-	if t.pending {
-		if err := t.writeNext(ctx); err != nil {
+	if s.pending {
+		if err := s.writeNext(ctx); err != nil {
 			return err
 		}
 	}
-	next, err := t.stamp(ctx)
+	next, err := s.stamp(ctx)
 	if err != nil {
 		return err
 	}
-	t.hold(next)
+	s.hold(next)
 	return nil
 }
 
 // enter takes the store over from the leader before, or from a copy that has done nothing since it was made.
-func (t *Tenure) enter(ctx context.Context) error {
-	latest, err := t.requireLatest(ctx)
+func (s *Stamper) enter(ctx context.Context) error {
+	latest, err := s.requireLatest(ctx)
 	if err != nil {
 		return err
 	}
-	if err := t.home.markStamped(ctx); err != nil {
+	if err := s.home.markStamped(ctx); err != nil {
 		return fmt.Errorf("%w: %w", errUnstamped, err)
 	}
-	if latest == t.log.Last && t.log.Next != latest {
+	if latest == s.log.Last && s.log.Next != latest {
 		// The leader before may be paused and not dead, so its stamp cannot be given up for another.
-		if err := t.writeNext(ctx); err != nil {
+		if err := s.writeNext(ctx); err != nil {
 			return err
 		}
 	} else {
-		t.log.Next = latest
+		s.log.Next = latest
 	}
-	next, err := t.stamp(ctx)
+	next, err := s.stamp(ctx)
 	if err != nil {
 		return err
 	}
-	latest, numbers, err := t.store.latest(ctx, next.number)
+	latest, numbers, err := s.store.latest(ctx, next.number)
 	if err != nil {
 		return err
 	}
-	if latest != t.log.Next {
+	if latest != s.log.Next {
 		return errInDoubt
 	}
 	// If the store deletes nothing for now, a copy that runs finds out at its next stamp.
-	left, _ := t.store.remove(ctx, numbers[:len(numbers)-1])
-	t.oldest.Store(append(left, next.number)[0])
-	t.hold(next)
+	left, _ := s.store.remove(ctx, numbers[:len(numbers)-1])
+	s.oldest.Store(append(left, next.number)[0])
+	s.hold(next)
 	return nil
 }
 
 // stamp commits and writes the stamp after log.Next, which is in the store.
-func (t *Tenure) stamp(ctx context.Context) (holding, error) {
-	began, next := time.Now(), t.home.stampAfter(t.log.Next)
-	next.Lone = t.term.Lone()
-	t.log.Last, t.log.Next, t.pending = t.log.Next, next, true
-	applied, err := t.commit()
+func (s *Stamper) stamp(ctx context.Context) (heldStamp, error) {
+	began, next := time.Now(), s.home.stampAfter(s.log.Next)
+	next.Lone = s.term.Lone()
+	s.log.Last, s.log.Next, s.pending = s.log.Next, next, true
+	applied, err := s.commit()
 	if err != nil {
-		return holding{}, err
+		return heldStamp{}, err
 	}
-	if err := t.writeNext(ctx); err != nil {
-		return holding{}, err
+	if err := s.writeNext(ctx); err != nil {
+		return heldStamp{}, err
 	}
 	interval := min(max(restFactor*time.Since(began), minInterval), maxInterval)
-	t.eager.SetLimit(rate.Every(2 * interval))
-	return holding{number: next.Number, applied: applied, began: began, at: time.Now(), interval: interval}, nil
+	s.eager.SetLimit(rate.Every(2 * interval))
+	return heldStamp{number: next.Number, applied: applied, began: began, at: time.Now(), interval: interval}, nil
 }
 
-func (t *Tenure) commit() (applied uint64, err error) {
-	if applied, err = t.term.Commit(t.log.String()); err != nil {
-		t.over = packs.ErrClosed
+func (s *Stamper) commit() (applied uint64, err error) {
+	if applied, err = s.term.Commit(s.log.String()); err != nil {
+		s.over = packs.ErrClosed
 	}
-	return applied, t.over
+	return applied, s.over
 }
 
-func (t *Tenure) writeNext(ctx context.Context) error {
-	_ = t.home.noteStamps(ctx, t.log) // without it a move is refused until the next stamp, which loses nothing
-	err := t.store.write(ctx, t.log.Next)
+func (s *Stamper) writeNext(ctx context.Context) error {
+	_ = s.home.noteStamps(ctx, s.log) // without it a move is refused until the next stamp, which loses nothing
+	err := s.store.write(ctx, s.log.Next)
 	if err != nil {
-		t.unfinished.Store(t.log.Next.Number)
+		s.unfinished.Store(s.log.Next.Number)
 	}
 	switch {
 	case errors.Is(err, blobstore.ErrExists):
@@ -210,24 +210,24 @@ func (t *Tenure) writeNext(ctx context.Context) error {
 	case err != nil:
 		return fmt.Errorf("%w: %w", errUnstamped, err)
 	}
-	if t.log.Last.Number > 0 {
-		if err := t.store.require(ctx, t.log.Last, errInDoubt); err != nil {
+	if s.log.Last.Number > 0 {
+		if err := s.store.require(ctx, s.log.Last, errInDoubt); err != nil {
 			return err
 		}
 	}
-	t.pending = false
+	s.pending = false
 	return nil
 }
 
 // check looks for the stamp that this leader holds, which whoever enters the store deletes.
-func (t *Tenure) check(ctx context.Context) error {
-	for number := t.holding().number; number > 0; {
-		_, err := t.store.store.Size(ctx, t.store.name(number))
+func (s *Stamper) check(ctx context.Context) error {
+	for number := s.lastStamp().number; number > 0; {
+		_, err := s.store.store.Size(ctx, s.store.name(number))
 		if !errors.Is(err, blobstore.ErrNotFound) {
 			return err
 		}
 		before := number
-		number = t.holding().number
+		number = s.lastStamp().number
 		if number == before { // else this leader has replaced it meanwhile
 			break
 		}
@@ -236,43 +236,43 @@ func (t *Tenure) check(ctx context.Context) error {
 }
 
 // requireLatest returns the store's latest stamp if this leader may follow it, and else stops the node.
-func (t *Tenure) requireLatest(ctx context.Context) (stamp, error) {
+func (s *Stamper) requireLatest(ctx context.Context) (stamp, error) {
 	// A folder whose share is not mounted has no stamps, and that is only an outage.
-	if err := t.home.findMarker(ctx); err != nil {
+	if err := s.home.findMarker(ctx); err != nil {
 		return stamp{}, err
 	}
-	latest, _, err := t.store.latest(ctx, t.log.Last.Number)
+	latest, _, err := s.store.latest(ctx, s.log.Last.Number)
 	if err != nil {
 		return stamp{}, err
 	}
-	refusal, err := t.judge(ctx, latest)
+	refusal, err := s.judge(ctx, latest)
 	if err != nil || refusal == "" {
 		return latest, err
 	}
-	if err := t.home.findMarker(ctx); err != nil {
+	if err := s.home.findMarker(ctx); err != nil {
 		return stamp{}, err
 	}
 	// A later leader of this same cluster looks just like a copy. But then this term commits nothing more.
-	if _, err := t.commit(); err != nil {
+	if _, err := s.commit(); err != nil {
 		return stamp{}, err
 	}
-	t.term.Stop(t.home.notLatest(refusal))
-	t.over = packs.ErrClosed
-	return stamp{}, t.over
+	s.term.Stop(s.home.notLatest(refusal))
+	s.over = packs.ErrClosed
+	return stamp{}, s.over
 }
 
 // judge returns why this leader may not follow a stamp, if it may not.
-func (t *Tenure) judge(ctx context.Context, latest stamp) (refusal string, err error) {
-	behind := latest.Number < t.log.Last.Number
-	moved := max(latest.Generation, t.log.Next.Generation) < t.home.current().Generation
+func (s *Stamper) judge(ctx context.Context, latest stamp) (refusal string, err error) {
+	behind := latest.Number < s.log.Last.Number
+	moved := max(latest.Generation, s.log.Next.Generation) < s.home.current().Generation
 	switch {
-	case latest.Number == 0 && t.log.Next.Number == 0:
-		return t.judgeByPacks(ctx)
-	case t.log.has(latest):
-	case latest.Granted && t.home.notedStamps(ctx, t.term.Cluster).has(latest):
+	case latest.Number == 0 && s.log.Next.Number == 0:
+		return s.judgeByPacks(ctx)
+	case s.log.has(latest):
+	case latest.Granted && s.home.notedStamps(ctx, s.term.Cluster).has(latest):
 	case behind && moved: // the packs have come from local stores, which keep no stamps
 	case behind:
-		return "it lacks " + t.store.name(t.log.Next.Number) + ", so it has lost objects, or is an old copy, or the blobs have been moved", nil
+		return "it lacks " + s.store.name(s.log.Next.Number) + ", so it has lost objects, or is an old copy, or the blobs have been moved", nil
 	default:
 		return usedBy(latest), nil
 	}
@@ -281,12 +281,12 @@ func (t *Tenure) judge(ctx context.Context, latest stamp) (refusal string, err e
 
 // judgeByPacks is for a store that no one has stamped. This term has written no pack yet, so one of
 // this term or a later is a copy's.
-func (t *Tenure) judgeByPacks(ctx context.Context) (refusal string, err error) {
-	for object, err := range t.store.store.List(ctx, packs.Prefix(t.term.Cluster)) {
+func (s *Stamper) judgeByPacks(ctx context.Context) (refusal string, err error) {
+	for object, err := range s.store.store.List(ctx, packs.Prefix(s.term.Cluster)) {
 		if err != nil {
 			return "", err
 		}
-		if id, ok := packs.ParseName(t.term.Cluster, object.Name); ok && id.Term >= t.term.Number {
+		if id, ok := packs.ParseName(s.term.Cluster, object.Name); ok && id.Term >= s.term.Number {
 			return "another copy of this broker's data has used it since, and wrote " + object.Name, nil
 		}
 	}
@@ -295,27 +295,27 @@ func (t *Tenure) judgeByPacks(ctx context.Context) (refusal string, err error) {
 
 // prune deletes the stamps below this leader's, in the order that stampStore.remove explains. What
 // it cannot delete now stays for the next call.
-func (t *Tenure) prune(ctx context.Context) {
-	for oldest := t.oldest.Load(); oldest < t.holding().number; oldest = t.oldest.Load() {
-		if t.store.store.Delete(ctx, t.store.name(oldest)) != nil {
+func (s *Stamper) prune(ctx context.Context) {
+	for oldest := s.oldest.Load(); oldest < s.lastStamp().number; oldest = s.oldest.Load() {
+		if s.store.store.Delete(ctx, s.store.name(oldest)) != nil {
 			return
 		}
-		t.oldest.CompareAndSwap(oldest, oldest+1)
+		s.oldest.CompareAndSwap(oldest, oldest+1)
 	}
 }
 
 // discardUnfinished removes what failed writes have left of stamps, once this leader holds one that is no older.
-func (t *Tenure) discardUnfinished(ctx context.Context) error {
-	failed, held := t.unfinished.Load(), t.holding().number
+func (s *Stamper) discardUnfinished(ctx context.Context) error {
+	failed, held := s.unfinished.Load(), s.lastStamp().number
 	if failed == 0 || held < failed {
 		return nil
 	}
-	err := t.store.store.Tidy(ctx, t.store.prefix(), func(name string) bool {
-		number, ok := t.store.number(name)
+	err := s.store.store.Tidy(ctx, s.store.prefix(), func(name string) bool {
+		number, ok := s.store.number(name)
 		return ok && number <= held
 	})
 	if err == nil {
-		t.unfinished.CompareAndSwap(failed, 0)
+		s.unfinished.CompareAndSwap(failed, 0)
 	}
 	return err
 }

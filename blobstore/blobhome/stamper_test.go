@@ -60,7 +60,7 @@ func (d *directory) member() *directory {
 // A run is one term of a directory.
 type run struct {
 	packs.Fence
-	*Tenure
+	*Stamper
 	stopped error
 }
 
@@ -70,7 +70,7 @@ func (d *directory) elect(store blobstore.Store) *run {
 	defer log.mu.Unlock()
 	log.term++
 	r, term := &run{Fence: h.Fence()}, log.term
-	r.Tenure = h.Occupy(Term{
+	r.Stamper = h.Occupy(Term{
 		Cluster: cluster, Number: term, Stamps: log.stamps,
 		Applied: func() uint64 { return 0 }, Lone: func() bool { return !d.clustered }, Stop: func(err error) { r.stopped = err },
 		Commit: func(stamps string) (uint64, error) {
