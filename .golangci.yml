@@ -131,7 +131,12 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/auth
             - github.com/cloakroom-mq/cloakroom/internal/backup
             - github.com/cloakroom-mq/cloakroom/internal/definitions
-            - github.com/cloakroom-mq/cloakroom/internal/engine
+            - github.com/cloakroom-mq/cloakroom/internal/access
+            - github.com/cloakroom-mq/cloakroom/internal/admin
+            - github.com/cloakroom-mq/cloakroom/internal/leader
+            - github.com/cloakroom-mq/cloakroom/internal/session
+            - github.com/cloakroom-mq/cloakroom/journal
+            - github.com/cloakroom-mq/cloakroom/queue
             - github.com/cloakroom-mq/cloakroom/internal/front/api
             - github.com/cloakroom-mq/cloakroom/internal/jsonform
             - github.com/cloakroom-mq/cloakroom/internal/message
@@ -159,7 +164,9 @@ linters:
             - github.com/cloakroom-mq/cloakroom/cluster$
             - github.com/cloakroom-mq/cloakroom/exchange
             - github.com/cloakroom-mq/cloakroom/internal/auth
-            - github.com/cloakroom-mq/cloakroom/internal/engine
+            - github.com/cloakroom-mq/cloakroom/internal/access
+            - github.com/cloakroom-mq/cloakroom/internal/leader
+            - github.com/cloakroom-mq/cloakroom/journal
             - github.com/cloakroom-mq/cloakroom/internal/jsonform
             - github.com/cloakroom-mq/cloakroom/internal/message
             - github.com/cloakroom-mq/cloakroom/internal/settings
@@ -170,23 +177,74 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/view
             - github.com/cloakroom-mq/cloakroom/internal/wire
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
-        engine:
+        admin:
           list-mode: lax
           files:
-            - "${base-path}/internal/engine/**"
+            - "${base-path}/internal/admin/**"
+          allow:
+            - github.com/cloakroom-mq/cloakroom/blobstore/claim
+            - github.com/cloakroom-mq/cloakroom/exchange
+            - github.com/cloakroom-mq/cloakroom/internal/access
+            - github.com/cloakroom-mq/cloakroom/internal/leader
+            - github.com/cloakroom-mq/cloakroom/internal/message
+            - github.com/cloakroom-mq/cloakroom/internal/refusal
+            - github.com/cloakroom-mq/cloakroom/internal/session
+            - github.com/cloakroom-mq/cloakroom/internal/settings
+            - github.com/cloakroom-mq/cloakroom/internal/state$
+            - github.com/cloakroom-mq/cloakroom/internal/system/
+            - github.com/cloakroom-mq/cloakroom/internal/view
+            - github.com/cloakroom-mq/cloakroom/internal/wire/field
+            - github.com/cloakroom-mq/cloakroom/journal
+            - github.com/cloakroom-mq/cloakroom/queue
+          deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
+        session:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/session/**"
           allow:
             - github.com/cloakroom-mq/cloakroom/blobstore/claim
             - github.com/cloakroom-mq/cloakroom/blobstore/packs
             - github.com/cloakroom-mq/cloakroom/exchange
-            - github.com/cloakroom-mq/cloakroom/internal/auth
+            - github.com/cloakroom-mq/cloakroom/internal/access
+            - github.com/cloakroom-mq/cloakroom/internal/leader
             - github.com/cloakroom-mq/cloakroom/internal/message
+            - github.com/cloakroom-mq/cloakroom/internal/refusal
             - github.com/cloakroom-mq/cloakroom/internal/settings
             - github.com/cloakroom-mq/cloakroom/internal/state$
             - github.com/cloakroom-mq/cloakroom/internal/system/
-            - github.com/cloakroom-mq/cloakroom/internal/refusal
-            - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/view
-            - github.com/cloakroom-mq/cloakroom/internal/wire/
+            - github.com/cloakroom-mq/cloakroom/internal/wire/field
+            - github.com/cloakroom-mq/cloakroom/journal
+            - github.com/cloakroom-mq/cloakroom/queue
+          deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
+        leader:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/leader/**"
+          allow:
+            - github.com/cloakroom-mq/cloakroom/blobstore/claim
+            - github.com/cloakroom-mq/cloakroom/blobstore/packs
+            - github.com/cloakroom-mq/cloakroom/exchange
+            - github.com/cloakroom-mq/cloakroom/internal/access
+            - github.com/cloakroom-mq/cloakroom/internal/message
+            - github.com/cloakroom-mq/cloakroom/internal/refusal
+            - github.com/cloakroom-mq/cloakroom/internal/settings
+            - github.com/cloakroom-mq/cloakroom/internal/state$
+            - github.com/cloakroom-mq/cloakroom/internal/system/
+            - github.com/cloakroom-mq/cloakroom/internal/view
+            - github.com/cloakroom-mq/cloakroom/internal/wire/field
+            - github.com/cloakroom-mq/cloakroom/journal
+            - github.com/cloakroom-mq/cloakroom/queue
+          deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
+        access:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/access/**"
+          allow:
+            - github.com/cloakroom-mq/cloakroom/exchange
+            - github.com/cloakroom-mq/cloakroom/internal/auth
+            - github.com/cloakroom-mq/cloakroom/internal/refusal
+            - github.com/cloakroom-mq/cloakroom/internal/state$
             - github.com/cloakroom-mq/cloakroom/journal
             - github.com/cloakroom-mq/cloakroom/queue
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
@@ -213,6 +271,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/state$
             - github.com/cloakroom-mq/cloakroom/internal/wire/
             - github.com/cloakroom-mq/cloakroom/journal
+            - github.com/cloakroom-mq/cloakroom/queue
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         view:
           list-mode: lax
@@ -239,15 +298,24 @@ linters:
             - github.com/cloakroom-mq/cloakroom/journal
             - github.com/cloakroom-mq/cloakroom/queue
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
-        records:
+        exchange:
           list-mode: lax
           files:
             - "${base-path}/exchange/**"
+          allow:
+            - github.com/cloakroom-mq/cloakroom/internal/varint
+          deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
+        cores:
+          list-mode: lax
+          files:
             - "${base-path}/journal/**"
             - "${base-path}/queue/**"
           allow:
+            - github.com/cloakroom-mq/cloakroom/blobstore/claim
+            - github.com/cloakroom-mq/cloakroom/internal/message
             - github.com/cloakroom-mq/cloakroom/internal/refusal
             - github.com/cloakroom-mq/cloakroom/internal/varint
+            - github.com/cloakroom-mq/cloakroom/internal/wire/field
             - github.com/cloakroom-mq/cloakroom/queue
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         blobstore:
@@ -279,7 +347,10 @@ linters:
             - "${base-path}/internal/**"
             - "!${base-path}/internal/backup/**"
             - "!${base-path}/internal/definitions/**"
-            - "!${base-path}/internal/engine/**"
+            - "!${base-path}/internal/access/**"
+            - "!${base-path}/internal/admin/**"
+            - "!${base-path}/internal/leader/**"
+            - "!${base-path}/internal/session/**"
             - "!${base-path}/internal/settings/**"
             - "!${base-path}/internal/state/**"
             - "!${base-path}/internal/view/**"
@@ -295,6 +366,19 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/wire/
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
 
+        reply-codes:
+          list-mode: lax
+          files:
+            - $all
+            - "!${base-path}/client/**"
+            - "!${base-path}/cmd/**"
+            - "!${base-path}/internal/front/amqp/**"
+            - "!${base-path}/internal/front/forward/**"
+            - "!${base-path}/internal/link/**"
+            - "!${base-path}/internal/rest/**"
+            - "!${base-path}/internal/wire/*.go"
+          deny:
+            - { pkg: github.com/cloakroom-mq/cloakroom/internal/wire/reply, desc: only those who speak AMQP know its reply codes }
         raft:
           list-mode: lax
           files:
@@ -323,7 +407,10 @@ linters:
         no-sockets:
           list-mode: lax
           files:
-            - "${base-path}/internal/engine/**"
+            - "${base-path}/internal/access/**"
+            - "${base-path}/internal/admin/**"
+            - "${base-path}/internal/leader/**"
+            - "${base-path}/internal/session/**"
             - "${base-path}/internal/state/**"
             - "${base-path}/exchange/**"
             - "${base-path}/journal/**"
@@ -339,3 +426,10 @@ linters:
             - "${base-path}/queue/**"
           deny:
             - { pkg: os, desc: this layer does no I/O }
+        no-locks:
+          list-mode: lax
+          files:
+            - "${base-path}/journal/**"
+            - "${base-path}/queue/**"
+          deny:
+            - { pkg: sync, desc: a core is deterministic }

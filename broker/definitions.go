@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
@@ -64,7 +64,7 @@ func (n *node) parseDefinitions() (err error) {
 	return nil
 }
 
-func define(e *engine.Engine, file *definitions.File) error {
+func define(e *leader.Leader, file *definitions.File) error {
 	for _, r := range file.Restorations {
 		if err := e.RestoreAdministrator(r); err != nil {
 			return err
@@ -75,7 +75,7 @@ func define(e *engine.Engine, file *definitions.File) error {
 
 // importDefinitions creates what is missing, if that has not been done since the node started. Doing
 // it at a later election would bring back what users have deleted.
-func (n *node) importDefinitions(e *engine.Engine) error {
+func (n *node) importDefinitions(e *leader.Leader) error {
 	if file := n.unimported.Load(); file != nil {
 		if err := define(e, file); err != nil {
 			return fmt.Errorf("the definitions: %w", err)
@@ -128,7 +128,7 @@ func (n *node) receiveDefinitions(conn net.Conn) {
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	var request importRequest
-	e := n.Engine()
+	e := n.Leader()
 	if e == nil || json.NewDecoder(conn).Decode(&request) != nil {
 		return
 	}
@@ -137,7 +137,7 @@ func (n *node) receiveDefinitions(conn net.Conn) {
 		err = define(e, file)
 	}
 	answer := importAnswer{Done: err == nil}
-	if err != nil && !errors.Is(err, engine.ErrStopped) {
+	if err != nil && !errors.Is(err, leader.ErrStopped) {
 		answer.Refusal = err.Error()
 	}
 	_ = json.NewEncoder(conn).Encode(answer) // the follower sends them again

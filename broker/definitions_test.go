@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/cloakroom-mq/cloakroom/broker/internal/harness"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
@@ -22,11 +22,11 @@ func TestAStoredNameKeepsThePolicyThatANewOneWouldBeRefusedFor(t *testing.T) {
 			Queues:   []state.QueueDef{{VHost: "/", Name: name}},
 		}, nil
 	}
-	if err := n.Engine().Import(plan); err == nil || !strings.Contains(err.Error(), "cannot be decided") {
+	if err := n.Leader().Import(plan); err == nil || !strings.Contains(err.Error(), "cannot be decided") {
 		t.Fatalf("as a new name: got %v", err)
 	}
-	must(t, n.Engine().Define(plan)) // which checks as little as the first release did
-	q, err := n.Engine().Operator(engine.Identity{Tags: []string{state.AdministratorTag}}, "").Queue("/", name)
+	must(t, n.Leader().Define(plan)) // which checks as little as the first release did
+	q, err := n.Admin().Operator(access.Identity{Tags: []string{state.AdministratorTag}}, "").Queue("/", name)
 	if err != nil || q.Policy != "p" {
 		t.Fatalf("got the policy %q, %v", q.Policy, err)
 	}
@@ -38,10 +38,10 @@ func TestAPolicyThatCannotBeDecidedForAStoredNameNeedsAttention(t *testing.T) {
 	must(t, err)
 	t.Cleanup(func() { must(t, n.Close()) })
 	name := strings.Repeat("a", 100) + "b"
-	operator := n.Engine().Operator(engine.Identity{Tags: []string{state.AdministratorTag}}, "")
+	operator := n.Admin().Operator(access.Identity{Tags: []string{state.AdministratorTag}}, "")
 	expect := func(pattern string, want int, queues ...state.QueueDef) {
 		t.Helper()
-		must(t, n.Engine().Define(func(*state.Machine) (*state.Define, error) {
+		must(t, n.Leader().Define(func(*state.Machine) (*state.Define, error) {
 			return &state.Define{Policies: []state.Policy{{VHost: "/", Name: "p", ApplyTo: "all", Pattern: pattern}}, Queues: queues}, nil
 		}))
 		problems, err := operator.Problems("/")

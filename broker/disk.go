@@ -9,7 +9,7 @@ import (
 	"github.com/shirou/gopsutil/v4/disk"
 
 	"github.com/cloakroom-mq/cloakroom/cluster/diskwatch"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 )
 
 // watchDisks starts to measure every disk that the node writes to. The blobs may have one of their own.
@@ -46,7 +46,7 @@ func checkpointBytes(dataDir string) int64 {
 	return 0
 }
 
-func (n *node) diskRoom() engine.DiskRoom {
+func (n *node) diskRoom() leader.DiskRoom {
 	r, _ := n.disks.Reading()
-	return engine.DiskRoom{Free: r.Free, Limit: r.Limit}
+	return leader.DiskRoom{Free: r.Free, Limit: r.Limit}
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 )
@@ -19,11 +19,11 @@ const (
 )
 
 // whileLeading runs a duty as soon as the node serves as the leader, and then at intervals.
-func (n *node) whileLeading(interval time.Duration, duty func(*engine.Engine)) {
-	var last *engine.Engine
+func (n *node) whileLeading(interval time.Duration, duty func(*leader.Leader)) {
+	var last *leader.Leader
 	var due time.Time
 	for wakeup.Sleep(n.ctx, min(interval, leaderPoll)) {
-		e := n.Engine()
+		e := n.Leader()
 		if e != nil && (e != last || time.Now().After(due)) {
 			duty(e)
 			due = time.Now().Add(interval)
@@ -37,7 +37,7 @@ func (n *node) tendReplicas() {
 	n.tasks.Go(func() { n.whileLeading(compareInterval, n.compareReplicas) })
 	var waitingFor string
 	n.tasks.Go(func() {
-		n.whileLeading(levelInterval, func(e *engine.Engine) {
+		n.whileLeading(levelInterval, func(e *leader.Leader) {
 			if err := n.raiseLevel(e); err != nil && err.Error() != waitingFor {
 				waitingFor = err.Error()
 				n.config.Logger.Info("the cluster keeps its format level for now", "level", n.state.FormatLevel(), "reason", err)
@@ -46,22 +46,22 @@ func (n *node) tendReplicas() {
 	})
 }
 
-func (n *node) compareReplicas(e *engine.Engine) {
+func (n *node) compareReplicas(e *leader.Leader) {
 	if len(n.member.Members()) > 1 {
 		_ = e.CompareReplicas() // fails only when the term is over, and the next leader asks again
 	}
 }
 
-// raiseLevel brings the cluster to this build's level, if every member can follow. The engine was there
+// raiseLevel brings the cluster to this build's level, if every member can follow. The leader was there
 // before the pledges, so its command commits only if no other leader has admitted a member since.
-func (n *node) raiseLevel(e *engine.Engine) error {
+func (n *node) raiseLevel(e *leader.Leader) error {
 	if n.state.FormatLevel() >= int(state.BuildLevel) {
 		return nil
 	}
 	if err := n.member.PledgeLevel(n.ctx); err != nil {
 		return err
 	}
-	if err := e.RaiseLevel(state.BuildLevel); err != nil {
+	if err := e.Commit(&state.RaiseLevel{To: state.BuildLevel}); err != nil {
 		return err
 	}
 	n.config.Logger.Info("every member has this build's format level, so the cluster now uses it", "level", state.BuildLevel)

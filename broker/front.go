@@ -3,6 +3,7 @@ package broker
 import (
 	"slices"
 
+	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/front/amqp"
 	"github.com/cloakroom-mq/cloakroom/internal/front/api"
 	"github.com/cloakroom-mq/cloakroom/internal/front/console"
@@ -12,10 +13,10 @@ import (
 
 // openFrontEnds starts the parts that face clients. They answer even while the node has no cluster.
 func (n *node) openFrontEnds() {
-	logger, version := n.config.Logger, Version()
-	n.router = forward.New(n.member, n.port.AMQP, func() bool { return n.Engine() != nil }, logger)
+	logger, version, logins := n.config.Logger, Version(), access.NewLogins(n.state)
+	n.router = forward.New(n.member, n.port.AMQP, func() bool { return n.Leader() != nil }, logger)
 	n.api = api.New(api.Config{
-		Engine: n.Engine, State: n.state, Node: n.member, Packs: n.packs.Load, Ready: n.ready,
+		Admin: n.Admin, Logins: logins, State: n.state, Node: n.member, Packs: n.packs.Load, Ready: n.ready,
 		Commits: n.commits, Logger: logger, Version: version, Disk: n.disks, TLS: n.config.TLS,
 		Memory: n.memory, DroppedLogLines: n.logs.Dropped,
 		Routes: slices.Concat(api.MemberRoutes(), api.BackupRoutes(n.config.BlobKeys), api.CatchUpRoutes(n.caughtUp)),
@@ -23,7 +24,7 @@ func (n *node) openFrontEnds() {
 	n.accept(api.UsageService, n.api.ServeUsage)
 	n.router.ServeOn(n.port.HTTP, n.router.HTTP(console.New(n.api, n.config.ClusterSecret)))
 	n.amqp = amqp.Serve(n.router.AMQP(), amqp.Config{
-		Engine: n.Engine, Obstacle: n.member.Obstacle, Logger: logger,
+		Sessions: n.sessions, Logins: logins, Obstacle: n.member.Obstacle, Logger: logger,
 		Version:     view.RabbitMQVersion, // clients such as NServiceBus compare it with RabbitMQ's
 		ClusterName: func() string { return api.ClusterName(n.state, n.member) },
 	})

@@ -8,12 +8,14 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/blobhome"
 	"github.com/cloakroom-mq/cloakroom/cluster"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/auth"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
-// keepLeading runs an engine whenever the node leads. It returns the reason to stop.
+// keepLeading runs a leader whenever the node leads. It returns the reason to stop.
 func (n *node) keepLeading() error {
 	if n.packs.Load() == nil {
 		select {
@@ -31,11 +33,11 @@ func (n *node) keepLeading() error {
 		if err != nil {
 			return err
 		}
-		if err := n.lead(term, announce); err != nil && !errors.Is(err, engine.ErrStopped) {
+		if err := n.lead(term, announce); err != nil && !errors.Is(err, leader.ErrStopped) {
 			return err
 		}
 		if n.ctx.Err() == nil {
-			term.Resign() // in case the engine stopped first
+			term.Resign() // in case the leader stopped first
 		}
 	}
 	return context.Cause(n.ctx)
@@ -47,12 +49,12 @@ func (n *node) lead(term *cluster.Leadership, announce func()) error {
 	if err != nil {
 		return err
 	}
-	// Until the engine is published nothing else would end a wait for a commit that never comes.
+	// Until the leader is published nothing else would end a wait for a commit that never comes.
 	starting := context.AfterFunc(n.ctx, term.Resign)
 	defer starting()
 	c := n.config
-	e, err := engine.Start(engine.Config{
-		State: n.state, Packs: n.packs.Load(), Clock: n.clock, Logger: c.Logger, DiskRoom: n.diskRoom,
+	e, err := leader.Start(leader.Config{
+		Replica: n.replica, Packs: n.packs.Load(), Clock: n.clock, Logger: c.Logger, DiskRoom: n.diskRoom,
 		InlineThreshold: c.InlineThreshold, MaxMessageSize: c.MaxMessageSize,
 		BlobTTL: c.BlobTTL, BlobExtraTTL: c.BlobExtraTTL, KeepUnroutable: c.KeepUnroutable,
 	}, term)
@@ -73,11 +75,11 @@ func (n *node) lead(term *cluster.Leadership, announce func()) error {
 	}
 	starting()
 	defer n.disks.Lead(n.member, e, term.Resign)()
-	n.engine.Store(e)
-	defer n.engine.Store(nil)
+	n.admin.Store(admin.New(e))
+	defer n.admin.Store(nil)
 	announce()
 	select {
-	case <-e.Done():
+	case <-e.Context().Done():
 	case err := <-n.packs.Load().Failing():
 		c.Logger.Error("stepping aside as leader: bodies cannot be stored", "error", err)
 	case <-n.ctx.Done():
@@ -94,7 +96,7 @@ func (n *node) groundwork(m *state.Machine, storeSetting string) *state.Define {
 	}
 	switch {
 	case m.IsNew():
-		define = engine.FirstDefinitions()
+		define = access.FirstDefinitions()
 		if name := n.config.AdminUser; name != "" {
 			user := &define.Users[0]
 			user.Name, user.Algorithm, user.PasswordHash = name, auth.Slow, auth.Hash(auth.Slow, n.config.AdminPassword)

@@ -18,12 +18,15 @@ import (
 	"github.com/cloakroom-mq/cloakroom/broker/internal/harness"
 	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/cluster/diskwatch"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/front/amqp"
 	"github.com/cloakroom-mq/cloakroom/internal/front/api"
 	"github.com/cloakroom-mq/cloakroom/internal/front/forward"
 	"github.com/cloakroom-mq/cloakroom/internal/front/port"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/system/clock"
 	"github.com/cloakroom-mq/cloakroom/internal/system/logqueue"
@@ -38,11 +41,11 @@ const (
 // errClosed is the cause of a stop that was asked for.
 var errClosed = errors.New("the broker is closed")
 
-// A node wires a broker together from the port, the cluster, the state, the packs, the engine and the
+// A node wires a broker together from the port, the cluster, the state, the packs, the leader and the
 // front ends. Its exported methods may be called from any goroutine.
 //
-// One goroutine, run, starts an engine for each leadership, and at the end closes each part before those
-// that it uses. Front ends see an engine only once the blob store is agreed and the first definitions exist.
+// One goroutine, run, starts a leader for each leadership, and at the end closes each part before those
+// that it uses. Front ends see a leader only once the blob store is agreed and the first definitions exist.
 type node struct {
 	config  Config
 	clock   clock.Clock
@@ -55,6 +58,7 @@ type node struct {
 	port       *port.Port
 	member     *cluster.Node
 	state      *state.Machine
+	replica    *leader.Replica
 	disks      *diskwatch.Watcher
 	memory     *memwatch.Watcher
 	home       *blobhome.Home
@@ -65,7 +69,7 @@ type node struct {
 	urlHost    string // set if there is no port
 
 	packs      atomic.Pointer[packs.Manager]    // nil until the node belongs to a cluster
-	engine     atomic.Pointer[engine.Engine]    // nil unless the node is serving as the leader
+	admin      atomic.Pointer[admin.Admin]      // nil unless the node is serving as the leader
 	unimported atomic.Pointer[definitions.File] // nil once a leader has created what was missing
 
 	dialled     atomic.Uint32 // counts the connections from within the process
@@ -160,6 +164,7 @@ func (n *node) open(hooks harness.Hooks) (err error) {
 	if err != nil {
 		return err
 	}
+	n.replica = leader.NewReplica(n.state)
 	if store, ok := c.BlobStore.(blobstore.LoggingStore); ok {
 		store.SetLogger(c.Logger)
 	}
@@ -191,9 +196,7 @@ func (n *node) watchFailures() {
 	case <-n.member.Failed():
 		n.stop(n.member.Err())
 	case <-n.state.Failed():
-		n.state.Lock()
-		defer n.state.Unlock()
-		n.stop(n.state.Err())
+		n.stop(n.state.Failure())
 	case <-n.ctx.Done():
 	}
 }
@@ -205,7 +208,7 @@ func (n *node) run() {
 	n.closeErr = n.takeApart()
 }
 
-// takeApart closes those parts that were opened. No engine runs any more.
+// takeApart closes those parts that were opened. No leader runs any more.
 func (n *node) takeApart() error {
 	defer n.closeLogs()
 	if n.port == nil {
@@ -250,7 +253,7 @@ func (n *node) Addr() net.Addr { return n.port.Peers.Addr() }
 // URL returns the AMQP URL of the virtual host "/", with the first user's login.
 func (n *node) URL() string {
 	u := url.URL{Scheme: "amqp", Host: cmp.Or(n.urlHost, n.Addr().String()), Path: "/"}
-	u.User = url.UserPassword(cmp.Or(n.config.AdminUser, engine.Guest), cmp.Or(n.config.AdminPassword, engine.Guest))
+	u.User = url.UserPassword(cmp.Or(n.config.AdminUser, access.Guest), cmp.Or(n.config.AdminPassword, access.Guest))
 	if n.config.TLS != nil {
 		u.Scheme = "amqps"
 	}
@@ -260,14 +263,25 @@ func (n *node) URL() string {
 	return u.String()
 }
 
-// Engine returns the engine, or nil unless this node is serving as the leader.
-func (n *node) Engine() *engine.Engine {
-	if e := n.engine.Load(); e != nil {
-		select {
-		case <-e.Done():
-		default:
-			return e
-		}
+// Admin returns nil unless this node is serving as the leader.
+func (n *node) Admin() *admin.Admin {
+	if a := n.admin.Load(); a != nil && a.Leader.Context().Err() == nil {
+		return a
+	}
+	return nil
+}
+
+// Leader and sessions are the parts of that.
+func (n *node) Leader() *leader.Leader {
+	if a := n.Admin(); a != nil {
+		return a.Leader
+	}
+	return nil
+}
+
+func (n *node) sessions() *session.Registry {
+	if a := n.Admin(); a != nil {
+		return a.Sessions
 	}
 	return nil
 }
@@ -291,10 +305,7 @@ func (n *node) Holds(index uint64) bool {
 // ready also needs the node's definitions to exist, and a new node to have received the users, without
 // whom it can answer nothing itself.
 func (n *node) ready(ctx context.Context) bool {
-	n.state.Lock()
-	empty := n.state.IsNew()
-	n.state.Unlock()
-	return !empty && n.unimported.Load() == nil && n.router.Ready(ctx)
+	return !n.state.IsNew() && n.unimported.Load() == nil && n.router.Ready(ctx)
 }
 
 // WaitReady returns once a leader is serving, here or within reach.

@@ -33,7 +33,7 @@ func (n *node) startReplica() error {
 	n.tasks.Go(n.agreeOnStore)
 	n.tasks.Go(n.offerDefinitions)
 	n.member.SetGuard(packGuard{manager, n.member, &n.storeAgreed})
-	return n.member.Start(n.state)
+	return n.member.Start(n.replica)
 }
 
 // accept serves each stream that a peer opens to a service, until the member is closed.
@@ -64,13 +64,7 @@ func (n *node) agreeOnStore() {
 	}
 }
 
-func (n *node) storeSetting() string { return n.setting(blobhome.Setting) }
-
-func (n *node) setting(name string) string {
-	n.state.Lock()
-	defer n.state.Unlock()
-	return n.state.Settings[name]
-}
+func (n *node) storeSetting() string { return n.state.Setting(blobhome.Setting) }
 
 type packPeers struct{ member *cluster.Node }
 

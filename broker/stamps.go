@@ -7,7 +7,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/blobhome"
 	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
@@ -16,10 +16,10 @@ import (
 const storePatience = 2 * time.Second
 
 // occupyStore stops the node if a copy of its data has used the shared store since, now or later in
-// the term. leave is to be called while the engine still runs.
-func (n *node) occupyStore(e *engine.Engine, term uint64) (leave func(), err error) {
+// the term. leave is to be called while the leader still runs.
+func (n *node) occupyStore(e *leader.Leader, term uint64) (leave func(), err error) {
 	stamper := n.home.Occupy(blobhome.Term{
-		Cluster: n.member.ClusterID(), Number: term, Stamps: n.setting(blobhome.StampSetting),
+		Cluster: n.member.ClusterID(), Number: term, Stamps: n.state.Setting(blobhome.StampSetting),
 		Applied: n.state.Applied, Lone: n.alone, Stop: n.stop,
 		Commit: func(stamps string) (uint64, error) {
 			define := &state.Define{Settings: []state.Setting{{Name: blobhome.StampSetting, Value: stamps}}}
@@ -55,7 +55,7 @@ func (n *node) occupyStore(e *engine.Engine, term uint64) (leave func(), err err
 }
 
 // awaitEntry lets a lone node start only on the store's word. A later election must outlast an outage.
-func (n *node) awaitEntry(e *engine.Engine, entered <-chan error) error {
+func (n *node) awaitEntry(e *leader.Leader, entered <-chan error) error {
 	starting := n.alone()
 	select {
 	case <-n.served:
@@ -71,12 +71,12 @@ func (n *node) awaitEntry(e *engine.Engine, entered <-chan error) error {
 	case err = <-entered:
 	case <-impatience:
 	case <-n.ctx.Done():
-	case <-e.Done():
-		return engine.ErrStopped
+	case <-e.Context().Done():
+		return leader.ErrStopped
 	}
 	switch {
 	case n.ctx.Err() != nil, errors.Is(err, packs.ErrClosed):
-		return engine.ErrStopped
+		return leader.ErrStopped
 	case err != nil && !starting:
 		n.config.Logger.Warn("leading without the blob store for now", "error", err)
 		return nil

@@ -59,7 +59,7 @@ func TestACopyOfAWholeClusterStopsItsLeadersAndLeavesTheOriginalAlone(t *testing
 	eventually(t, "a majority of the copy to stop", func() bool {
 		stopped := 0
 		for _, n := range nodes {
-			if n.Engine() != nil {
+			if n.Leader() != nil {
 				t.Fatal("the copy serves")
 			}
 			if err := n.Err(); err != nil && strings.Contains(err.Error(), "only the one that ran last") {

@@ -34,7 +34,7 @@ func TestAQueueHasAFieldForEachArgumentOfTheBroker(t *testing.T) {
 		t.Fatal(err)
 	}
 	q := settings.ForQueue(settings.QueueType(arguments, ""), arguments, nil, false)
-	retry := q.Retry(settings.DefaultConsumer().Retry)
+	retry := q.RetryFor(settings.DefaultConsumer().Retry)
 	numbers := append([]int64{q.Expires, q.MessageTTL, q.MaxLength, q.MaxBytes, q.MaxPriority, q.DedupWindow, q.ConsumerTimeout, retry.Limit}, retry.DelaysMillis...)
 	if !slices.Equal(numbers, []int64{1, 1000, 3, 4, 5, 6000, 7000, 0, 0, 1500, 120_000, 172_800_000}) ||
 		q.Retention != (journal.Retention{MaxAgeMillis: 8000, AgeIsSet: true, MaxBytes: 9, MaxBlobBytes: 10}) ||

@@ -16,7 +16,7 @@ type Loss struct {
 }
 
 // MoveCursor advances the named cursor to id, and creates it if need be.
-func (j *Journal) MoveCursor(name string, id uint64) {
+func (j *Summary) MoveCursor(name string, id uint64) {
 	if j.Cursors == nil {
 		j.Cursors = map[string]uint64{}
 	}
@@ -24,13 +24,13 @@ func (j *Journal) MoveCursor(name string, id uint64) {
 }
 
 // HasCursor reports whether the named cursor exists.
-func (j *Journal) HasCursor(name string) bool {
+func (j *Summary) HasCursor(name string) bool {
 	_, exists := j.Cursors[name]
 	return exists
 }
 
 // DeleteCursor forgets a cursor and its losses.
-func (j *Journal) DeleteCursor(name string) {
+func (j *Summary) DeleteCursor(name string) {
 	delete(j.Cursors, name)
 	delete(j.Losses, name)
 	if len(j.Cursors) == 0 {
@@ -40,13 +40,13 @@ func (j *Journal) DeleteCursor(name string) {
 
 // Lag returns how many entries follow the named cursor. It reads none of them, so entries that
 // were taken out of the middle may still count.
-func (j *Journal) Lag(name string) int64 {
+func (j *Summary) Lag(name string) int64 {
 	passed := min(j.skipGone(j.Cursors[name]), j.LastID)
 	return min(j.Count, int64(j.LastID-passed))
 }
 
 // ageMayTake returns the highest lookup id that the age limit may remove.
-func (j *Journal) ageMayTake() uint64 {
+func (j *Summary) ageMayTake() uint64 {
 	highest := uint64(math.MaxUint64)
 	if j.Retention.ageIsDefault() {
 		for _, id := range j.Cursors {
@@ -58,7 +58,7 @@ func (j *Journal) ageMayTake() uint64 {
 
 // countLosses charges each cursor with those of the removed and the stripped entries that it had
 // not passed. Both lists hold lookup ids, in order.
-func (j *Journal) countLosses(removed, stripped []uint64, now int64) {
+func (j *Summary) countLosses(removed, stripped []uint64, now int64) {
 	if len(removed)+len(stripped) == 0 {
 		return
 	}

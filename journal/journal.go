@@ -1,86 +1,153 @@
 package journal
 
-// A Journal is the summary of one journal. The caller stores it, and [Store] keeps it true.
-// Times are Unix milliseconds.
+import (
+	"maps"
+	"strings"
+
+	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
+	"github.com/cloakroom-mq/cloakroom/queue"
+)
+
+// Suffix makes the name under which a queue's journal is read, and by which permissions know it.
+const Suffix = ";journal"
+
+// QueueOf returns the queue whose journal has the name.
+func QueueOf(name string) (_ string, ok bool) { return strings.CutSuffix(name, Suffix) }
+
+// An EffectKind is something that a journal asks its caller to do.
+type EffectKind uint8
+
+// The kinds.
+const (
+	// Deliver sends the Envelope of the entry LookupID to the Consumer, which has been charged for it.
+	Deliver EffectKind = iota
+	// Revoke cancels the Consumer, whose journal or cursor is gone.
+	Revoke
+	// MoveCursor stores LookupID as the place of the Consumer's Cursor.
+	MoveCursor
+	// Trim stores the queue's retention, and enforces it on entries of this Weight. [Journal.Trimmed] follows.
+	Trim
+	// AwaitTurn has the journal tended again once it MayTrim.
+	AwaitTurn
+	// WakeAt has the journal tended again no later than At.
+	WakeAt
+)
+
+// An Effect is one thing to do. Its kind says which fields it has.
+type Effect struct {
+	Kind        EffectKind
+	Redelivered bool
+	Consumer    *queue.Consumer
+	LookupID    uint64
+	// Envelope is valid only as long as the store's transaction.
+	Envelope message.Envelope
+	// LinkBytes is what the Consumer has reserved for a delivery.
+	LinkBytes int
+	Cursor    string
+	Weight    int
+	At        int64
+}
+
+// Conditions are what a journal must be told of the world outside it.
+type Conditions struct {
+	// Now is in Unix milliseconds.
+	Now int64
+	// Stored is the journal's summary, which is empty while it is unused.
+	Stored *Summary
+	// Retention is what the queue's settings ask for, or nil if the journal has outlived its queue.
+	Retention *Retention
+	// MayTrim means that there is room in the log for that.
+	MayTrim bool
+}
+
+// A Journal is the readers of one journal while one leader lasts. It is not safe for concurrent use.
+//
+// There are two kinds. A [Spy] follows the entries and takes none, so it cannot hold up the queue or
+// another spy. basic.get is handed the oldest entry, which it holds until its ack takes that out.
+//
+// Its other methods only note an event. After any of them, or a change to the store, the caller is to call Tend.
 type Journal struct {
-	// Prefix is the number that begins each of the journal's keys. No two journals ever share one.
-	Prefix uint64 `cbor:"1,keyasint"`
-	// LastID is the highest lookup id given so far.
-	LastID uint64 `cbor:"2,keyasint"`
-	// LostID is the highest lookup id that retention or a purge has removed.
-	LostID uint64 `cbor:"3,keyasint"`
-	// StrippedID is a lookup id up to which no entry holds a blob.
-	StrippedID uint64 `cbor:"4,keyasint"`
-	// Count, Bytes and BlobBytes measure the entries, their envelopes and the blobs that they hold.
-	Count     int64 `cbor:"5,keyasint"`
-	Bytes     int64 `cbor:"6,keyasint"`
-	BlobBytes int64 `cbor:"7,keyasint"`
-	// OldestAt is no later than the time of the first entry.
-	OldestAt  int64     `cbor:"8,keyasint"`
-	Retention Retention `cbor:"9,keyasint"`
-	// Cursors holds the last lookup id that each named spy has acknowledged.
-	Cursors map[string]uint64 `cbor:"10,keyasint"`
-	// EmptyID is a lookup id up to which there is no entry, so no search need start before it.
-	EmptyID uint64 `cbor:"11,keyasint"`
-	// Losses has the cursors that retention has overtaken.
-	Losses map[string]Loss `cbor:"12,keyasint,omitempty"`
-	// EndsAt is set while only its cursors keep the journal: it has neither entries nor a queue.
-	EndsAt int64 `cbor:"13,keyasint,omitempty"`
+	store *Store
+	spies []*Spy
+	// nextSpy is the index at which serveSpies last ran out of time.
+	nextSpy int
+	// moved has the spies whose cursors are yet to be stored, and that may have left since.
+	moved []*Spy
+
+	// held has the entries that basic.get has handed out, all of them above lostID.
+	held   map[uint64]struct{}
+	lostID uint64
+	// gotID is the highest lookup id that basic.get has handed out. It goes oldest first.
+	gotID uint64
+
+	trim trimming
 }
 
-// DefaultMaxAgeMillis is the age limit of a journal whose user has set none.
-const DefaultMaxAgeMillis = 24 * 60 * 60 * 1000
+// New returns a journal with no reader.
+func New(store *Store) *Journal { return &Journal{store: store, held: map[uint64]struct{}{}} }
 
-// Retention bounds a journal.
-type Retention struct {
-	MaxAgeMillis int64 `cbor:"1,keyasint"`
-	MaxBytes     int64 `cbor:"2,keyasint"`
-	MaxBlobBytes int64 `cbor:"3,keyasint"`
-	// AgeIsSet says that the user chose MaxAgeMillis, which then holds for unread entries too.
-	AgeIsSet bool `cbor:"4,keyasint,omitempty"`
-}
-
-// ageIsDefault looks at the value too, because the first release stored no AgeIsSet.
-func (r Retention) ageIsDefault() bool { return !r.AgeIsSet && r.MaxAgeMillis == DefaultMaxAgeMillis }
-
-// An Entry is the copy of one consumed message.
-type Entry struct {
-	LookupID   uint64
-	ConsumedAt int64
-	ConsumedBy []byte
-	Tag        uint32
-	BlobBytes  int64
-	// Stripped means that retention has let the envelope's blobs go.
-	Stripped bool
-	Envelope []byte
-	// Shared is the id of the envelope, if it is one of a [queue.Shared], and else 0.
-	Shared uint64
-}
-
-// NextTrim returns the time from which Trim has work to do, unless only a change to j can give it some.
-func (j *Journal) NextTrim() (at int64, ok bool) {
-	if j.Bytes > j.Retention.MaxBytes || j.BlobBytes > j.Retention.MaxBlobBytes {
-		return 0, true
+// Tend gives spies what they can take, stores their places, and enforces retention. It appends what is to be done to effects.
+func (j *Journal) Tend(c Conditions, effects []Effect) []Effect {
+	exists := c.Retention != nil || c.Stored.Count > 0
+	for _, s := range j.spies {
+		if !exists || s.cursor != "" && !c.Stored.HasCursor(s.cursor) {
+			s.consumer.Cancelled = true
+			effects = append(effects, Effect{Kind: Revoke, Consumer: s.consumer})
+		}
 	}
-	return j.OldestAt + j.Retention.MaxAgeMillis, j.Count > 0 && j.skipGone(0) < j.ageMayTake()
-}
-
-// Purge empties j by giving it a new key prefix. The caller must Reclaim the old one.
-func (j *Journal) Purge(newPrefix uint64) {
-	*j = Journal{Prefix: newPrefix, LastID: j.LastID, LostID: j.LastID, Retention: j.Retention, Cursors: j.Cursors, Losses: j.Losses, EndsAt: j.EndsAt}
-}
-
-// count adds e to the summary if by is 1, and takes it out if by is -1.
-func (j *Journal) count(e Entry, by int64) {
-	j.Count += by
-	j.Bytes += by * int64(len(e.Envelope))
-	j.BlobBytes += by * e.BlobBytes
-}
-
-// skipGone raises after past the lookup ids that are known to have no entry.
-func (j *Journal) skipGone(after uint64) uint64 {
-	if j.Count == 0 {
-		return j.LastID
+	if c.Stored.LostID != j.lostID {
+		j.lostID = c.Stored.LostID
+		maps.DeleteFunc(j.held, func(id uint64, _ struct{}) bool { return id <= j.lostID })
 	}
-	return max(after, j.LostID, j.EmptyID)
+	return j.enforceRetention(c, j.storeCursors(j.serveSpies(c, effects)))
+}
+
+// Ready counts the entries that basic.get can hand out.
+func (j *Journal) Ready(stored *Summary) int64 { return max(0, stored.Count-int64(len(j.held))) }
+
+// Get delivers the oldest entry that no one holds, if there is one. It fails if that does not fit c's frames.
+func (j *Journal) Get(c *queue.Consumer, stored *Summary, effects []Effect) (_ []Effect, err error) {
+	j.store.Scan(stored, 0, nil, func(entry Entry) bool {
+		if _, held := j.held[entry.LookupID]; held {
+			return true
+		}
+		envelope := entry.AsRead(false)
+		if !c.Connection.Fits(envelope.Properties) {
+			err = c.Connection.TooWide(envelope.Properties)
+			return false
+		}
+		j.held[entry.LookupID] = struct{}{}
+		effects = deliver(effects, c, entry.LookupID, envelope, entry.LookupID <= j.gotID)
+		j.gotID = max(j.gotID, entry.LookupID)
+		return false
+	})
+	return effects, err
+}
+
+// LetGo ends the hold on an entry that Get delivered, which has been taken out or is to come again.
+func (j *Journal) LetGo(lookupID uint64) { delete(j.held, lookupID) }
+
+func deliver(effects []Effect, c *queue.Consumer, lookupID uint64, envelope message.Envelope, again bool) []Effect {
+	reserved := c.Charge(len(envelope.Properties)+len(envelope.Body), envelope.Size)
+	return append(effects, Effect{Kind: Deliver, Consumer: c, LookupID: lookupID, Envelope: envelope, Redelivered: again, LinkBytes: reserved})
+}
+
+// AsRead returns the entry as its readers see it. gap says that entries before it are lost to the reader.
+func (e Entry) AsRead(gap bool) message.Envelope {
+	envelope := message.Decode(e.Envelope)
+	if e.Stripped {
+		envelope.DropBlobs()
+	}
+	properties := envelope.Parsed()
+	properties.Headers = properties.Headers.
+		Without(message.HeaderLookupID, message.HeaderConsumedAt, message.HeaderConsumedBy, message.HeaderJournalGap, message.HeaderHeadersDropped).
+		Append(message.HeaderLookupID, field.Int64(int64(e.LookupID))).
+		Append(message.HeaderConsumedAt, field.Int64(e.ConsumedAt)).
+		Append(message.HeaderConsumedBy, field.String(string(e.ConsumedBy)))
+	if gap {
+		properties.Headers = properties.Headers.Append(message.HeaderJournalGap, field.Bool(true))
+	}
+	envelope.Properties = properties.Append(nil)
+	return envelope
 }

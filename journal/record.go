@@ -38,11 +38,11 @@ func (s *Store) sectionKey(prefix uint64, section byte) []byte {
 	return append(binary.BigEndian.AppendUint64(append(s.key[:0], table), prefix), section)
 }
 
-func (s *Store) blockKey(j *Journal, block uint64) []byte {
+func (s *Store) blockKey(j *Summary, block uint64) []byte {
 	return binary.BigEndian.AppendUint64(s.sectionKey(j.Prefix, sectionBlocks), block)
 }
 
-func (s *Store) tagKey(j *Journal, tag uint32, block uint64) []byte {
+func (s *Store) tagKey(j *Summary, tag uint32, block uint64) []byte {
 	key := binary.BigEndian.AppendUint64(s.sectionKey(j.Prefix, sectionTags), block>>spanBits)
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(key, tag), block)
 }

@@ -9,7 +9,7 @@ import (
 
 // Trim enforces j's retention on up to limit entries, by their weights. It releases each envelope that stops holding
 // its blobs, whether its entry goes or is only stripped.
-func (s *Store) Trim(j *Journal, now int64, limit int, r queue.Releaser) {
+func (s *Store) Trim(j *Summary, now int64, limit int, r queue.Releaser) {
 	if at, ok := j.NextTrim(); !ok || at > now {
 		return
 	}
@@ -22,7 +22,7 @@ func (s *Store) Trim(j *Journal, now int64, limit int, r queue.Releaser) {
 }
 
 // removeOldest returns the lookup ids of the entries that it has removed.
-func (s *Store) removeOldest(j *Journal, now int64, limit int, r queue.Releaser) (removed []uint64) {
+func (s *Store) removeOldest(j *Summary, now int64, limit int, r queue.Releaser) (removed []uint64) {
 	ageMayTake := j.ageMayTake()
 	s.edit(j, 0, func(e *Entry) verdict {
 		j.OldestAt = e.ConsumedAt
@@ -46,7 +46,7 @@ func (s *Store) removeOldest(j *Journal, now int64, limit int, r queue.Releaser)
 }
 
 // strip returns the lookup ids of the entries whose blobs it has let go.
-func (s *Store) strip(j *Journal, limit int, r queue.Releaser) (stripped []uint64) {
+func (s *Store) strip(j *Summary, limit int, r queue.Releaser) (stripped []uint64) {
 	s.edit(j, j.StrippedID, func(e *Entry) verdict {
 		limit -= 1 + r.Weigh(e.Envelope)
 		if limit < 0 || j.BlobBytes <= j.Retention.MaxBlobBytes {
@@ -76,7 +76,7 @@ const (
 )
 
 // edit shows decide the entries after a lookup id, in order, and rewrites the blocks that change.
-func (s *Store) edit(j *Journal, after uint64, decide func(*Entry) verdict) {
+func (s *Store) edit(j *Summary, after uint64, decide func(*Entry) verdict) {
 	var e Entry
 	for after = j.skipGone(after); after < j.LastID; {
 		id, block := j.LastID, []byte(nil)
@@ -111,7 +111,7 @@ func (s *Store) edit(j *Journal, after uint64, decide func(*Entry) verdict) {
 }
 
 // rewrite replaces a stored block with the one that has been built.
-func (s *Store) rewrite(j *Journal, block uint64, droppedTags []uint32) {
+func (s *Store) rewrite(j *Summary, block uint64, droppedTags []uint32) {
 	if len(s.tags) == 0 {
 		s.tx.Delete(s.blockKey(j, block))
 	} else {

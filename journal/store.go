@@ -21,7 +21,7 @@ func NewStore(tx queue.Tx) *Store { return &Store{tx: tx, shared: queue.NewShare
 
 // Append adds e under the next lookup id. A run of Appends to one journal must end with Flush,
 // before the Store is used in any other way.
-func (s *Store) Append(j *Journal, e Entry) {
+func (s *Store) Append(j *Summary, e Entry) {
 	const entryOverhead = 24
 	size := len(e.ConsumedBy) + entryOverhead
 	if e.Shared == 0 {
@@ -43,7 +43,7 @@ func (s *Store) Append(j *Journal, e Entry) {
 }
 
 // Flush stores what has been appended to j, if anything has.
-func (s *Store) Flush(j *Journal) {
+func (s *Store) Flush(j *Summary) {
 	if len(s.tags) == 0 {
 		return
 	}
@@ -60,7 +60,7 @@ func distinct[T uint32 | uint64](numbers []T) []T {
 }
 
 // Get returns the entry with the lookup id.
-func (s *Store) Get(j *Journal, id uint64) (found Entry, ok bool) {
+func (s *Store) Get(j *Summary, id uint64) (found Entry, ok bool) {
 	s.Scan(j, id-1, nil, func(e Entry) bool {
 		if ok = e.LookupID == id; ok {
 			found = e
@@ -71,7 +71,7 @@ func (s *Store) Get(j *Journal, id uint64) (found Entry, ok bool) {
 }
 
 // Remove takes the entry with the lookup id out, and returns it.
-func (s *Store) Remove(j *Journal, id uint64) (found Entry, ok bool) {
+func (s *Store) Remove(j *Summary, id uint64) (found Entry, ok bool) {
 	s.edit(j, id-1, func(e *Entry) verdict {
 		if e.LookupID != id {
 			return stop
@@ -84,7 +84,7 @@ func (s *Store) Remove(j *Journal, id uint64) (found Entry, ok bool) {
 
 // Scan visits the entries after a lookup id, in order, until visit returns false. Given tags, it
 // visits only entries that have one of them, and reads only the blocks that hold those.
-func (s *Store) Scan(j *Journal, after uint64, tags []uint32, visit func(Entry) bool) {
+func (s *Store) Scan(j *Summary, after uint64, tags []uint32, visit func(Entry) bool) {
 	after = j.skipGone(after)
 	if after >= j.LastID {
 		return
@@ -118,7 +118,7 @@ func (s *Store) Scan(j *Journal, after uint64, tags []uint32, visit func(Entry) 
 }
 
 // tagged returns the first limit blocks after a lookup id, in one span, that have any of the tags.
-func (s *Store) tagged(j *Journal, after uint64, tags []uint32, limit int) []uint64 {
+func (s *Store) tagged(j *Summary, after uint64, tags []uint32, limit int) []uint64 {
 	var blocks []uint64
 	for _, tag := range tags {
 		end := len(blocks) + limit

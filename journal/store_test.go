@@ -17,7 +17,7 @@ type bench struct {
 	*journal.Store
 	t     *testing.T
 	db    *kv.DB
-	j     *journal.Journal
+	j     *journal.Summary
 	freed []string
 }
 
@@ -27,7 +27,7 @@ func open(t *testing.T) *bench {
 		t.Fatal(err)
 	}
 	ample := journal.Retention{MaxAgeMillis: 1 << 50, MaxBytes: 1 << 50, MaxBlobBytes: 1 << 50}
-	return &bench{Store: journal.NewStore(db), t: t, db: db, j: &journal.Journal{Prefix: 1, Retention: ample}}
+	return &bench{Store: journal.NewStore(db), t: t, db: db, j: &journal.Summary{Prefix: 1, Retention: ample}}
 }
 
 func equal[T any](t *testing.T, what string, got, want T) {
@@ -42,7 +42,7 @@ func (b *bench) add(name string, at int64, tag uint32, blobBytes int64) {
 }
 
 // flushed returns the journal, ready for any use.
-func (b *bench) flushed() *journal.Journal {
+func (b *bench) flushed() *journal.Summary {
 	b.Flush(b.j)
 	return b.j
 }

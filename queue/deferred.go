@@ -12,7 +12,7 @@ import "github.com/tidwall/btree"
 const runBits = 12
 
 // Deferred visits the deferred messages in order of time, starting at from, until visit returns false.
-func (s *Store) Deferred(q *Queue, from Position, visit func(Message) bool) {
+func (s *Store) Deferred(q *Summary, from Position, visit func(Message) bool) {
 	if q.Deferred == 0 {
 		return
 	}
@@ -56,13 +56,13 @@ func (s *Store) first(from []byte, prefix int) (p Position, ok bool) {
 	return p, ok
 }
 
-func (s *Store) headAfter(q *Queue, p Position) (Position, bool) {
+func (s *Store) headAfter(q *Summary, p Position) (Position, bool) {
 	p.Seq++
 	return s.first(s.headKey(q, p), sectionBytes)
 }
 
 // enterRun updates the index for a message that is about to be stored at p.
-func (s *Store) enterRun(q *Queue, p Position) {
+func (s *Store) enterRun(q *Summary, p Position) {
 	// Starting at NextDue passes over what has been deleted since the last checkpoint.
 	if head, ok := s.first(s.deferredKey(q, p.Seq>>runBits, Position{Due: q.NextDue}), runPrefix); ok {
 		if head.Compare(p) < 0 {
@@ -74,7 +74,7 @@ func (s *Store) enterRun(q *Queue, p Position) {
 }
 
 // leaveRun updates the index for a message that has been deleted from p.
-func (s *Store) leaveRun(q *Queue, p Position) {
+func (s *Store) leaveRun(q *Summary, p Position) {
 	if s.tx.Get(s.headKey(q, p)) == nil {
 		return
 	}
@@ -86,7 +86,7 @@ func (s *Store) leaveRun(q *Queue, p Position) {
 
 // Promote appends the deferred messages that are due by now to the due ones, and reports each with
 // the sequence number that it had. It stops at the first that fits refuses.
-func (s *Store) Promote(q *Queue, now int64, fits func(Message) bool, promoted func(from uint64, m Message)) {
+func (s *Store) Promote(q *Summary, now int64, fits func(Message) bool, promoted func(from uint64, m Message)) {
 	var batch []Message
 	nextDue := q.NextDue
 	s.Deferred(q, Position{}, func(m Message) bool {

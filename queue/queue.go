@@ -1,92 +1,118 @@
 package queue
 
 import (
-	"cmp"
-	"math"
-	"slices"
+	"github.com/tidwall/btree"
 )
 
-// A Queue is the summary of one queue. The caller stores it, and [Store] keeps it true.
-// Times are Unix milliseconds.
+// A Queue decides what becomes of one queue's messages while one leader lasts. It holds nothing that
+// must outlast the leader: the next starts from the store alone. It is not safe for concurrent use.
+//
+// Each stored message is in one of four states:
+//
+//	deferred ──Promote──▶ ready ──Deliver, Drop, Hold──▶ held ──MarkLeaving──▶ leaving ──Taken──▶ gone
+//	                        ▲                              │                      │
+//	                        └────────────Requeue───────────┴──────────────────────┘
+//
+// Only the held and the leaving ones take memory here, and no held message is picked again. The ready
+// ones are read from the store as they are needed: see order.go.
+//
+// Its other methods only note an event. After any of them, or a change to the store, the caller is to call Tend.
 type Queue struct {
-	// Prefix is the number that begins each of the queue's keys. No two queues ever share one.
-	Prefix uint64 `cbor:"1,keyasint"`
-	// LastSeq is the highest sequence number given so far.
-	LastSeq uint64 `cbor:"2,keyasint"`
-	// Count and Bytes measure the messages that are due.
-	Count int64 `cbor:"3,keyasint"`
-	Bytes int64 `cbor:"4,keyasint"`
-	// Deferred and DeferredBytes measure the others. None of them is due before NextDue.
-	Deferred      int64 `cbor:"5,keyasint"`
-	DeferredBytes int64 `cbor:"6,keyasint"`
-	NextDue       int64 `cbor:"7,keyasint"`
-	// Expiring counts the due messages that have an expiry of their own.
-	Expiring int64 `cbor:"8,keyasint"`
-	// Levels lists the priorities that have due messages, highest first.
-	Levels []Level `cbor:"9,keyasint"`
+	id       uint64
+	store    *Store
+	stored   *Summary
+	settings *Settings
+
+	cursors  []uint64 // by priority
+	requeued *btree.BTreeG[Position]
+	held     map[uint64]hold // by sequence number
+	// heldLoad measures the held messages, and leavingLoad those of them that are leaving.
+	heldLoad, leavingLoad Load
+
+	consumers []*Consumer // in order of arrival
+	hungry    consumerHeap
+	active    *Consumer // the single active one
+	foremost  *Consumer // see foremostConsumer
+	lastTurn  uint64
+	trials    trials
+	getters   int // calls of basic.get that are under way, and so keep the queue in use
+
+	marks        redeliveryMarks
+	redeliveries map[Position]int64
+	// tendedSeq is the newest message that consumers have had a chance to take.
+	tendedSeq uint64
+	// No ready message has an expiry of its own that comes before expiryFrom, or at that time and before expiryFirst.
+	expiryFrom  int64
+	expiryFirst Position
+	lastUsed    int64
+	// returnBy is when an auto-delete queue stops waiting for the consumers of an earlier leader, or 0.
+	returnBy int64
+
+	suspended int // commands under way that dispatch must not overtake
+	promoting bool
+	closed    bool
 }
 
-// A Level is the due messages of one priority.
-type Level struct {
-	Priority uint8  `cbor:"1,keyasint"`
-	Count    int64  `cbor:"2,keyasint"`
-	LastSeq  uint64 `cbor:"3,keyasint"` // no message of the level has a higher one
+// New takes up a stored queue. It keeps the pointers, through which it sees later changes. offered is the
+// queue's stored offer, and id is what [Consumer.Settle] calls it.
+func New(id uint64, store *Store, stored *Summary, settings *Settings, offered uint64, now int64) *Queue {
+	return &Queue{
+		id: id, store: store, stored: stored, settings: settings,
+		marks: inheritMarks(offered, stored.LastSeq), tendedSeq: stored.LastSeq, expiryFirst: First, lastUsed: now,
+	}
 }
 
-// A Position names a message in its queue, and is never given to another.
-type Position struct {
-	Due      int64 // 0 unless the message is deferred
-	Seq      uint64
-	Priority uint8
+// Tend gives consumers what they can take, and then enforces the queue's times and limits. It appends
+// what is to be done to effects. If there is more, it is to be called again once those are carried out.
+func (q *Queue) Tend(c Conditions, effects []Effect) (_ []Effect, more bool) {
+	r := round{Queue: q, Conditions: c, effects: effects, wake: Never}
+	if q.trials.over {
+		r.endTrial()
+	}
+	if q.closed || q.suspended > 0 {
+		return r.end(), false
+	}
+	r.promote()
+	if r.dispatch() && !r.full {
+		q.tendedSeq = q.stored.LastSeq
+		r.expire()
+		r.dropOverflow()
+	}
+	if !r.full {
+		r.reviewTrial()
+		r.idle()
+		r.forsake()
+	}
+	more = r.full
+	return r.end(), more
 }
 
-// First comes before the position of every due message.
-var First = Position{Priority: math.MaxUint8}
-
-// Compare orders positions as they are delivered.
-func (p Position) Compare(o Position) int {
-	if p.Due != 0 || o.Due != 0 {
-		return cmp.Or(cmp.Compare(p.Due, o.Due), cmp.Compare(p.Seq, o.Seq))
+// Close ends a queue that has been deleted.
+func (q *Queue) Close(effects []Effect) []Effect {
+	r := round{Queue: q, effects: effects}
+	q.closed = true
+	r.endTrial()
+	for _, c := range q.consumers {
+		c.delisted = true
+		r.add(Effect{Kind: Revoke, Consumer: c})
 	}
-	return cmp.Or(cmp.Compare(o.Priority, p.Priority), cmp.Compare(p.Seq, o.Seq))
+	q.consumers, q.foremost = nil, nil
+	return r.effects
 }
 
-// A Message is an envelope with its standing in one queue.
-type Message struct {
-	Position
-	ArrivedAt int64 // when it joined the due or the deferred messages
-	ExpiresAt int64 // 0 for never
-	Attempts  int64 // that have failed
-	Size      int64 // as the queue counts it, which may be more than the body
-	Envelope  []byte
-	// Shared is the id of the envelope, if it is stored once for several queues, and else 0. Such a
-	// message may be added with no ArrivedAt, and then has that of its envelope.
-	Shared uint64
-}
+// Gone reports whether the queue has been closed.
+func (q *Queue) Gone() bool { return q.closed }
 
-// count adds m to the summary if by is 1, and takes it out if by is -1.
-func (q *Queue) count(m Message, by int64) {
-	if m.Due != 0 {
-		if by > 0 && (q.Deferred == 0 || m.Due < q.NextDue) {
-			q.NextDue = m.Due
-		}
-		q.Deferred += by
-		q.DeferredBytes += by * m.Size
-		return
-	}
-	q.Count += by
-	q.Bytes += by * m.Size
-	if m.ExpiresAt != 0 {
-		q.Expiring += by
-	}
-	i, found := slices.BinarySearchFunc(q.Levels, m.Priority, func(l Level, p uint8) int { return cmp.Compare(p, l.Priority) })
-	if !found {
-		q.Levels = slices.Insert(q.Levels, i, Level{Priority: m.Priority})
-	}
-	level := &q.Levels[i]
-	level.Count += by
-	level.LastSeq = max(level.LastSeq, m.Seq)
-	if level.Count == 0 {
-		q.Levels = slices.Delete(q.Levels, i, i+1)
-	}
+// Suspend stops the queue's work until there has been a Resume for each Suspend.
+func (q *Queue) Suspend() { q.suspended++ }
+
+// Resume ends one Suspend.
+func (q *Queue) Resume() { q.suspended-- }
+
+// Suspended reports whether a Suspend lasts.
+func (q *Queue) Suspended() bool { return q.suspended > 0 }
+
+// Busy reports whether the queue is waiting for one of its effects to be stored.
+func (q *Queue) Busy() bool {
+	return q.promoting || q.suspended > 0 || q.marks.offered != q.marks.offering
 }

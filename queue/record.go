@@ -34,7 +34,7 @@ func appendOrder(key []byte, p Position) []byte {
 	return binary.BigEndian.AppendUint64(append(key, ^p.Priority), p.Seq)
 }
 
-func (s *Store) messageKey(q *Queue, p Position) []byte {
+func (s *Store) messageKey(q *Summary, p Position) []byte {
 	if p.Due == 0 {
 		return appendOrder(s.sectionKey(q.Prefix, sectionDue), p)
 	}
@@ -45,15 +45,15 @@ func appendDue(key []byte, p Position) []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key, uint64(p.Due)), p.Seq)
 }
 
-func (s *Store) deferredKey(q *Queue, run uint64, p Position) []byte {
+func (s *Store) deferredKey(q *Summary, run uint64, p Position) []byte {
 	return appendDue(binary.BigEndian.AppendUint64(s.sectionKey(q.Prefix, sectionDeferred), run), p)
 }
 
-func (s *Store) headKey(q *Queue, p Position) []byte {
+func (s *Store) headKey(q *Summary, p Position) []byte {
 	return appendDue(s.sectionKey(q.Prefix, sectionHeads), p)
 }
 
-func (s *Store) expiryKey(q *Queue, at int64, p Position) []byte {
+func (s *Store) expiryKey(q *Summary, at int64, p Position) []byte {
 	return appendOrder(binary.BigEndian.AppendUint64(s.sectionKey(q.Prefix, sectionExpiry), uint64(at)), p)
 }
 

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"bytes"
-	"math"
 )
 
 // A Tx is the transaction in which queues are read and changed. It copies what it is given.
@@ -33,14 +32,14 @@ type Store struct {
 func NewStore(tx Tx) *Store { return &Store{Shared: NewShared(tx), tx: tx} }
 
 // Add appends m, which is deferred if it has a Due, and gives it its sequence number.
-func (s *Store) Add(q *Queue, m Message) Position {
+func (s *Store) Add(q *Summary, m Message) Position {
 	q.LastSeq++
 	m.Seq = q.LastSeq
 	s.insert(q, m)
 	return m.Position
 }
 
-func (s *Store) insert(q *Queue, m Message) {
+func (s *Store) insert(q *Summary, m Message) {
 	if m.Due != 0 {
 		s.enterRun(q, m.Position)
 	}
@@ -52,7 +51,7 @@ func (s *Store) insert(q *Queue, m Message) {
 }
 
 // Get returns the message at p.
-func (s *Store) Get(q *Queue, p Position) (Message, bool) {
+func (s *Store) Get(q *Summary, p Position) (Message, bool) {
 	key := s.messageKey(q, p)
 	value := s.tx.Get(key)
 	if value == nil {
@@ -62,7 +61,7 @@ func (s *Store) Get(q *Queue, p Position) (Message, bool) {
 }
 
 // Remove takes the message at p out, and returns it.
-func (s *Store) Remove(q *Queue, p Position) (Message, bool) {
+func (s *Store) Remove(q *Summary, p Position) (Message, bool) {
 	m, ok := s.Get(q, p)
 	if ok {
 		s.remove(q, m)
@@ -70,7 +69,7 @@ func (s *Store) Remove(q *Queue, p Position) (Message, bool) {
 	return m, ok
 }
 
-func (s *Store) remove(q *Queue, m Message) {
+func (s *Store) remove(q *Summary, m Message) {
 	s.tx.Delete(s.messageKey(q, m.Position))
 	if m.Due != 0 {
 		s.leaveRun(q, m.Position)
@@ -82,7 +81,7 @@ func (s *Store) remove(q *Queue, m Message) {
 
 // Rewrite gives the message at p an envelope of its own and a count of attempts. It keeps its place.
 // It returns the message as it was.
-func (s *Store) Rewrite(q *Queue, p Position, attempts int64, envelope []byte) (Message, bool) {
+func (s *Store) Rewrite(q *Summary, p Position, attempts int64, envelope []byte) (Message, bool) {
 	old, ok := s.Get(q, p)
 	if ok {
 		m := old
@@ -93,26 +92,27 @@ func (s *Store) Rewrite(q *Queue, p Position, attempts int64, envelope []byte) (
 }
 
 // Due visits the due messages in order of delivery, starting at from, until visit returns false.
-func (s *Store) Due(q *Queue, from Position, visit func(Message) bool) {
+func (s *Store) Due(q *Summary, from Position, visit func(Message) bool) {
 	from.Due = 0
 	s.tx.Scan(s.messageKey(q, from), sectionBytes, func(key, value []byte) bool { return visit(s.decode(key, value)) })
 }
 
-// Expiring visits the due messages that expire at or after from, soonest first, until visit returns false.
-func (s *Store) Expiring(q *Queue, from int64, visit func(at int64, p Position) bool) {
+// Expiring visits the due messages that expire, soonest first, until visit returns false. It starts at
+// a time and, among those that expire just then, at a position.
+func (s *Store) Expiring(q *Summary, from int64, first Position, visit func(at int64, p Position) bool) {
 	if q.Expiring == 0 {
 		return
 	}
-	s.tx.Scan(s.expiryKey(q, from, Position{Priority: math.MaxUint8}), sectionBytes, func(key, _ []byte) bool {
+	s.tx.Scan(s.expiryKey(q, from, first), sectionBytes, func(key, _ []byte) bool {
 		return visit(keyExpiry(key), Position{Priority: ^key[sectionBytes+8], Seq: keySeq(key)})
 	})
 }
 
 // Purge empties q of all but the messages at keep, by moving those to a new key prefix. Its cost does
 // not depend on how many are left behind. The caller must Reclaim the old key prefix.
-func (s *Store) Purge(q *Queue, newPrefix uint64, keep []Position) {
+func (s *Store) Purge(q *Summary, newPrefix uint64, keep []Position) {
 	old := *q
-	*q = Queue{Prefix: newPrefix, LastSeq: old.LastSeq}
+	*q = Summary{Prefix: newPrefix, LastSeq: old.LastSeq}
 	for _, p := range keep {
 		if m, ok := s.Remove(&old, p); ok {
 			s.insert(q, m)

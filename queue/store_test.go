@@ -33,14 +33,14 @@ func named(name string, priority uint8, due int64) queue.Message {
 	return queue.Message{Position: queue.Position{Priority: priority, Due: due}, Envelope: []byte(name)}
 }
 
-func names(scan func(*queue.Queue, queue.Position, func(queue.Message) bool), q *queue.Queue) (found []string) {
+func names(scan func(*queue.Summary, queue.Position, func(queue.Message) bool), q *queue.Summary) (found []string) {
 	scan(q, front, func(m queue.Message) bool { found = append(found, string(m.Envelope)); return true })
 	return found
 }
 
 func TestDueMessagesStandByPriorityThenArrival(t *testing.T) {
 	s, _ := open(t)
-	q, neighbour := &queue.Queue{Prefix: 1}, &queue.Queue{Prefix: 2}
+	q, neighbour := &queue.Summary{Prefix: 1}, &queue.Summary{Prefix: 2}
 	s.Add(neighbour, named("other", 255, 0))
 	for i, priority := range []uint8{0, 255, 7, 0, 255} {
 		s.Add(q, named(fmt.Sprint(priority, "/", i), priority, 0))
@@ -50,7 +50,7 @@ func TestDueMessagesStandByPriorityThenArrival(t *testing.T) {
 
 func TestARewriteKeepsThePlaceAndTheTimes(t *testing.T) {
 	s, _ := open(t)
-	q, m := &queue.Queue{}, queue.Message{ArrivedAt: 5, ExpiresAt: 9, Size: 3, Envelope: []byte("old")}
+	q, m := &queue.Summary{}, queue.Message{ArrivedAt: 5, ExpiresAt: 9, Size: 3, Envelope: []byte("old")}
 	m.Position = s.Add(q, m)
 	m.Attempts, m.Envelope = 2, []byte("new")
 	_, rewritten := s.Rewrite(q, m.Position, m.Attempts, m.Envelope)
@@ -63,7 +63,7 @@ func TestARewriteKeepsThePlaceAndTheTimes(t *testing.T) {
 
 func TestPromotionGoesByTimeAndInSlices(t *testing.T) {
 	s, _ := open(t)
-	q := &queue.Queue{}
+	q := &queue.Summary{}
 	for _, due := range []int64{30, 10, 20, 99} {
 		s.Add(q, named(fmt.Sprint(due), 0, due))
 	}
@@ -79,7 +79,7 @@ func TestPromotionGoesByTimeAndInSlices(t *testing.T) {
 
 func TestDeferredMessagesStandByTimeFromAnyStart(t *testing.T) {
 	s, db := open(t)
-	random, q := rand.New(rand.NewPCG(1, 1)), &queue.Queue{}
+	random, q := rand.New(rand.NewPCG(1, 1)), &queue.Summary{}
 	var want []queue.Position
 	for now := range int64(1500) {
 		q.LastSeq += random.Uint64N(200) // as other messages would, which spreads these over many runs
@@ -110,7 +110,7 @@ func TestDeferredMessagesStandByTimeFromAnyStart(t *testing.T) {
 
 func TestAPurgedPrefixIsReclaimedInSlicesAndLeavesNoRecord(t *testing.T) {
 	s, db := open(t)
-	q := &queue.Queue{Prefix: 1}
+	q := &queue.Summary{Prefix: 1}
 	kept := s.Add(q, queue.Message{ExpiresAt: 7, Envelope: []byte("kept")})
 	s.Add(q, named("deferred", 0, 5))
 	last := s.Add(q, queue.Message{ExpiresAt: 7, Envelope: []byte("expiring")})
@@ -130,7 +130,7 @@ func TestAPurgedPrefixIsReclaimedInSlicesAndLeavesNoRecord(t *testing.T) {
 
 func TestTheSummaryAndTheExpiryIndexStayTrue(t *testing.T) {
 	s, _ := open(t)
-	random, q := rand.New(rand.NewPCG(1, 1)), &queue.Queue{}
+	random, q := rand.New(rand.NewPCG(1, 1)), &queue.Summary{}
 	var all []queue.Message
 	for now := range int64(1500) {
 		switch action := random.IntN(20); {
@@ -154,7 +154,7 @@ func TestTheSummaryAndTheExpiryIndexStayTrue(t *testing.T) {
 	}
 }
 
-func checkSummary(t *testing.T, s *queue.Store, q *queue.Queue, all []queue.Message) {
+func checkSummary(t *testing.T, s *queue.Store, q *queue.Summary, all []queue.Message) {
 	t.Helper()
 	var count, bytes, deferred, deferredBytes int64
 	levels, expiries := map[uint8]int64{}, map[queue.Position]int64{}
@@ -175,7 +175,7 @@ func checkSummary(t *testing.T, s *queue.Store, q *queue.Queue, all []queue.Mess
 	}
 	equal(t, "levels", summarised, levels)
 	var times []int64
-	s.Expiring(q, 0, func(at int64, p queue.Position) bool { indexed[p], times = at, append(times, at); return true })
+	s.Expiring(q, 0, queue.First, func(at int64, p queue.Position) bool { indexed[p], times = at, append(times, at); return true })
 	equal(t, "expiries", indexed, expiries)
 	equal(t, "soonest first", slices.IsSorted(times), true)
 }

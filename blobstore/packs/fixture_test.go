@@ -300,7 +300,7 @@ func (n *node) send(body []byte) <-chan outcome {
 	return finish(u)
 }
 
-// commit does what the engine does with a finished upload.
+// commit does what a session does with a finished upload.
 func (n *node) commit(o outcome) claim.ID {
 	n.t.Helper()
 	check(n.t, o.err)

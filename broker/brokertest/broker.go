@@ -7,7 +7,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/broker"
 	"github.com/cloakroom-mq/cloakroom/broker/internal/harness"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 )
 
 // An Option changes how a test's broker is set up.
@@ -125,9 +125,9 @@ func (b *Broker) Restart() {
 }
 
 // leader returns nil while the broker is stopped.
-func (b *Broker) leader() *engine.Engine {
+func (b *Broker) leader() *leader.Leader {
 	if n := b.node.Load(); n != nil {
-		return n.Engine()
+		return n.Leader()
 	}
 	return nil
 }

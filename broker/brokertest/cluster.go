@@ -12,7 +12,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/broker"
 	"github.com/cloakroom-mq/cloakroom/broker/internal/harness"
 	"github.com/cloakroom-mq/cloakroom/cluster"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 )
 
 // A Cluster is several nodes that last as long as their test. They share one clock, and keep their
@@ -39,7 +39,7 @@ func NewCluster(t testing.TB, size int, options ...Option) *Cluster {
 		t.Fatalf("brokertest: a cluster needs at least 1 node, not %d", size)
 	}
 	c := &Cluster{}
-	c.init(t, c.leadingEngine)
+	c.init(t, c.currentLeader)
 	var peers []string
 	for range size {
 		m := &member{config: c.configure(options), port: openPort(t)}
@@ -126,17 +126,17 @@ func (c *Cluster) Heal() { c.network.split(nil) }
 
 // Leader waits until a node is serving as the leader, and returns its number. One that has lost its
 // majority does not count, even before it has noticed.
-func (c *Cluster) Leader() (leader int) {
+func (c *Cluster) Leader() (number int) {
 	c.t.Helper()
 	c.await("wait for a leader", func(context.Context) error {
-		var e *engine.Engine
-		leader, e = c.leading()
+		var e *leader.Leader
+		number, e = c.leading()
 		if e == nil {
 			return errNoLeader
 		}
 		return nil
 	})
-	return leader
+	return number
 }
 
 // WaitReady waits for a leader, and until every running node that can reach it serves clients and has
@@ -172,10 +172,10 @@ func (c *Cluster) reachedBy(from int) (nodes []*node) {
 	return nodes
 }
 
-func (c *Cluster) leading() (int, *engine.Engine) {
+func (c *Cluster) leading() (int, *leader.Leader) {
 	for i, m := range c.members {
 		if n := m.node.Load(); n != nil && 2*len(c.reachedBy(i)) > len(c.members) {
-			if e := n.Engine(); e != nil {
+			if e := n.Leader(); e != nil {
 				return i, e
 			}
 		}
@@ -183,7 +183,7 @@ func (c *Cluster) leading() (int, *engine.Engine) {
 	return 0, nil
 }
 
-func (c *Cluster) leadingEngine() *engine.Engine {
+func (c *Cluster) currentLeader() *leader.Leader {
 	_, e := c.leading()
 	return e
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/cloakroom-mq/cloakroom/client"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 )
 
 var errNoLeader = errors.New("no broker is serving")
@@ -57,7 +57,7 @@ func Expect[T any](from Source, queue string) T {
 // is an error queue, since those are made on demand.
 func (k *kit) ExpectNone(queue string) {
 	k.t.Helper()
-	var depth engine.Depth
+	var depth leader.Depth
 	k.await(fmt.Sprintf("look at queue %q", queue), func(context.Context) (err error) {
 		depth, err = k.depth(queue)
 		return err
@@ -80,18 +80,18 @@ func (k *kit) WaitIdle(queue string) {
 	})
 }
 
-func (k *kit) depth(queue string) (engine.Depth, error) {
-	e := k.engine()
+func (k *kit) depth(queue string) (leader.Depth, error) {
+	e := k.leader()
 	if e == nil {
-		return engine.Depth{}, errNoLeader
+		return leader.Depth{}, errNoLeader
 	}
 	if err := e.CatchUp(); err != nil {
-		return engine.Depth{}, err
+		return leader.Depth{}, err
 	}
 	return e.Depth("/", queue), nil
 }
 
-func idle(depth engine.Depth) error {
+func idle(depth leader.Depth) error {
 	switch {
 	case !depth.Exists:
 		return errors.New("it does not exist")

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/client"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 )
 
 // patience only ends a test that would otherwise hang.
@@ -25,17 +25,17 @@ type kit struct {
 	logger *slog.Logger
 	tls    *tls.Config           // for clients; nil without TLS
 	urls   []string              // set once the nodes have started
-	engine func() *engine.Engine // the leader's, or nil while there is none
+	leader func() *leader.Leader // nil while there is none
 
 	changes []func(*client.Dialer)
 	own     *client.Client // the helpers', dialled for the first that needs it
 }
 
 // init comes before anything else of the kit is started, so that the log is the last thing to close.
-func (k *kit) init(t testing.TB, leader func() *engine.Engine) {
+func (k *kit) init(t testing.TB, current func() *leader.Leader) {
 	log := &testLog{out: t.Output()}
 	t.Cleanup(log.close)
-	k.t, k.engine = t, leader
+	k.t, k.leader = t, current
 	k.logger = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
@@ -110,8 +110,8 @@ func (k *kit) Advance(d time.Duration) {
 
 // catchUp does nothing without a leader: the next one starts with all that is due.
 func (k *kit) catchUp() {
-	for e := k.engine(); e != nil && e.CatchUp() != nil; e = k.engine() {
-		<-e.Done()
+	for e := k.leader(); e != nil && e.CatchUp() != nil; e = k.leader() {
+		<-e.Context().Done()
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
 )
 
 type restoreAdminCommand struct {
@@ -32,7 +32,7 @@ func (c *restoreAdminCommand) Run(env *cli.Env) error {
 	if err := c.hold(func() error { return definitions.LeaveRestoration(c.Data, request) }); err != nil {
 		return err
 	}
-	if request.User == engine.Guest {
+	if request.User == access.Guest {
 		env.Warn("user %q can log in only from the broker's own machine", request.User)
 	}
 	env.Done("start the node in %s: once it is ready, user %q is an administrator with that password", c.Data, request.User)

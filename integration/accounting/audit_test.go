@@ -7,6 +7,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/exchange"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
@@ -40,7 +41,7 @@ type record struct {
 
 // apply carries out one command, and requires a reason for each copy that it adds or removes.
 func (l *ledger) apply(term uint64, command []byte) {
-	l.run.check(l.books.Apply(l.books.Applied()+1, term, [][]byte{command}))
+	l.run.check(leader.NewReplica(l.books).Apply(l.books.Applied()+1, term, [][]byte{command}))
 	before := l.page
 	records := l.turnPage()
 	for name, id := range l.page.ids {

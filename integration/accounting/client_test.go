@@ -8,8 +8,9 @@ import (
 	"sync/atomic"
 	"testing/synctest"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 )
 
 // A client plays one role, on one connection after another.
@@ -30,16 +31,16 @@ type numbered struct {
 // A connection is a session with one channel, and the front end behind them.
 type connection struct {
 	client  *client
-	session *engine.Session
-	channel *engine.Channel
+	session *admin.Session
+	channel *session.Channel
 
 	requesting bool
 	answer     atomic.Pointer[func()] // of the request, once it has ended
 	goodbye    func()                 // the request that closes it, once the client has hung up
 	closed     bool
 
-	// The engine's lock guards these while any goroutine runs.
-	deliveries []engine.Delivery
+	// The leader's lock guards these while any goroutine runs.
+	deliveries []session.Delivery
 	answers    []answer
 	ended      bool
 
@@ -83,8 +84,8 @@ func (c *connection) Finished(tag uint64, err error) {
 	c.answers = append(c.answers, answer{number: tag, finished: true, err: err})
 }
 
-func (c *connection) Deliver(d *engine.Delivery) {
-	c.deliveries = append(c.deliveries, engine.Delivery{
+func (c *connection) Deliver(d *session.Delivery) {
+	c.deliveries = append(c.deliveries, session.Delivery{
 		Kind: d.Kind, ConsumerTag: d.ConsumerTag, Tag: d.Tag, Properties: bytes.Clone(d.Properties), Body: bytes.Clone(d.Body), Blob: d.Blob,
 	})
 }
@@ -102,11 +103,12 @@ func (c *connection) request(do func() (then func())) {
 func (r *run) connect(c *client) {
 	conn := &connection{client: c, noAck: map[string]bool{}, finishing: map[uint64]*bundle{}}
 	var err error
-	if conn.session, err = r.engine.Connect(administrator, vhost, engine.Peer{}, conn); err != nil {
+	if conn.session, err = r.admin.Connect(administrator, vhost, session.Peer{}, conn); err != nil {
 		return // the virtual host has been deleted
 	}
 	r.note("%s connects", c.name)
-	conn.channel = conn.session.OpenChannel(1, conn)
+	conn.channel, err = conn.session.OpenChannel(1, conn)
+	r.check(err)
 	c.connection, r.connections = conn, append(r.connections, conn)
 	c.role.open(r, conn)
 }
@@ -174,12 +176,12 @@ func (r *run) receive(c *connection) {
 		if body := r.read(d); body != m.body() {
 			r.fail("%v has the body %q", m, body)
 		}
-		if d.Kind == engine.Returned {
+		if d.Kind == session.Returned {
 			r.ledger.returned(m)
 			continue
 		}
 		from := d.ConsumerTag
-		if d.Kind == engine.Got {
+		if d.Kind == session.Got {
 			from = c.getting
 		}
 		id := r.ledger.delivered(m, from, c.client.name)
@@ -197,7 +199,7 @@ func (r *run) receive(c *connection) {
 	}
 }
 
-func (r *run) read(d engine.Delivery) string {
+func (r *run) read(d session.Delivery) string {
 	if d.Blob == nil {
 		return string(d.Body)
 	}

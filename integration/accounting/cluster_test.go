@@ -12,17 +12,18 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
 const inlineThreshold = 100
 
-// A term is the log of one leadership. The engine's lock guards it while any goroutine runs.
+// A term is the log of one leadership. The leader's lock guards it while any goroutine runs.
 type term struct {
 	number   uint64
 	appended [][]byte // and not yet applied
-	wanted   int      // how many of those the engine has asked to have committed
+	wanted   int      // how many of those the leader has asked to have committed
 	done     chan struct{}
 }
 
@@ -61,7 +62,7 @@ func (l *lockedText) String() string {
 }
 
 // openReplica makes a state, which is in a file in some runs.
-func (r *run) openReplica() *state.Machine {
+func (r *run) openReplica() *leader.Replica {
 	var path string
 	if r.dir != "" {
 		r.files++
@@ -69,10 +70,10 @@ func (r *run) openReplica() *state.Machine {
 	}
 	m, err := state.Open(path)
 	r.check(err)
-	return m
+	return leader.NewReplica(m)
 }
 
-func (r *run) catchUp(m *state.Machine) {
+func (r *run) catchUp(m *leader.Replica) {
 	for i := m.Applied(); i < uint64(len(r.entries)); i++ {
 		r.check(m.Apply(i+1, r.entries[i].term, r.entries[i].commands))
 	}
@@ -101,7 +102,7 @@ func (r *run) commit() bool {
 	r.note("commit %d of %d commands", count, len(r.term.appended))
 	r.logCommands(count)
 	r.catchUp(r.leader)
-	// The engine compares what each command has written with the cost that it stated, and logs any excess as an error.
+	// The leader compares what each command has written with the cost that it stated, and logs any excess as an error.
 	if text := r.complaints.String(); text != "" {
 		r.fail("%s", text)
 	}
@@ -141,11 +142,14 @@ func (r *run) lead() {
 	var err error
 	r.packs, err = packs.New(packs.Config{Store: r.store, ClusterID: "accounting", Catalog: r.leader, Logger: logger})
 	r.check(err)
-	r.await("the takeover", func() (err error) {
-		r.engine, err = engine.Start(engine.Config{
-			State: r.leader, Packs: r.packs, Clock: &r.clock, Logger: logger, KeepUnroutable: r.keepUnroutable,
+	r.await("the takeover", func() error {
+		l, err := leader.Start(leader.Config{
+			Replica: r.leader, Packs: r.packs, Clock: &r.clock, Logger: logger, KeepUnroutable: r.keepUnroutable,
 			InlineThreshold: inlineThreshold, MaxMessageSize: 1 << 20, BlobTTL: 10 * time.Minute, BlobExtraTTL: r.blobExtraTTL,
 		}, r.term)
+		if err == nil {
+			r.admin = admin.New(l)
+		}
 		return err
 	})
 }
@@ -153,7 +157,7 @@ func (r *run) lead() {
 // depose ends the term. Some of what its leader had appended may still commit, unknown to it.
 func (r *run) depose(clean bool) {
 	if clean {
-		r.await("the clean stop", func() error { r.engine.Close(); return nil })
+		r.await("the clean stop", func() error { r.admin.Leader.Close(); return nil })
 		r.ledger.requireUnroutableCounted()
 	}
 	r.shutDown()
@@ -168,18 +172,18 @@ func (r *run) depose(clean bool) {
 	r.ledger.endTerm()
 }
 
-// shutDown stops the engine at once, and may be called again.
+// shutDown stops the leader at once, and may be called again.
 func (r *run) shutDown() {
 	if r.term == nil || r.packs == nil {
 		return
 	}
 	close(r.term.done)
 	synctest.Wait()
-	if r.engine != nil {
-		r.engine.Close()
+	if r.admin != nil {
+		r.admin.Leader.Close()
 	}
 	r.packs.Close()
-	r.engine, r.packs = nil, nil
+	r.admin, r.packs = nil, nil
 }
 
 // elect makes the follower the leader, and checks that the two replicas agree.

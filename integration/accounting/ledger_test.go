@@ -6,7 +6,7 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
@@ -210,10 +210,10 @@ func (l *ledger) bundle(messages []*sent, acks []held) *bundle {
 	return &bundle{messages, acks}
 }
 
-// ended takes the answer to a bundle. That the engine has stopped leaves the outcome open.
+// ended takes the answer to a bundle. That the leader has stopped leaves the outcome open.
 func (l *ledger) ended(b *bundle, how string, err error) {
 	switch {
-	case errors.Is(err, engine.ErrStopped):
+	case errors.Is(err, leader.ErrStopped):
 	case err != nil:
 		for _, m := range b.messages {
 			l.refused(m, err)

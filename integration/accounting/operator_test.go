@@ -5,11 +5,13 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 	"github.com/cloakroom-mq/cloakroom/journal"
+	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
 const (
@@ -20,13 +22,13 @@ const (
 
 var (
 	queueNames    = []string{"a", "b", "c", "dead"}
-	administrator = engine.Identity{Name: engine.Guest, Tags: []string{"administrator"}}
+	administrator = access.Identity{Name: access.Guest, Tags: []string{"administrator"}}
 )
 
-func (r *run) operator() engine.Operator { return r.engine.Operator(administrator, "node") }
+func (r *run) operator() admin.Operator { return r.admin.Operator(administrator, "node") }
 
 func (r *run) firstDefinitions() *state.Define {
-	d := engine.FirstDefinitions()
+	d := access.FirstDefinitions()
 	d.Exchanges = []state.Exchange{
 		{VHost: vhost, Name: fanout, Type: "fanout"}, {VHost: vhost, Name: front, Type: "fanout"}, {VHost: vhost, Name: spare, Type: "fanout"},
 		{VHost: vhost, Name: direct, Type: "direct", Arguments: field.Table(nil).Append("alternate-exchange", field.String(spare))},
@@ -138,7 +140,7 @@ func deleteQueue(r *run, c *connection) {
 }
 
 func purge(r *run, c *connection) {
-	name := r.anyQueue() + pick(r, "", "", engine.JournalSuffix)
+	name := r.anyQueue() + pick(r, "", "", journal.Suffix)
 	r.do(c, "purge "+name, func() error {
 		_, err := c.session.Purge(name)
 		return err
@@ -158,12 +160,12 @@ func setPolicy(r *run, c *connection) {
 }
 
 // withFirstRefs acts on the first few messages that browsing shows.
-func withFirstRefs(c *connection, name string, in engine.MessageState, act func([]engine.Ref) error) error {
-	found, _, err := c.session.Browse(name, in, engine.Filter{}, "", 3)
+func withFirstRefs(c *connection, name string, in queue.State, act func([]admin.Ref) error) error {
+	found, _, err := c.session.Browse(name, in, admin.Filter{}, "", 3)
 	if err != nil {
 		return err
 	}
-	var refs []engine.Ref
+	var refs []admin.Ref
 	for _, m := range found {
 		refs = append(refs, m.Ref)
 	}
@@ -171,9 +173,9 @@ func withFirstRefs(c *connection, name string, in engine.MessageState, act func(
 }
 
 func deleteMessages(r *run, c *connection) {
-	name, in := r.anyQueue(), pick(r, engine.Ready, engine.Deferred)
+	name, in := r.anyQueue(), pick(r, queue.Ready, queue.Deferred)
 	r.do(c, fmt.Sprint("delete ", in, " messages of ", name), func() error {
-		return withFirstRefs(c, name, in, func(refs []engine.Ref) error {
+		return withFirstRefs(c, name, in, func(refs []admin.Ref) error {
 			_, err := c.session.Discard(name, refs)
 			return err
 		})
@@ -183,8 +185,8 @@ func deleteMessages(r *run, c *connection) {
 func redrive(r *run, c *connection) {
 	name, to := r.anyQueue(), pick(r, "", r.anyQueue())
 	r.do(c, "redrive from "+name+" to "+to, func() error {
-		return withFirstRefs(c, name, engine.Ready, func(refs []engine.Ref) error {
-			_, err := c.session.Redrive(name, engine.Choice{Refs: refs}, to)
+		return withFirstRefs(c, name, queue.Ready, func(refs []admin.Ref) error {
+			_, err := c.session.Redrive(name, admin.Choice{Refs: refs}, to)
 			return err
 		})
 	})
@@ -219,6 +221,6 @@ func (r *run) restoreVHost() {
 	definitions := r.firstDefinitions()
 	definitions.Users = nil
 	r.await("the definitions", func() error {
-		return r.engine.Define(func(*state.Machine) (*state.Define, error) { return definitions, nil })
+		return r.admin.Leader.Define(func(*state.Machine) (*state.Define, error) { return definitions, nil })
 	})
 }

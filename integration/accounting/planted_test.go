@@ -17,7 +17,7 @@ func TestTheLedgerCatchesPlantedBugs(t *testing.T) {
 		want  string
 	}{
 		"a publish to a deleted queue is passed over": {[]daemon.Edit{
-			{File: "internal/engine/removals.go", Old: "if v.removals == 0 ||", New: "if v.removals >= 0 ||"},
+			{File: "internal/leader/removals.go", Old: "if v.removals == 0 {", New: "if v.removals >= 0 {"},
 			{File: apply, Old: check, New: "c.Whole && !slices.ContainsFunc("},
 		}, "is confirmed and lost"},
 		"a dead letter to a deleted queue is passed over": {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
@@ -179,7 +179,7 @@ func consume(r *run, c *connection) {
 	if _, known := c.noAck[name]; !known {
 		c.noAck[name] = r.chance(8)
 	}
-	request := engine.ConsumeRequest{Queue: name, Tag: name, NoAck: c.noAck[name]}
+	request := session.ConsumeRequest{Queue: name, Tag: name, NoAck: c.noAck[name]}
 	r.do(c, "consume "+name, func() error {
 		if err := c.channel.Prefetch(prefetch, false); err != nil {
 			return err

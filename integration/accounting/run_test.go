@@ -12,7 +12,8 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
@@ -70,11 +71,11 @@ type run struct {
 	store            blobstore.Store
 	entries          []entry
 	files            int
-	leader, follower *state.Machine
+	leader, follower *leader.Replica
 	terms            uint64
 	term             *term
 	packs            *packs.Manager
-	engine           *engine.Engine
+	admin            *admin.Admin
 
 	clients     []*client
 	connections []*connection // that have a request under way, or are open
@@ -90,7 +91,7 @@ func simulate(t *testing.T, seed uint64, total tally) {
 	defer r.close()
 	r.lead()
 	r.await("the first definitions", func() error {
-		return r.engine.Define(func(*state.Machine) (*state.Define, error) { return r.firstDefinitions(), nil })
+		return r.admin.Leader.Define(func(*state.Machine) (*state.Define, error) { return r.firstDefinitions(), nil })
 	})
 	for _, role := range roles {
 		r.clients = append(r.clients, &client{role: role, name: fmt.Sprint(role.name, len(r.clients))})
@@ -121,7 +122,7 @@ func (r *run) step(commitOdds int) {
 }
 
 // sleep lets time pass. A timer that fires is not ordered after what the simulation has done, so it
-// first passes through the lock that the engine's timers take.
+// first passes through the lock that the leader's timers take.
 func (r *run) sleep(d time.Duration) {
 	r.leader.Lock()
 	r.leader.Unlock() //nolint:staticcheck // the empty section is the point
@@ -144,7 +145,7 @@ func (r *run) closeTheBooks() {
 	r.letTimePass()
 	r.ledger.requireUnroutableCounted()
 	for _, q := range r.ledger.books.Queues {
-		if depth := r.engine.Depth(q.VHost, q.Name); depth.Held > 0 {
+		if depth := r.admin.Leader.Depth(q.VHost, q.Name); depth.Held > 0 {
 			r.fail("queue %s has %d messages that are held by no one", q.Name, depth.Held)
 		}
 	}
@@ -162,14 +163,14 @@ func (r *run) letTimePass() {
 	for range 5 {
 		r.jump(time.Hour)
 		r.sleep(time.Second)
-		r.await("what is due", r.engine.CatchUp)
+		r.await("what is due", r.admin.Leader.CatchUp)
 	}
 }
 
 func (r *run) close() {
 	r.shutDown()
 	synctest.Wait()
-	for _, m := range []*state.Machine{r.leader, r.follower, r.ledger.books} {
+	for _, m := range []*state.Machine{r.leader.Machine, r.follower.Machine, r.ledger.books} {
 		if err := m.Close(); err != nil && !r.t.Failed() {
 			r.t.Error(err)
 		}

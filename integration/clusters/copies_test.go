@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/cloakroom-mq/cloakroom/client"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
@@ -110,11 +111,11 @@ func TestAReplicaWhoseStateDiffersStops(t *testing.T) {
 	m, err := state.Open(filepath.Join(odd.Data, state.FileName))
 	check(t, err)
 	purge := state.AppendCommand(nil, &state.Purge{Queue: m.VHosts["/"].Queues["q"].ID}, 0)
-	check(t, m.Apply(m.Applied()+1, m.AppliedTerm(), [][]byte{purge}))
+	check(t, leader.NewReplica(m).Apply(m.Applied()+1, m.AppliedTerm(), [][]byte{purge}))
 	last := m.Applied() - 1
 	_, err = m.Checkpoint()
 	check(t, err)
-	check(t, m.Apply(last, m.AppliedTerm(), nil))
+	check(t, leader.NewReplica(m).Apply(last, m.AppliedTerm(), nil))
 	check(t, m.Close())
 
 	f.start(odd)

@@ -23,11 +23,11 @@ func nextRelease(t *testing.T) daemon.Binary {
 				m.Settings[ClusterNameSetting] = c.Name
 				store(m, nameKey(tableSetting, ClusterNameSetting), Setting{Name: ClusterNameSetting, Value: c.Name})
 			}`},
-		daemon.Edit{File: "internal/engine/replicas.go", Old: "_, err := e.execute(&state.Compare{})", New: `compare := &state.Compare{}
-			if e.m.Level() == state.BuildLevel {
+		daemon.Edit{File: "internal/leader/duties.go", Old: "return l.Commit(&state.Compare{})", New: `compare := &state.Compare{}
+			if l.State.FormatLevel() == int(state.BuildLevel) {
 				compare.Name = "upgraded"
 			}
-			_, err := e.execute(compare)`},
+			return l.Commit(compare)`},
 	)
 }
 

@@ -43,8 +43,8 @@ func makeFixture(t *testing.T, to string) {
 	// A purge, a deletion and an import leave records that a broker would clear away at once.
 	untidy := daemon.Patch(t,
 		daemon.Edit{File: "internal/state/tidy.go", Old: "return m.meta.NextTidy, m.meta.NextTidy != 0", New: "return 0, false"},
-		daemon.Edit{File: "internal/engine/removals.go", Old: "if e.dismantling ||", New: "if true ||"},
-		daemon.Edit{File: "internal/engine/imports.go", Old: "if e.importing ||", New: "if true ||"},
+		daemon.Edit{File: "internal/leader/removals.go", Old: "if l.dismantling ||", New: "if true ||"},
+		daemon.Edit{File: "internal/leader/imports.go", Old: "if l.importing ||", New: "if true ||"},
 	).Prepare(t)
 	untidy.Data = d.Data
 	untidy.Restart(t)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/cloakroom-mq/cloakroom/cluster"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
@@ -29,7 +30,7 @@ func TestAnEarlierReleasesLogAppliesToTheVeryRecordsThatItStored(t *testing.T) {
 		check(t, err)
 		node, err := cluster.Open(cluster.Config{Listener: peers, Dir: dir, Level: int(state.BuildLevel)})
 		check(t, err)
-		check(t, node.Start(upTo{replayed, storedIndex}))
+		check(t, node.Start(upTo{leader.NewReplica(replayed), storedIndex}))
 		_, err = node.Lead(t.Context())
 		check(t, err)
 		check(t, node.Close())
@@ -44,7 +45,7 @@ func TestAnEarlierReleasesLogAppliesToTheVeryRecordsThatItStored(t *testing.T) {
 
 // upTo leaves out the entries that came after a checkpoint.
 type upTo struct {
-	*state.Machine
+	*leader.Replica
 	last uint64
 }
 
@@ -52,5 +53,5 @@ func (m upTo) Apply(index, term uint64, commands [][]byte) error {
 	if index > m.last {
 		return nil
 	}
-	return m.Machine.Apply(index, term, commands)
+	return m.Replica.Apply(index, term, commands)
 }

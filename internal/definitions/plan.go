@@ -6,8 +6,9 @@ import (
 	"slices"
 
 	routing "github.com/cloakroom-mq/cloakroom/exchange"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/auth"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
@@ -132,7 +133,7 @@ func (p *planner) setting(s *state.Setting) comparison {
 }
 
 func isDefaultGuest(u *state.User) bool {
-	return u != nil && u.Name == engine.Guest && u.Algorithm == auth.RabbitSHA256 && auth.Verify(u.Algorithm, u.PasswordHash, engine.Guest)
+	return u != nil && u.Name == access.Guest && u.Algorithm == auth.RabbitSHA256 && auth.Verify(u.Algorithm, u.PasswordHash, access.Guest)
 }
 
 func (p *planner) user(u *state.User) comparison {
@@ -149,7 +150,7 @@ func (p *planner) vhost(v *state.VHostDef) comparison {
 }
 
 func hasOwnQueues(v *state.VHost) bool {
-	return len(v.Queues) > 1 || len(v.Queues) == 1 && v.Queues[engine.UnroutableQueue] == nil
+	return len(v.Queues) > 1 || len(v.Queues) == 1 && v.Queues[leader.UnroutableQueue] == nil
 }
 
 func (p *planner) permission(given *state.Permission) comparison {

@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
+	"github.com/cloakroom-mq/cloakroom/journal"
 )
 
 const (
@@ -82,7 +83,7 @@ func (p *parser) queue(given *queue) error {
 		p.skipped[o] = true
 		p.skip("%s of type %s", o, kind)
 		return nil
-	case strings.HasSuffix(given.Name, engine.JournalSuffix):
+	case strings.HasSuffix(given.Name, journal.Suffix):
 		p.skipped[o] = true
 		return skippable(fmt.Errorf("name: '%s' is the name of a journal", given.Name))
 	case given.Name == "":
@@ -97,7 +98,7 @@ func (p *parser) queue(given *queue) error {
 	}
 	return add(p, &p.define.Queues, o, state.QueueDef{
 		VHost: given.VHost, Name: given.Name, Durable: given.Durable, AutoDelete: given.AutoDelete, Arguments: arguments,
-		Parking: given.Name == engine.UnroutableQueue,
+		Parking: given.Name == leader.UnroutableQueue,
 	})
 }
 

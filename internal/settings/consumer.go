@@ -5,6 +5,8 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
+	"github.com/cloakroom-mq/cloakroom/journal"
+	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
 // MaxTags bounds a spy's filter.
@@ -15,18 +17,14 @@ type Consumer struct {
 	Priority   int64
 	ClaimAbove int64
 	Timeout    int64
-	Retry      Retry
-
-	// For a spy: where it starts, if not at the first entry, and what it wants to see.
-	FromNext bool
-	FromID   int64
-	Cursor   string
-	Tags     []uint32
+	Retry      queue.Retry
+	// Reading is for a spy.
+	journal.Reading
 }
 
 // DefaultConsumer is the settings of a consumer with no arguments, and of basic.get.
 func DefaultConsumer() Consumer {
-	return Consumer{ClaimAbove: None, Timeout: None, FromID: None, Retry: Retry{Limit: None}}
+	return Consumer{ClaimAbove: None, Timeout: None, Retry: queue.Retry{Limit: None}, Reading: journal.Reading{FromID: None}}
 }
 
 // ForConsumer reads the arguments of basic.consume. Unknown ones are ignored.
@@ -55,7 +53,7 @@ func (c *Consumer) read(name string, v field.Value) (want string) {
 	case "x-retry-delays":
 		return readDelays(&c.Retry.DelaysMillis, v)
 	case "x-delivery-limit":
-		return c.Retry.readLimit(v)
+		return readLimit(&c.Retry, v)
 	case "x-offset":
 		text, _ := v.Text()
 		c.FromNext = text == "next"

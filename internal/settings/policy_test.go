@@ -13,7 +13,7 @@ func TestANegativeDeliveryLimitAndAZeroTimeoutInAPolicyAreNone(t *testing.T) {
 		t.Fatalf("got %v, and the warnings %q", err, warnings)
 	}
 	q := ForQueue(Quorum, nil, policy, false)
-	if retry := q.Retry(DefaultConsumer().Retry); retry.Tracked() || q.ConsumerTimeout != None {
+	if retry := q.RetryFor(DefaultConsumer().Retry); retry.Tracked() || q.ConsumerTimeout != None {
 		t.Errorf("got %+v, and a timeout of %d", retry, q.ConsumerTimeout)
 	}
 	if q := ForQueue(Quorum, field.Table{}.Append("x-consumer-timeout", field.Int64(5)), policy, false); q.ConsumerTimeout != 5 {

@@ -9,16 +9,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 	"github.com/cloakroom-mq/cloakroom/journal"
-)
-
-// An Overflow is what a queue does at its length limit.
-type Overflow string
-
-// The values of x-overflow.
-const (
-	DropHead         Overflow = "drop-head"
-	RejectPublish    Overflow = "reject-publish"
-	RejectPublishDLX Overflow = "reject-publish-dlx"
+	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
 // The values of x-queue-type. They differ only in the default delivery limit.
@@ -27,83 +18,28 @@ const (
 	Quorum  = "quorum"
 )
 
-const (
-	quorumDeliveryLimit = 20
-	// noLimit is a negative delivery limit, which unlike an absent one overrides the defaults.
-	noLimit = math.MaxInt64
-)
+const quorumDeliveryLimit = 20
 
-// Retry is what becomes of a message after a failed attempt.
-type Retry struct {
-	DelaysMillis []int64
-	Limit        int64
-}
-
-// Tracked reports whether failed attempts are counted and recorded.
-func (r Retry) Tracked() bool { return r.DelaysMillis != nil || r.Limit != None && r.Limit != noLimit }
-
-// Spent reports whether so many failed attempts leave no retry.
-func (r Retry) Spent(attempts int64) bool { return r.Limit != None && attempts > r.Limit }
-
-// DelayMillis returns the wait after so many failed attempts.
-func (r Retry) DelayMillis(attempts int64) int64 {
-	if len(r.DelaysMillis) == 0 {
-		return 0
-	}
-	return r.DelaysMillis[min(attempts, int64(len(r.DelaysMillis)))-1]
-}
-
-func (r *Retry) readLimit(v field.Value) (want string) {
+func readLimit(r *queue.Retry, v field.Value) (want string) {
 	if n, ok := message.Number(v); ok && n < 0 {
-		r.Limit = noLimit
+		r.Limit = queue.NoLimit
 		return ""
 	}
 	return readNumber(&r.Limit, v, -1, "retries")
 }
 
-// Queue is the settings in effect for a queue. Times are milliseconds, and a number may be None.
+// Queue is the settings in effect for a queue and its journal.
 type Queue struct {
-	Type                string
-	MessageTTL, Expires int64
-	MaxLength, MaxBytes int64
-	Overflow            Overflow
-	MaxPriority         int64
-	Prioritised         bool // MaxPriority was asked for
-	SingleActive        bool
-	ConsumerTimeout     int64
-	DedupWindow         int64
-
-	DeadLetterExchange, DeadLetterKey *string
-	retry                             Retry
-
+	queue.Settings
+	Type      string
 	Journal   bool
 	Retention journal.Retention
-}
-
-// Retry returns the schedule for a consumer that asked for one of its own. The queue's wins.
-func (q *Queue) Retry(consumer Retry) Retry {
-	r := q.retry
-	if r.DelaysMillis == nil {
-		r.DelaysMillis = consumer.DelaysMillis
-	}
-	if r.Limit == None {
-		r.Limit = consumer.Limit
-	}
-	if r.Limit == None && q.Type == Quorum {
-		r.Limit = quorumDeliveryLimit
-	}
-	return r
-}
-
-// Rejects reports whether a full queue refuses new messages, rather than dropping old ones.
-func (q *Queue) Rejects() bool {
-	return q.Overflow != DropHead && (q.MaxLength != None || q.MaxBytes != None)
 }
 
 // limits are the settings for which the smaller of an argument and a policy wins.
 func (q *Queue) limits() [9]*int64 {
 	return [...]*int64{
-		&q.MessageTTL, &q.Expires, &q.MaxLength, &q.MaxBytes, &q.ConsumerTimeout, &q.retry.Limit,
+		&q.MessageTTL, &q.Expires, &q.MaxLength, &q.MaxBytes, &q.ConsumerTimeout, &q.Retry.Limit,
 		&q.Retention.MaxAgeMillis, &q.Retention.MaxBytes, &q.Retention.MaxBlobBytes,
 	}
 }
@@ -115,7 +51,7 @@ var queueKeys = map[string]func(*Queue, field.Value) (want string){
 	"max-length":       func(q *Queue, v field.Value) string { return readNumber(&q.MaxLength, v, 0, "messages") },
 	"max-length-bytes": func(q *Queue, v field.Value) string { return readNumber(&q.MaxBytes, v, 0, "bytes") },
 	"overflow": func(q *Queue, v field.Value) string {
-		return readChoice(&q.Overflow, v, DropHead, RejectPublish, RejectPublishDLX)
+		return readChoice(&q.Overflow, v, queue.DropHead, queue.RejectPublish, queue.RejectPublishDLX)
 	},
 	"max-priority": func(q *Queue, v field.Value) string {
 		if readNumber(&q.MaxPriority, v, 0, "") != "" || q.MaxPriority > math.MaxUint8 {
@@ -129,8 +65,8 @@ var queueKeys = map[string]func(*Queue, field.Value) (want string){
 	"dedup-window":            func(q *Queue, v field.Value) string { return readNumber(&q.DedupWindow, v, 0, "milliseconds") },
 	"dead-letter-exchange":    func(q *Queue, v field.Value) string { return readName(&q.DeadLetterExchange, v) },
 	"dead-letter-routing-key": func(q *Queue, v field.Value) string { return readName(&q.DeadLetterKey, v) },
-	"delivery-limit":          func(q *Queue, v field.Value) string { return q.retry.readLimit(v) },
-	"retry-delays":            func(q *Queue, v field.Value) string { return readDelays(&q.retry.DelaysMillis, v) },
+	"delivery-limit":          func(q *Queue, v field.Value) string { return readLimit(&q.Retry, v) },
+	"retry-delays":            func(q *Queue, v field.Value) string { return readDelays(&q.Retry.DelaysMillis, v) },
 	"journal":                 func(q *Queue, v field.Value) string { return readFlag(&q.Journal, v) },
 	"journal-max-age": func(q *Queue, v field.Value) string {
 		return readNumber(&q.Retention.MaxAgeMillis, v, 1, "milliseconds")
@@ -173,7 +109,10 @@ func CheckQueue(arguments field.Table) error {
 // ForQueue combines arguments with a policy's definition. Both have been checked. A parking queue
 // takes nothing from a policy that would discard its messages.
 func ForQueue(queueType string, arguments, policy field.Table, parking bool) Queue {
-	q := Queue{Type: queueType, Overflow: DropHead, MaxPriority: math.MaxUint8}
+	q := Queue{Type: queueType, Settings: queue.Settings{Overflow: queue.DropHead, MaxPriority: math.MaxUint8, DefaultLimit: None}}
+	if queueType == Quorum {
+		q.DefaultLimit = quorumDeliveryLimit
+	}
 	for _, limit := range q.limits() {
 		*limit = None
 	}

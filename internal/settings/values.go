@@ -14,10 +14,11 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
+	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
 // None is the value of a number that is not set.
-const None = -1
+const None = queue.None
 
 const (
 	maxName        = 255

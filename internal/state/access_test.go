@@ -39,19 +39,14 @@ func TestLogoutsAreBoundedAndNoneIsForgotten(t *testing.T) {
 	session := func(user string, n int) Logout {
 		return Logout{User: user, Session: fmt.Sprint(n), ExpiresAt: 5000 + int64(n)}
 	}
-	ended := func(l Logout) bool {
-		s.Lock()
-		defer s.Unlock()
-		return s.HasEnded(l)
-	}
 	for n := range 2 * maxLogouts {
 		s.must(&Define{Logouts: []Logout{session("ann", n)}})
 	}
 	s.reopen()
 	for n := range 2 * maxLogouts {
-		s.expect("ended", ended(session("ann", n)), true)
+		s.expect("ended", s.HasEnded(session("ann", n)), true)
 	}
-	s.expect("a later session, and another user's", []bool{ended(session("ann", 1000)), ended(session("bob", 0))}, []bool{false, false})
+	s.expect("a later session, and another user's", []bool{s.HasEnded(session("ann", 1000)), s.HasEnded(session("bob", 0))}, []bool{false, false})
 	s.Lock()
 	kept, _ := s.logoutsAt(nameKey(tableLogout, "ann"))
 	s.Unlock()

@@ -79,5 +79,5 @@ func (r *Restoration) apply(m *Machine) {
 		u.Tags = append(u.Tags, AdministratorTag)
 	}
 	m.setUser(u)
-	m.observer.AccessChanged()
+	m.events.Access = true
 }

@@ -28,16 +28,17 @@ var errClosed = errors.New("the state is closed")
 
 // checkpoints is the part of the Machine that writes the file. Its fields need the Machine's lock.
 type checkpoints struct {
-	writing sync.Mutex // held across a checkpoint, compaction or restore; taken before the Machine's lock
-	room    *sync.Cond // signalled when the unwritten state has shrunk
-	wanted  chan struct{}
-	written chan struct{}
-	failed  chan struct{}
-	err     error
-	stop    context.CancelFunc
-	stopped sync.WaitGroup
-	closing sync.WaitGroup // files that have been replaced; added to under writing
-	path    string
+	writing  sync.Mutex // held across a checkpoint, compaction or restore; taken before the Machine's lock
+	room     *sync.Cond // signalled when the unwritten state has shrunk
+	wanted   chan struct{}
+	written  chan struct{}
+	relieved chan struct{}
+	failed   chan struct{}
+	err      error
+	stop     context.CancelFunc
+	stopped  sync.WaitGroup
+	closing  sync.WaitGroup // files that have been replaced; added to under writing
+	path     string
 	// sparseSince is when the file became mostly free pages, or zero. It needs writing, not the lock.
 	sparseSince time.Time
 
@@ -86,7 +87,7 @@ func (m *Machine) startCheckpoints() {
 
 func (c *checkpoints) inMemory() bool { return c.path == "" }
 
-// Failed is closed when the file can no longer be read or written. Err gives the cause.
+// Failed is closed when the file can no longer be read or written. Failure gives the cause.
 // It needs no lock.
 func (m *Machine) Failed() <-chan struct{} { return m.checkpoints.failed }
 
@@ -95,7 +96,6 @@ func (m *Machine) fail(err error) {
 		c.err = err
 		close(c.failed)
 		c.room.Broadcast()
-		m.depose()
 	}
 }
 
@@ -109,6 +109,9 @@ func (m *Machine) dirty() int {
 
 // Congested reports whether the checkpoints are behind. On a full disk they cannot catch up until more has been applied.
 func (m *Machine) Congested() bool { return m.dirty() > congestedBytes && !m.checkpoints.full }
+
+// Relieved is signalled when a checkpoint has taken over what was unwritten. It needs no lock.
+func (m *Machine) Relieved() <-chan struct{} { return m.checkpoints.relieved }
 
 // AwaitsCheckpoint reports whether enough is unwritten for the next checkpoint to be due, so that heavy work should wait for it.
 func (m *Machine) AwaitsCheckpoint() bool {
@@ -153,7 +156,7 @@ func (m *Machine) Checkpoint() (uint64, error) {
 	err := m.db.Freeze()
 	if err == nil && (!c.inMemory() || asked != nil) {
 		c.room.Broadcast()
-		m.observer.Checkpointing()
+		wakeup.Signal(c.relieved)
 		m.Unlock()
 		if err = m.takeDigest(asked); err == nil {
 			err = m.db.Write()
@@ -165,7 +168,7 @@ func (m *Machine) Checkpoint() (uint64, error) {
 		m.db.Unfreeze()
 		m.digests.pending = nil // it was cut on top of changes that the file has not taken
 		c.room.Broadcast()
-		m.observer.Checkpointing()
+		wakeup.Signal(c.relieved)
 		c.dropping, c.logBytes = append(dropping, c.dropping...), c.logBytes+logBytes
 		return c.durable.Applied, err
 	}

@@ -96,7 +96,7 @@ func TestDamageFoundByASnapshotStopsTheMachine(t *testing.T) {
 		t.Fatalf("Snapshot = %v", err)
 	}
 	<-s.Failed()
-	if err := s.Apply(s.Applied()+1, 1, nil); !errors.Is(err, kv.ErrDamaged) {
+	if err := s.apply(s.Applied()+1, 1, nil); !errors.Is(err, kv.ErrDamaged) {
 		t.Errorf("Apply = %v", err)
 	}
 }

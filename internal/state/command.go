@@ -128,7 +128,7 @@ func (m *Machine) applyCommand(encoded []byte) (err error) {
 	if err != nil {
 		return fmt.Errorf("this build cannot read a command of kind %d, which may be from a later release: %w", k, err)
 	}
-	m.result = Result{Full: m.result.Full[:0]}
+	m.result = Result{}
 	m.writtenBefore.Records, m.writtenBefore.Size = m.db.Written()
 	m.result.Err = c.apply(m)
 	m.result.Spent = m.spent()

@@ -46,7 +46,7 @@ func TestAChangeComesBackWholeAndACutOneIsAnError(t *testing.T) {
 
 func TestACommandOfALaterReleaseStopsTheMachine(t *testing.T) {
 	s := newScene(t)
-	err := s.Apply(3, 1, [][]byte{{200, 0}, AppendCommand(nil, publishing(s.a), 0)})
+	err := s.apply(3, 1, [][]byte{{200, 0}, AppendCommand(nil, publishing(s.a), 0)})
 	if err == nil || !strings.Contains(err.Error(), "later release") {
 		t.Errorf("got %v", err)
 	}

@@ -25,6 +25,9 @@ func (c Cost) Plus(d Cost) Cost { return Cost{c.Records + d.Records, c.Bytes + d
 // Minus returns the difference.
 func (c Cost) Minus(d Cost) Cost { return Cost{c.Records - d.Records, c.Bytes - d.Bytes} }
 
+// Negated returns what takes c out of a sum again.
+func (c Cost) Negated() Cost { return Cost{}.Minus(c) }
+
 // Below reports whether there is room left under a limit.
 func (c Cost) Below(limit Cost) bool { return c.Records < limit.Records && c.Bytes < limit.Bytes }
 
@@ -54,17 +57,6 @@ func claimCost(envelope []byte) int64 {
 	return claimRecords * int64(message.ClaimBytesOf(envelope)/claim.IDSize)
 }
 
-// indexCost is that of a message's entries in the indexes of its queue.
-func indexCost(due, expiresAt int64) int64 {
-	switch {
-	case due != 0:
-		return 2
-	case expiresAt != 0:
-		return 1
-	}
-	return 0
-}
-
 // Cost returns the most that storing p can cost.
 func (p *Put) Cost() Cost {
 	c := Cost{Records: claimCost(p.Envelope), Bytes: int64(len(p.Envelope))}
@@ -73,7 +65,7 @@ func (p *Put) Cost() Cost {
 	}
 	for i := range p.Targets {
 		t := &p.Targets[i]
-		c.Records += 1 + indexCost(t.Due, t.ExpiresAt)
+		c.Records += 1 + int64(queue.IndexEntries(t.Due, t.ExpiresAt))
 		if t.Replaces != 0 {
 			c.Records++
 		}
@@ -94,33 +86,27 @@ func discardBytes(envelope []byte, size int64) int64 {
 	return min(max(bytes, 0), maxDiscardBytes)
 }
 
-// A Weight is what the leader needs to know of a stored message to state the cost of taking it.
-type Weight struct {
-	records int32
-	bytes   int32
-	// AsksJournal means that the message is journalled on any queue. Shared means that others have its envelope too.
-	AsksJournal, Shared bool
-}
-
-// WeightOf returns that of a message in q.
-func WeightOf(q *Queue, m queue.Message) Weight {
-	records := 1 + indexCost(m.Due, m.ExpiresAt) + claimCost(m.Envelope)
-	if m.Shared != 0 {
+// recordsOf returns how many removing a message from q touches.
+func (q *Queue) recordsOf(m queue.Footprint) int64 {
+	records := 1 + int64(m.Indexes) + claimRecords*int64(m.Claims)
+	if m.Shared {
 		records += sharedRecords
 	}
 	if q.Deduplicates {
 		records += idRecords
 	}
-	return Weight{int32(records), int32(len(m.Envelope)), message.AsksJournal(m.Envelope), m.Shared != 0}
+	return records
 }
 
-// Rewriting returns the cost of storing the message in another place, or with another envelope of about its size.
-func (w Weight) Rewriting() Cost { return Cost{2 * int64(w.records), int64(w.bytes)} }
+// RewritingCost returns that of storing a message of q in another place, or with another envelope of about its size.
+func (q *Queue) RewritingCost(m queue.Footprint) Cost {
+	return Cost{2 * q.recordsOf(m), int64(m.EnvelopeBytes)}
+}
 
-// Add adds a message to t, and returns what that adds to the cost.
-func (t *Take) Add(p queue.Position, w Weight) Cost {
+// Add adds a message of q to t, and returns what that adds to the cost.
+func (t *Take) Add(q *Queue, p queue.Position, m queue.Footprint) Cost {
 	// Reading an envelope takes about a sixteenth as long as writing it.
-	c := Cost{int64(w.records), int64(w.bytes) / 16}
+	c := Cost{q.recordsOf(m), int64(m.EnvelopeBytes) / 16}
 	first := len(t.Positions) == 0
 	t.Positions = append(t.Positions, p)
 	switch {
@@ -129,8 +115,8 @@ func (t *Take) Add(p queue.Position, w Weight) Cost {
 		if first {
 			c.Records += logRecords
 		}
-	case t.Consumed && (t.JournalAll || w.AsksJournal):
-		c = c.Plus(Cost{entryRecords + trimRecords, int64(w.bytes) + int64(len(t.ConsumedBy))})
+	case t.Consumed && (t.JournalAll || m.AsksJournal):
+		c = c.Plus(Cost{entryRecords + trimRecords, int64(m.EnvelopeBytes) + int64(len(t.ConsumedBy))})
 		if !t.journals {
 			t.journals, c = true, c.Plus(TrimCost)
 		}

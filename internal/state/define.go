@@ -155,7 +155,7 @@ func (c *Define) apply(m *Machine) error {
 		store(m, nameKey(tablePolicy, p.VHost, p.Name), p)
 	}
 	for v := range changed {
-		m.observer.PoliciesChanged(v)
+		m.events.Policies = append(m.events.Policies, v)
 	}
 	c.defineTopology(m)
 	return nil
@@ -188,7 +188,7 @@ func (c *Define) defineAccess(m *Machine) {
 		store(m, nameKey(tablePermission, p.VHost, p.User), p)
 	}
 	if len(c.Users)+len(c.VHosts)+len(c.Permissions) > 0 {
-		m.observer.AccessChanged()
+		m.events.Access = true
 	}
 }
 
@@ -218,7 +218,7 @@ func (c *Define) defineTopology(m *Machine) {
 	for _, def := range c.Queues {
 		if m.VHosts[def.VHost].Queues[def.Name] == nil {
 			id := m.newID()
-			q := &Queue{QueueDef: def, ID: id, Messages: queue.Queue{Prefix: id}}
+			q := &Queue{QueueDef: def, ID: id, Messages: queue.Summary{Prefix: id}}
 			m.addQueue(q)
 			m.queueChanged(q, 0)
 		}

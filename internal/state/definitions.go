@@ -139,8 +139,8 @@ type QueueDef struct {
 // A Queue is a definition with the summary of its messages.
 type Queue struct {
 	QueueDef `cbor:"1,keyasint"`
-	ID       uint64      `cbor:"2,keyasint"`
-	Messages queue.Queue `cbor:"3,keyasint"`
+	ID       uint64        `cbor:"2,keyasint"`
+	Messages queue.Summary `cbor:"3,keyasint"`
 	// Offered is a sequence number above which no message has ever been delivered. It is how a new
 	// leader knows which ones to flag as redelivered.
 	Offered uint64 `cbor:"4,keyasint"`
@@ -150,13 +150,14 @@ type Queue struct {
 	HadConsumer bool `cbor:"6,keyasint,omitempty"`
 
 	changed bool // since the last checkpoint
+	event   int  // its place in the entry's Events.Queues, from 1, or 0
 }
 
 // A Journal is the summary of the journal that goes by a queue's name. It exists once it is used.
 type Journal struct {
 	VHost   string          `cbor:"1,keyasint"`
 	Queue   string          `cbor:"2,keyasint"`
-	Entries journal.Journal `cbor:"3,keyasint"`
+	Entries journal.Summary `cbor:"3,keyasint"`
 
 	changed bool // since the last checkpoint
 }

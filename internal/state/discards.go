@@ -240,7 +240,7 @@ func (m *Machine) discard(q *Queue, reason DiscardReason, count int64, envelopes
 }
 
 // discardAll counts messages that q is losing at one stroke, and records the first of those on their key prefix.
-func (m *Machine) discardAll(q *Queue, prefix *queue.Queue, count int64) {
+func (m *Machine) discardAll(q *Queue, prefix *queue.Summary, count int64) {
 	var envelopes [][]byte
 	gather := func(msg queue.Message) bool {
 		envelopes = append(envelopes, msg.Envelope)

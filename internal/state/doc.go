@@ -9,5 +9,8 @@
 // carry the applied index. Definitions and the summaries of queues and journals are also held in
 // memory; messages, entries and blob references are not.
 //
-// One lock, the Machine's, guards everything here. The engine shares it for its own state.
+// Apply calls no one. It returns the [Events] of an entry, for the leader to act on.
+//
+// One lock, the Machine's, guards everything here. Package leader holds it to apply, to read and for
+// all that it keeps itself. Any other package calls only the methods that take it, or need none.
 package state

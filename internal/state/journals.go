@@ -25,7 +25,7 @@ func (m *Machine) Journal(vhost, queue string) *Journal {
 func (m *Machine) openJournal(v *VHost, queue string) *Journal {
 	j := v.Journals[queue]
 	if j == nil {
-		j = &Journal{VHost: v.Name, Queue: queue, Entries: journal.Journal{Prefix: m.newID(), LastID: m.meta.LookupFloor}}
+		j = &Journal{VHost: v.Name, Queue: queue, Entries: journal.Summary{Prefix: m.newID(), LastID: m.meta.LookupFloor}}
 		v.Journals[queue] = j
 	}
 	return j
@@ -76,7 +76,7 @@ func (m *Machine) trim(j *Journal, limit int) {
 		j.changed, m.changedJournals = true, append(m.changedJournals, j)
 		m.summaryBytes += RecordBytes + len(j.Queue) + len(cursors)*RecordBytes
 	}
-	m.observer.JournalChanged(j)
+	m.journalChanged(j)
 }
 
 func (m *Machine) removeJournal(j *Journal) {
@@ -86,7 +86,7 @@ func (m *Machine) removeJournal(j *Journal) {
 	m.meta.LookupFloor = max(m.meta.LookupFloor, j.Entries.LastID)
 	delete(m.VHosts[j.VHost].Journals, j.Queue)
 	m.db.Delete(nameKey(tableJournal, j.VHost, j.Queue))
-	m.observer.JournalChanged(j)
+	m.journalChanged(j)
 }
 
 // A TendJournal does to a journal whichever of these things it names, and then enforces retention.

@@ -50,7 +50,10 @@ func (m *Machine) logoutsAt(key []byte) (l logouts, ok bool) {
 }
 
 // HasEnded reports whether a session has been logged out of, or may have been if the state cannot be read.
+// It takes the lock.
 func (m *Machine) HasEnded(session Logout) bool {
+	m.Lock()
+	defer m.Unlock()
 	l, _ := m.logoutsAt(nameKey(tableLogout, session.User))
 	return l.cover(session) || m.Err() != nil
 }

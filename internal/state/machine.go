@@ -15,41 +15,6 @@ import (
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
-// An Observer is the leader's engine. It is called with the lock held, and only for entries of its term.
-type Observer interface {
-	// QueueChanged reports that q is new, or has gained or lost messages. expiresAt is the expiry of
-	// a message that has just become due, or 0.
-	QueueChanged(q *Queue, expiresAt int64)
-	// Taken reports that the messages at these positions, if they were in q, are gone.
-	Taken(q *Queue, positions []queue.Position)
-	QueueRemoved(q *Queue)
-	JournalChanged(j *Journal)
-	// AccessChanged reports a change to users, permissions or virtual hosts.
-	AccessChanged()
-	PoliciesChanged(vhost *VHost)
-	// Applied reports the outcome of each command, after the calls above. The result is reused.
-	Applied(*Result)
-	// EntryApplied follows the last command of each entry.
-	EntryApplied()
-	// Checkpointing reports that a checkpoint has taken over what was unwritten, so the state is no longer Congested.
-	Checkpointing()
-	// Deposed is the last call: the state is about to follow another leader.
-	Deposed()
-}
-
-type unobserved struct{}
-
-func (unobserved) QueueChanged(*Queue, int64)     {}
-func (unobserved) Taken(*Queue, []queue.Position) {}
-func (unobserved) QueueRemoved(*Queue)            {}
-func (unobserved) JournalChanged(*Journal)        {}
-func (unobserved) AccessChanged()                 {}
-func (unobserved) PoliciesChanged(*VHost)         {}
-func (unobserved) Applied(*Result)                {}
-func (unobserved) EntryApplied()                  {}
-func (unobserved) Checkpointing()                 {}
-func (unobserved) Deposed()                       {}
-
 // meta is the one record that describes the others.
 type meta struct {
 	Format       Level              `cbor:"1,keyasint"`
@@ -86,8 +51,7 @@ type Machine struct {
 	condemned map[condemned]bool
 	imports   map[uint64]importing
 
-	observer     Observer
-	observedTerm uint64
+	events Events // of the entry being applied
 
 	// What the next checkpoint must write, beside what is in db.
 	changedQueues   []*Queue
@@ -105,6 +69,7 @@ type Machine struct {
 	checkpoints checkpoints
 	digests     digests
 	level       atomic.Int64 // meta.Format, for readers without the lock
+	used        atomic.Bool  // meta.LastID is not 0
 }
 
 // FileName is the state's name in a data directory.
@@ -135,9 +100,10 @@ func Inspect(path string) (*Machine, error) {
 }
 
 func newMachine(db *kv.DB, path string) (*Machine, error) {
-	m := &Machine{db: db, Messages: queue.NewStore(db), Entries: journal.NewStore(db), observer: unobserved{}}
+	m := &Machine{db: db, Messages: queue.NewStore(db), Entries: journal.NewStore(db)}
 	c := &m.checkpoints
 	c.room, c.path, c.stop = sync.NewCond(m), path, func() {}
+	c.relieved = make(chan struct{}, 1)
 	c.wanted, c.written, c.failed = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	if err := m.load(); err != nil {
 		_ = db.Close() // err is the one to report
@@ -178,6 +144,7 @@ func (m *Machine) load() error {
 	loadTable(m, tableMeta, func(stored meta) { m.meta = stored })
 	m.checkpoints.durable = m.meta
 	m.publishLevel()
+	m.used.Store(m.meta.LastID > 0)
 	loadTable(m, tableSetting, func(s Setting) { m.Settings[s.Name] = s.Value })
 	loadTable(m, tableUser, func(u *User) { m.Users[u.Name] = u })
 	loadTable(m, tableVHost, m.addVHost)
@@ -216,6 +183,7 @@ func (m *Machine) addQueue(q *Queue) {
 
 func (m *Machine) newID() uint64 {
 	m.meta.LastID++
+	m.used.Store(true)
 	return m.meta.LastID
 }
 
@@ -245,30 +213,24 @@ func (m *Machine) Pace(steps int) {
 // Err returns the failure of the file, if there has been one. What was read since is incomplete.
 func (m *Machine) Err() error { return cmp.Or(m.checkpoints.err, m.db.Err()) }
 
-// IsNew reports whether nothing has ever been defined.
-func (m *Machine) IsNew() bool { return m.meta.LastID == 0 }
+// IsNew reports whether nothing has ever been defined. It needs no lock.
+func (m *Machine) IsNew() bool { return !m.used.Load() }
 
-// Observe makes o the observer for the entries of term. It reports false if the state has already
-// moved on to a later term.
-func (m *Machine) Observe(o Observer, term uint64) bool {
-	if m.meta.Term > term {
-		return false
-	}
-	m.depose()
-	m.observer, m.observedTerm = o, term
-	return true
+// Term returns that of the last entry applied.
+func (m *Machine) Term() uint64 { return m.meta.Term }
+
+// User returns the named user, or nil. A User is replaced, never changed. It takes the lock.
+func (m *Machine) User(name string) *User {
+	m.Lock()
+	defer m.Unlock()
+	return m.Users[name]
 }
 
-// Unobserve ends the calls to o, if it is the observer.
-func (m *Machine) Unobserve(o Observer) {
-	if m.observer == o {
-		m.observer = unobserved{}
-	}
-}
-
-func (m *Machine) depose() {
-	m.observer.Deposed()
-	m.observer = unobserved{}
+// Setting returns the value of one, or "". It takes the lock.
+func (m *Machine) Setting(name string) string {
+	m.Lock()
+	defer m.Unlock()
+	return m.Settings[name]
 }
 
 // Applied returns the index of the last entry applied. It takes the lock.
@@ -288,28 +250,23 @@ func (m *Machine) AppliedTerm() uint64 {
 // keptPuts is how many the reused Change keeps room for. A large transaction's would stay in memory for good.
 const keptPuts = 64
 
-// Apply carries out one entry of the log. It takes the lock, and first waits if too much is unwritten.
-func (m *Machine) Apply(index, term uint64, commands [][]byte) error {
-	m.Lock()
-	defer m.Unlock()
+// Apply carries out one entry of the log, and returns what has happened, which is valid until the next.
+// If too much is unwritten it first waits, and lets the lock go meanwhile.
+func (m *Machine) Apply(index, term uint64, commands [][]byte) (*Events, error) {
 	m.awaitRoom()
-	if term != m.observedTerm {
-		m.depose()
-	}
+	m.events.reset()
 	for _, command := range commands {
 		if err := m.Err(); err != nil {
-			return err
+			return nil, err
 		}
 		if err := m.applyCommand(command); err != nil {
 			m.fail(fmt.Errorf("entry %d of the log: %w", index, err))
 		}
-		if m.Err() == nil {
-			m.observer.Applied(&m.result)
-		}
+		m.events.Results = append(m.events.Results, m.result)
 		m.checkpoints.logBytes += len(command)
 	}
 	if err := m.Err(); err != nil {
-		return err
+		return nil, err
 	}
 	m.meta.Applied, m.meta.Term = index, term
 	m.change.Reset() // it points into the entry
@@ -317,14 +274,8 @@ func (m *Machine) Apply(index, term uint64, commands [][]byte) error {
 		m.change = Change{}
 	}
 	m.cutIfAsked()
-	m.observer.EntryApplied()
 	m.scheduleCheckpoint()
-	return nil
-}
-
-func (m *Machine) queueChanged(q *Queue, expiresAt int64) {
-	m.rewriteQueue(q)
-	m.observer.QueueChanged(q, expiresAt)
+	return &m.events, nil
 }
 
 func (m *Machine) rewriteQueue(q *Queue) {

@@ -218,6 +218,7 @@ func (m *Machine) take(t *Take) {
 	var discarded [][]byte
 	added := 0
 	for _, p := range t.Positions {
+		m.events.Taken = append(m.events.Taken, Taken{q.ID, p})
 		msg, ok := m.Messages.Remove(&q.Messages, p)
 		if !ok {
 			continue
@@ -240,7 +241,6 @@ func (m *Machine) take(t *Take) {
 		m.dropReferences(msg.Shared, msg.Envelope)
 	}
 	m.discard(q, t.Discard, int64(len(discarded)), discarded...)
-	m.observer.Taken(q, t.Positions)
 	m.queueChanged(q, 0)
 	if j != nil {
 		j.Entries.Retention = t.Retention

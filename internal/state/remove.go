@@ -101,7 +101,7 @@ func (c *Remove) apply(m *Machine) error {
 		}
 	}
 	for v := range changed {
-		m.observer.PoliciesChanged(v)
+		m.events.Policies = append(m.events.Policies, v)
 	}
 	c.removeAccess(m)
 	return nil
@@ -159,7 +159,7 @@ func (c *Remove) removeAccess(m *Machine) {
 		m.retireLogouts(name)
 	}
 	if len(c.Permissions)+len(c.VHosts)+len(c.Users) > 0 {
-		m.observer.AccessChanged()
+		m.events.Access = true
 	}
 }
 
@@ -206,7 +206,7 @@ func (m *Machine) removeQueue(q *Queue) {
 	if q.Deduplicates {
 		m.deleteLater(q.ID, leftover{Table: tableDuplicate})
 	}
-	m.observer.QueueRemoved(q)
+	m.events.noteQueue(q, 0)
 	if j := v.Journals[q.Name]; j != nil {
 		m.trimInPassing(j, 0, 1)
 	}

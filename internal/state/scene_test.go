@@ -50,7 +50,7 @@ func (s *scene) do(c Command) Result {
 	if remove, ok := c.(*Remove); ok && remove.Budget == 0 {
 		remove.SetBudget(s.Machine)
 	}
-	if err := s.Apply(s.Applied()+1, 1, [][]byte{AppendCommand(nil, c, s.clock)}); err != nil {
+	if err := s.apply(s.Applied()+1, 1, [][]byte{AppendCommand(nil, c, s.clock)}); err != nil {
 		s.t.Fatal(err)
 	}
 	return s.result
@@ -122,4 +122,11 @@ func journalling(from, seq uint64) *Change {
 	t := taking(from, seq)
 	t.Consumed, t.JournalAll, t.Retention = true, true, journal.Retention{MaxAgeMillis: 500, MaxBytes: 1 << 20, MaxBlobBytes: 1 << 20}
 	return &Change{Takes: []Take{t}}
+}
+
+func (s *scene) apply(index, term uint64, commands [][]byte) error {
+	s.Lock()
+	defer s.Unlock()
+	_, err := s.Apply(index, term, commands)
+	return err
 }

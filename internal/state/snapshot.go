@@ -143,7 +143,7 @@ func (m *Machine) Restore(data io.Reader) error {
 	c := &m.checkpoints
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	if err := m.failure(); err != nil {
+	if err := m.Failure(); err != nil {
 		return err
 	}
 	received, err := m.db.Receive(data, func(key, value []byte) error {
@@ -156,7 +156,6 @@ func (m *Machine) Restore(data io.Reader) error {
 		return err
 	}
 	return m.replace(received, func() error {
-		m.depose()
 		m.digests.forget()
 		c.dropping, c.logBytes = nil, 0
 		c.room.Broadcast()
@@ -165,8 +164,8 @@ func (m *Machine) Restore(data io.Reader) error {
 	})
 }
 
-// failure is Err for a caller that does not hold the lock.
-func (m *Machine) failure() error {
+// Failure is Err for a caller that does not hold the lock.
+func (m *Machine) Failure() error {
 	m.Lock()
 	defer m.Unlock()
 	return m.Err()

@@ -22,7 +22,7 @@ const (
 func (m *Machine) compact() (more bool) {
 	m.checkpoints.writing.Lock()
 	defer m.checkpoints.writing.Unlock()
-	if m.failure() != nil || !m.worthCompacting() {
+	if m.Failure() != nil || !m.worthCompacting() {
 		m.db.StopCompacting()
 		return false
 	}
@@ -58,7 +58,7 @@ func (m *Machine) worthCompacting() bool {
 func (m *Machine) ReleaseSpace() {
 	m.checkpoints.writing.Lock()
 	defer m.checkpoints.writing.Unlock()
-	if m.failure() == nil {
+	if m.Failure() == nil {
 		_ = m.noteDamage(m.db.PunchHoles()) // where there are no holes, only compaction gives space back
 	}
 }

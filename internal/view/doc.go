@@ -1,4 +1,4 @@
-// Package view holds the JSON of the HTTP API. The engine fills these types, and the command line
+// Package view holds the JSON of the HTTP API. Package admin fills these types, and the command line
 // reads them, so the package imports nothing of the broker.
 //
 // A field that RabbitMQ's management API has too keeps RabbitMQ's name and meaning. Times are Unix

@@ -6,7 +6,7 @@ import (
 	"net"
 
 	"github.com/cloakroom-mq/cloakroom/cluster"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/system/clock"
 )
@@ -30,7 +30,7 @@ type Hooks struct {
 
 // Parts are what tests may look at in a running node.
 type Parts interface {
-	Engine() *engine.Engine
+	Leader() *leader.Leader
 	State() *state.Machine
 	Member() *cluster.Node
 	Holds(index uint64) bool

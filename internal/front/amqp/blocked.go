@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
@@ -39,7 +39,7 @@ func (c *conn) heedAlarm() error {
 // sitOut waits for the end of an alarm, or of the connection. The end of a client's stream stands behind
 // all that is unread, and may never even arrive. But a closed socket answers any frame with a reset, which
 // fails the next write. So the client gets heartbeats, whether or not it has asked for them.
-func (c *conn) sitOut(alarm *engine.Alarm) error {
+func (c *conn) sitOut(alarm *leader.Alarm) error {
 	defer c.crowd.block(c)()
 	for pause := firstProbePause; ; pause = min(2*pause, longestProbePause) {
 		select {
@@ -53,7 +53,7 @@ func (c *conn) sitOut(alarm *engine.Alarm) error {
 	}
 }
 
-func (c *conn) announce(alarm *engine.Alarm) {
+func (c *conn) announce(alarm *leader.Alarm) {
 	if c.stopUnblock != nil {
 		c.stopUnblock()
 	}

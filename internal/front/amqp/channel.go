@@ -1,7 +1,7 @@
 package amqp
 
 import (
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
@@ -9,8 +9,8 @@ import (
 // A channel is the reader's side of an AMQP channel.
 type channel struct {
 	outlet
-	engine    *engine.Channel // nil once it is closed
-	lastQueue string          // which an empty queue name stands for
+	session   *session.Channel // nil once it is closed
+	lastQueue string           // which an empty queue name stands for
 
 	// The publish under way.
 	publish   wire.BasicPublish
@@ -38,7 +38,7 @@ func (ch *channel) handle(frame wire.Frame) error {
 	case c.method == wire.IDBasicAck:
 		var ack wire.BasicAck
 		if err = ack.Parse(frame.Payload); err == nil {
-			err = ch.engine.Ack(ack.DeliveryTag, ack.Multiple)
+			err = ch.session.Ack(ack.DeliveryTag, ack.Multiple)
 		}
 	default:
 		err = ch.call(frame.Payload)
@@ -46,7 +46,7 @@ func (ch *channel) handle(frame wire.Frame) error {
 	if err == nil || reply.From(err).Code.ClosesConnection() {
 		return err
 	}
-	if err := ch.closeEngineSide(); err != nil {
+	if err := ch.closeSessionSide(); err != nil {
 		return err
 	}
 	ch.close(err, c.method)
@@ -72,13 +72,13 @@ func (ch *channel) content(frame wire.Frame) error {
 			return reply.Errorf(reply.FrameError, "the body is %d bytes longer than its header says", size-ch.missing)
 		}
 		ch.missing -= size
-		ch.engine.WriteBody(frame.Payload)
+		ch.session.WriteBody(frame.Payload)
 	}
 	if ch.missing > 0 {
 		return nil
 	}
 	ch.expecting = 0
-	return ch.engine.EndPublish()
+	return ch.session.EndPublish()
 }
 
 func (ch *channel) beginPublish(header []byte) error {
@@ -90,12 +90,12 @@ func (ch *channel) beginPublish(header []byte) error {
 		return err
 	}
 	ch.expecting, ch.missing = wire.FrameBody, size
-	return ch.engine.BeginPublish(ch.publish.Exchange, ch.publish.RoutingKey, ch.publish.Mandatory, size, properties)
+	return ch.session.BeginPublish(ch.publish.Exchange, ch.publish.RoutingKey, ch.publish.Mandatory, size, properties)
 }
 
-func (ch *channel) closeEngineSide() error {
-	closed := ch.engine
-	ch.engine = nil
+func (ch *channel) closeSessionSide() error {
+	closed := ch.session
+	ch.session = nil
 	if closed == nil {
 		return nil
 	}
@@ -110,11 +110,11 @@ func (ch *channel) handleWhileClosing() error {
 	case wire.IDChannelCloseOk:
 		delete(ch.conn.channels, ch.number)
 	}
-	return ch.closeEngineSide()
+	return ch.closeSessionSide()
 }
 
 func (ch *channel) acceptClose() error {
-	if err := ch.closeEngineSide(); err != nil {
+	if err := ch.closeSessionSide(); err != nil {
 		return err
 	}
 	delete(ch.conn.channels, ch.number)

@@ -9,7 +9,8 @@ import (
 	"net"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
@@ -30,7 +31,7 @@ type forwardedConn interface {
 }
 
 // A conn is one client's connection. The reader owns its fields; other goroutines use only its
-// methods of engine.Link, and out.
+// methods of session.Link, and out.
 type conn struct {
 	config *Config
 	crowd  *crowd
@@ -45,14 +46,14 @@ type conn struct {
 	cancel context.CancelCauseFunc
 
 	// Settled by the handshake.
-	session                   *engine.Session
+	session                   *session.Session
 	channelMax                uint16
 	wantsCancels, wantsBlocks bool
 	wantsDrops                bool
 
 	channels map[uint16]*channel
 	method   wire.ID // the one being handled, which a refusal names
-	alarm    *engine.Alarm
+	alarm    *leader.Alarm
 	// stopUnblock withdraws the connection.unblocked that is owed for alarm.
 	stopUnblock func()
 }
@@ -66,7 +67,7 @@ func newConn(config *Config, crowd *crowd, socket net.Conn) *conn {
 	return c
 }
 
-// Backlog and Disconnect make a conn an engine.Link.
+// Backlog and Disconnect make a conn an session.Link.
 func (c *conn) Backlog() int { return c.out.Backlog() }
 
 func (c *conn) Disconnect(cause error) {
@@ -173,12 +174,12 @@ func (c *conn) openChannel(frame wire.Frame) error {
 	case frame.Channel > c.channelMax:
 		return reply.Errorf(reply.NotAllowed, "channel %d is over the negotiated channel_max of %d", frame.Channel, c.channelMax)
 	}
-	if err := c.session.AdmitChannel(); err != nil {
+	ch := &channel{outlet: outlet{conn: c, number: frame.Channel}}
+	opened, err := c.session.OpenChannel(int(frame.Channel), &ch.outlet)
+	if err != nil {
 		return err
 	}
-	ch := &channel{outlet: outlet{conn: c, number: frame.Channel}}
-	ch.engine = c.session.OpenChannel(int(frame.Channel), &ch.outlet)
-	c.channels[frame.Channel] = ch
+	ch.session, c.channels[frame.Channel] = opened, ch
 	ch.send(&wire.ChannelOpenOk{})
 	return nil
 }

@@ -1,12 +1,12 @@
 package amqp
 
 import (
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
 
-func (o *outlet) Dropped(d engine.Drop) {
+func (o *outlet) Dropped(d session.Drop) {
 	if o.conn.wantsDrops {
 		o.send(&wire.Dropped{Tag: d.Tag, Index: uint16(d.Index), Duplicate: d.Duplicate})
 	}

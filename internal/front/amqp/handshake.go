@@ -10,8 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
@@ -51,20 +52,20 @@ func (c *conn) handshake(overLimit bool) error {
 	}
 	// These come before connection.start, because clients report any later refusal as a wrong
 	// password or virtual host.
-	e := c.config.Engine()
+	e := c.config.Sessions()
 	if e == nil {
 		return c.config.noLeader()
 	}
 	if overLimit {
 		return reply.Errorf(reply.NotAllowed, "this node has its limit of %d connections", maxConnections)
 	}
-	if err := e.CheckMemory("connections", refusal.Unavailable); err != nil {
+	if err := e.Leader.CheckMemory("connections", refusal.Unavailable); err != nil {
 		return err
 	}
 	c.in.SetFrameMax(handshakeFrameMax)
 	_, secure := c.socket.(interface{ ConnectionState() tls.ConnectionState })
-	peer := engine.Peer{Protocol: "AMQP 0-9-1", RemoteAddr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(), TLS: secure}
-	identity, err := c.logIn(e, &peer)
+	peer := session.Peer{Protocol: "AMQP 0-9-1", RemoteAddr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(), TLS: secure}
+	identity, err := c.logIn(&peer)
 	if err != nil {
 		return err
 	}
@@ -145,11 +146,11 @@ func (c *conn) serverProperties() field.Table {
 		Append("information", field.String("Licensed under the Apache License 2.0"))
 }
 
-func (c *conn) logIn(e *engine.Engine, peer *engine.Peer) (engine.Identity, error) {
+func (c *conn) logIn(peer *session.Peer) (access.Identity, error) {
 	c.out.send(0, &wire.ConnectionStart{VersionMinor: 9, ServerProperties: c.serverProperties(), Mechanisms: "PLAIN AMQPLAIN", Locales: "en_US"})
 	start, err := expect[*wire.ConnectionStartOk](c)
 	if err != nil {
-		return engine.Identity{}, err
+		return access.Identity{}, err
 	}
 	peer.Mechanism, peer.Properties = start.Mechanism, start.ClientProperties
 	c.wantsCancels = hasCapability(start.ClientProperties, "consumer_cancel_notify")
@@ -160,10 +161,10 @@ func (c *conn) logIn(e *engine.Engine, peer *engine.Peer) (engine.Identity, erro
 	peer.Patient = name == wire.OwnClient
 	user, password, err := credentials(start.Mechanism, start.Response)
 	if err != nil {
-		return engine.Identity{}, err
+		return access.Identity{}, err
 	}
 	from, _ := netip.ParseAddrPort(peer.RemoteAddr) // any other kind of address counts as remote
-	identity, err := e.Login(c.ctx, user, password, from.Addr())
+	identity, err := c.config.Logins.Login(c.ctx, user, password, from.Addr())
 	if err != nil {
 		c.log = c.log.With("user", user[:min(len(user), wire.MaxShortString)])
 	}
@@ -198,7 +199,7 @@ func credentials(mechanism, response string) (user, password string, err error) 
 	return "", "", reply.Errorf(reply.SyntaxError, "the response is not in the form of the mechanism %s", mechanism)
 }
 
-func (c *conn) tune(peer *engine.Peer) error {
+func (c *conn) tune(peer *session.Peer) error {
 	c.out.send(0, &wire.ConnectionTune{ChannelMax: channelMax, FrameMax: frameMax, Heartbeat: heartbeatSeconds})
 	tuned, err := expect[*wire.ConnectionTuneOk](c)
 	if err != nil {

@@ -3,7 +3,7 @@ package amqp
 import (
 	"math"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
@@ -17,7 +17,7 @@ func (ch *channel) call(payload []byte) error {
 	var answer wire.Method
 	switch ch.conn.method.Class() {
 	case wire.IDExchangeDeclare.Class(), wire.IDQueueDeclare.Class():
-		if err = ch.engine.Sync(); err == nil { // an earlier publish may have ended the channel
+		if err = ch.session.Sync(); err == nil { // an earlier publish may have ended the channel
 			answer, err = ch.define(method)
 		}
 	default:
@@ -41,7 +41,7 @@ func count32(n int64) uint32 { return uint32(min(max(n, 0), math.MaxUint32)) }
 
 // use carries out the methods that act on the channel itself.
 func (ch *channel) use(method wire.Method) (wire.Method, error) {
-	e := ch.engine
+	e := ch.session
 	switch m := method.(type) {
 	case *wire.BasicNack:
 		return nil, e.Nack(m.DeliveryTag, m.Multiple, m.Requeue)
@@ -116,7 +116,7 @@ func (ch *channel) recoverAll(requeue bool) error {
 	if !requeue {
 		return reply.Errorf(reply.NotImplemented, "requeue=false")
 	}
-	return ch.engine.Release(0, true)
+	return ch.session.Release(0, true)
 }
 
 func (ch *channel) consume(m *wire.BasicConsume) error {
@@ -124,13 +124,13 @@ func (ch *channel) consume(m *wire.BasicConsume) error {
 		return err
 	}
 	ch.consumeQuietly = m.NoWait
-	return ch.engine.Consume(engine.ConsumeRequest{Queue: m.Queue, Tag: m.ConsumerTag, NoAck: m.NoAck, Exclusive: m.Exclusive, Arguments: m.Arguments})
+	return ch.session.Consume(session.ConsumeRequest{Queue: m.Queue, Tag: m.ConsumerTag, NoAck: m.NoAck, Exclusive: m.Exclusive, Arguments: m.Arguments})
 }
 
 func (ch *channel) get(m *wire.BasicGet) (wire.Method, error) {
 	if err := ch.expand(&m.Queue); err != nil {
 		return nil, err
 	}
-	got, err := ch.engine.Get(m.Queue, m.NoAck)
+	got, err := ch.session.Get(m.Queue, m.NoAck)
 	return unless(got, &wire.BasicGetEmpty{}), err
 }

@@ -4,19 +4,19 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
-// An outlet is the sending side of a channel, and its engine.Outlet.
+// An outlet is the sending side of a channel, and its session.Outlet.
 type outlet struct {
 	conn   *conn
 	number uint16
 	// closing means that channel.close has been queued, and nothing may follow it. It changes under the output's lock.
 	closing atomic.Bool
 
-	consumeQuietly bool              // the reader's: it is the one that makes the engine call Consuming
+	consumeQuietly bool              // the reader's: it is the one that makes the leader call Consuming
 	deliver        wire.BasicDeliver // under the output's lock; kept to spare copies of its strings
 }
 
@@ -44,7 +44,7 @@ func (o *outlet) Failed(cause error) {
 	switch {
 	case reply.From(cause).Code.ClosesConnection():
 		o.conn.Disconnect(cause)
-	case errors.Is(cause, engine.ErrHeldTooLong):
+	case errors.Is(cause, session.ErrHeldTooLong):
 		o.close(cause, 0)
 	default:
 		o.close(cause, wire.IDBasicPublish)
@@ -88,7 +88,7 @@ func (o *outlet) Finished(deliveryTag uint64, err error) {
 	o.send(&finished)
 }
 
-func (o *outlet) Deliver(d *engine.Delivery) {
+func (o *outlet) Deliver(d *session.Delivery) {
 	out := o.conn.out
 	b := out.begin()
 	defer out.end()
@@ -101,7 +101,7 @@ func (o *outlet) Deliver(d *engine.Delivery) {
 	}
 }
 
-func (o *outlet) appendMethod(frames []byte, d *engine.Delivery) []byte {
+func (o *outlet) appendMethod(frames []byte, d *session.Delivery) []byte {
 	m := &o.deliver
 	if m.Exchange != string(d.Exchange) {
 		m.Exchange = string(d.Exchange)
@@ -110,11 +110,11 @@ func (o *outlet) appendMethod(frames []byte, d *engine.Delivery) []byte {
 		m.RoutingKey = string(d.RoutingKey)
 	}
 	switch d.Kind {
-	case engine.Got:
+	case session.Got:
 		return wire.AppendMethod(frames, o.number, &wire.BasicGetOk{
 			DeliveryTag: d.Tag, Redelivered: d.Redelivered, Exchange: m.Exchange, RoutingKey: m.RoutingKey, MessageCount: count32(d.Remaining),
 		})
-	case engine.Returned:
+	case session.Returned:
 		return wire.AppendMethod(frames, o.number, &wire.BasicReturn{Code: reply.NoRoute, Text: reply.NoRoute.String(), Exchange: m.Exchange, RoutingKey: m.RoutingKey})
 	default:
 		m.ConsumerTag, m.DeliveryTag, m.Redelivered = d.ConsumerTag, d.Tag, d.Redelivered

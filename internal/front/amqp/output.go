@@ -7,16 +7,17 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
+	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
 const (
 	// maxOutputBytes is the backlog at which a client that does not read is no longer read either.
 	// Deliveries stop well before it, so only answers to the client's own requests reach it.
 	maxOutputBytes = 4 << 20
-	// maxOfferBytes bounds what the reader writes itself, since the engine may be waiting to queue more.
+	// maxOfferBytes bounds what the reader writes itself, since the leader may be waiting to queue more.
 	maxOfferBytes = 16 << 10
 	// A connection that is ending has drainTimeout to take what is queued, and then up to
 	// goodbyeTimeout to take the last frame.
@@ -35,8 +36,8 @@ var batches = sync.Pool{New: func() any { return new(batch) }}
 
 // A blobDelivery is a message whose body is in a pack. frames[start:end] are its method and header.
 type blobDelivery struct {
-	blob       *engine.Blob
-	kind       engine.DeliveryKind
+	blob       *session.Blob
+	kind       session.DeliveryKind
 	channel    uint16
 	start, end int
 }
@@ -44,13 +45,13 @@ type blobDelivery struct {
 // addBlob gives a body a weight, although it takes no memory, so that a slow consumer cannot hoard them.
 func (b *batch) addBlob(d blobDelivery) {
 	b.blobs = append(b.blobs, d)
-	b.blobWeight += int(min(d.blob.Size()/4, engine.MaxBacklog/8))
+	b.blobWeight += queue.PackedBodyWeight(d.blob.Size())
 }
 
 func (b *batch) weight() int { return len(b.frames) + b.blobWeight }
 
 func (b *batch) recycle() {
-	if cap(b.frames) <= 2*engine.MaxBacklog {
+	if cap(b.frames) <= 2*session.MaxBacklog {
 		clear(b.blobs)
 		*b = batch{frames: b.frames[:0], blobs: b.blobs[:0]}
 		batches.Put(b)
@@ -70,7 +71,7 @@ type output struct {
 	mu      sync.Mutex
 	queued  *batch // nil while there is nothing, so an idle connection holds no buffer
 	counted int    // the part of queued's weight that is in backlog
-	full    bool   // the engine may be holding deliveries back
+	full    bool   // the leader may be holding deliveries back
 	resume  func()
 	corked  bool // the reader will see to what is queued
 	failed  bool
@@ -109,7 +110,7 @@ func (o *output) begin() *batch {
 
 func (o *output) end() {
 	weight := o.queued.weight()
-	if o.backlog.Add(int64(weight-o.counted)) >= engine.MaxBacklog {
+	if o.backlog.Add(int64(weight-o.counted)) >= session.MaxBacklog {
 		o.full = true
 	}
 	o.counted = weight
@@ -206,7 +207,7 @@ func (o *output) retire(b *batch, sent bool) {
 	}
 	o.mu.Lock()
 	resume := o.resume
-	if o.backlog.Add(-int64(b.weight())) < engine.MaxBacklog && o.full && sent {
+	if o.backlog.Add(-int64(b.weight())) < session.MaxBacklog && o.full && sent {
 		o.full = false
 	} else {
 		resume = nil

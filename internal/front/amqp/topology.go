@@ -1,7 +1,7 @@
 package amqp
 
 import (
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
@@ -55,7 +55,7 @@ func (ch *channel) define(method wire.Method) (wire.Method, error) {
 	return nil, ch.unexpected()
 }
 
-func declareExchange(s *engine.Session, m *wire.ExchangeDeclare) error {
+func declareExchange(s *session.Session, m *wire.ExchangeDeclare) error {
 	if m.Passive {
 		return s.FindExchange(m.Exchange)
 	}
@@ -65,7 +65,7 @@ func declareExchange(s *engine.Session, m *wire.ExchangeDeclare) error {
 	return err
 }
 
-func (ch *channel) declareQueue(m *wire.QueueDeclare) (status engine.QueueStatus, err error) {
+func (ch *channel) declareQueue(m *wire.QueueDeclare) (status session.QueueStatus, err error) {
 	if s := ch.conn.session; !m.Passive {
 		status, err = s.DeclareQueue(state.QueueDef{Name: m.Queue, Durable: m.Durable, AutoDelete: m.AutoDelete, Arguments: m.Arguments}, m.Exclusive)
 	} else if err = ch.expand(&m.Queue); err == nil {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
@@ -149,9 +149,9 @@ func isLost(err error) bool {
 // writeBlob leaves a message out if its body is lost. Once a body has begun, only closing the connection takes it back.
 func (w *writer) writeBlob(ctx context.Context, d blobDelivery, head []byte, frameMax int) error {
 	body, err := w.open(ctx, d.blob)
-	if isLost(err) && d.kind != engine.Returned {
+	if isLost(err) && d.kind != session.Returned {
 		d.blob.Damaged(err)
-		if d.kind == engine.Got {
+		if d.kind == session.Got {
 			w.stage(wire.AppendMethod(nil, d.channel, &wire.BasicGetEmpty{}))
 		}
 		return nil
@@ -178,7 +178,7 @@ func (w *writer) writeBlob(ctx context.Context, d blobDelivery, head []byte, fra
 	return ctx.Err()
 }
 
-func unreadable(blob *engine.Blob, cause error) error {
+func unreadable(blob *session.Blob, cause error) error {
 	if isLost(cause) {
 		blob.Damaged(cause)
 	}
@@ -186,7 +186,7 @@ func unreadable(blob *engine.Blob, cause error) error {
 }
 
 // open waits out an outage of the store.
-func (w *writer) open(ctx context.Context, blob *engine.Blob) (*packs.Reader, error) {
+func (w *writer) open(ctx context.Context, blob *session.Blob) (*packs.Reader, error) {
 	for {
 		body, err := blob.Open(ctx)
 		if err == nil || isLost(err) {

@@ -3,7 +3,7 @@ package api
 import (
 	"net/http"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
 )
 
 // absentRoutes answer for the features of RabbitMQ that the broker lacks. Tools that list everything
@@ -16,7 +16,7 @@ func absentRoutes() (routes []Route) {
 		"user-limits", "user-limits/{user}", "vhost-limits", "vhost-limits/{vhost}", "deprecated-features", "deprecated-features/used",
 		"shovels", "shovels/{vhost}", "federation-links", "federation-links/{vhost}",
 	} {
-		routes = append(routes, Route{"GET /api/" + path, engine.Management, empty})
+		routes = append(routes, Route{"GET /api/" + path, access.Management, empty})
 	}
 	for path, what := range map[string]string{
 		"parameters/{component}/{vhost}/{name}": "shovels, federation and other runtime parameters",
@@ -29,9 +29,9 @@ func absentRoutes() (routes []Route) {
 		refusal := func(status int) func(*Call) error {
 			return func(*Call) error { return statusf(status, "%s are unsupported", what) }
 		}
-		routes = append(routes, Route{"PUT /api/" + path, engine.Management, refusal(http.StatusBadRequest)},
-			Route{"GET /api/" + path, engine.Management, refusal(http.StatusNotFound)},
-			Route{"DELETE /api/" + path, engine.Management, refusal(http.StatusNotFound)})
+		routes = append(routes, Route{"PUT /api/" + path, access.Management, refusal(http.StatusBadRequest)},
+			Route{"GET /api/" + path, access.Management, refusal(http.StatusNotFound)},
+			Route{"DELETE /api/" + path, access.Management, refusal(http.StatusNotFound)})
 	}
 	return routes
 }

@@ -4,24 +4,24 @@ import (
 	"net/http"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/backup"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
 )
 
 // BackupRoutes returns the route that streams a backup. keys are those of the blob store, or nil.
 func BackupRoutes(keys *blobstore.Keys) []Route {
-	return []Route{{"GET /api/backup", engine.Administrator, func(c *Call) error { return sendBackup(c, keys) }}}
+	return []Route{{"GET /api/backup", access.Administrator, func(c *Call) error { return sendBackup(c, keys) }}}
 }
 
 func sendBackup(c *Call, keys *blobstore.Keys) error {
-	e, err := c.Engine()
+	e, err := c.Admin()
 	if err != nil {
 		return err
 	}
 	config := c.server.config
 	b, err := backup.Source{
 		State: config.State, Packs: config.Packs(), Keys: keys,
-		Cluster: config.Node.ClusterID(), Release: config.Version, Deposed: e.Done(),
+		Cluster: config.Node.ClusterID(), Release: config.Version, Deposed: e.Leader.Context().Done(),
 	}.Begin()
 	if err != nil {
 		return statusf(http.StatusServiceUnavailable, "a backup cannot be taken now: %v", err)

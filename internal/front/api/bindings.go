@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
@@ -40,27 +40,27 @@ func showBindings(bindings []state.Binding) []view.Binding {
 }
 
 // bindingList makes the handler of a list of bindings.
-func bindingList(list func(*Call, engine.Operator) ([]state.Binding, error)) func(*Call) error {
-	return operating(func(c *Call, o engine.Operator) error {
+func bindingList(list func(*Call, admin.Operator) ([]state.Binding, error)) func(*Call) error {
+	return operating(func(c *Call, o admin.Operator) error {
 		bindings, err := list(c, o)
 		return sendList(c, showBindings(bindings), err)
 	})
 }
 
-func allBindings(c *Call, o engine.Operator) ([]state.Binding, error) {
+func allBindings(c *Call, o admin.Operator) ([]state.Binding, error) {
 	return o.Bindings(c.path("vhost"))
 }
 
-func bindingsFrom(c *Call, o engine.Operator) ([]state.Binding, error) {
+func bindingsFrom(c *Call, o admin.Operator) ([]state.Binding, error) {
 	return o.BindingsFrom(c.path("vhost"), c.exchange("source"))
 }
 
-func bindingsTo(c *Call, o engine.Operator) ([]state.Binding, error) {
+func bindingsTo(c *Call, o admin.Operator) ([]state.Binding, error) {
 	b := c.bindingEnds()
 	return o.BindingsTo(c.path("vhost"), b.Destination, b.ToExchange)
 }
 
-func bindingsBetween(c *Call, o engine.Operator) ([]state.Binding, error) {
+func bindingsBetween(c *Call, o admin.Operator) ([]state.Binding, error) {
 	bindings, err := bindingsTo(c, o)
 	return slices.DeleteFunc(bindings, func(b state.Binding) bool { return b.Source != c.exchange("source") }), err
 }
@@ -74,7 +74,7 @@ func (c *Call) bindingEnds() state.Binding {
 }
 
 // findBinding also takes a bare routing key, as it arrives from those who have escaped it only once.
-func findBinding(c *Call, o engine.Operator) (state.Binding, error) {
+func findBinding(c *Call, o admin.Operator) (state.Binding, error) {
 	bindings, err := bindingsBetween(c, o)
 	key := c.path("key")
 	i := slices.IndexFunc(bindings, func(b state.Binding) bool { return propertiesKey(b) == key })
@@ -87,12 +87,12 @@ func findBinding(c *Call, o engine.Operator) (state.Binding, error) {
 	return bindings[i], nil
 }
 
-func showBinding(c *Call, o engine.Operator) error {
+func showBinding(c *Call, o admin.Operator) error {
 	b, err := findBinding(c, o)
 	return sendOne(c, showBindings([]state.Binding{b})[0], err)
 }
 
-func addBinding(c *Call, s *engine.Session) error {
+func addBinding(c *Call, s *admin.Session) error {
 	var given view.BindingSettings
 	if err := Read(c, &given); err != nil {
 		return err
@@ -106,7 +106,7 @@ func addBinding(c *Call, s *engine.Session) error {
 	return c.put(true, nil)
 }
 
-func deleteBinding(c *Call, s *engine.Session) error {
+func deleteBinding(c *Call, s *admin.Session) error {
 	o, err := c.operator()
 	if err != nil {
 		return err

@@ -8,12 +8,12 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
-func uploadBlob(c *Call, s *engine.Session) error {
+func uploadBlob(c *Call, s *admin.Session) error {
 	var ttl time.Duration
 	if text := c.query().Get("ttl"); text != "" {
 		var err error
@@ -40,7 +40,7 @@ func uploadBlob(c *Call, s *engine.Session) error {
 	return Send(c, http.StatusCreated, view.Blob{Claim: id.String(), Size: size})
 }
 
-func withdrawBlob(c *Call, s *engine.Session) error {
+func withdrawBlob(c *Call, s *admin.Session) error {
 	id, err := claim.Parse(c.path("claim"))
 	if err != nil {
 		return notFound("%v", err)
@@ -52,7 +52,7 @@ func withdrawBlob(c *Call, s *engine.Session) error {
 	return nil
 }
 
-func downloadBlob(c *Call, s *engine.Session) error {
+func downloadBlob(c *Call, s *admin.Session) error {
 	id, err := claim.Parse(c.path("claim"))
 	if err != nil {
 		return notFound("%v", err)

@@ -3,18 +3,19 @@ package api
 import (
 	"net/http"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
+	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
-var allStates = []engine.MessageState{engine.Ready, engine.Deferred, engine.Unacked}
+var allStates = []queue.State{queue.Ready, queue.Deferred, queue.Unacked}
 
-func browseQueue(c *Call, s *engine.Session) error {
+func browseQueue(c *Call, s *admin.Session) error {
 	in, filter, limit, show := choice(c, "state", allStates...), c.filter(), c.limit(), c.presenter()
 	if c.malformed != nil {
 		return c.malformed
 	}
-	found, next, err := s.Browse(c.path("queue"), in, filter, engine.Ref(c.query().Get("after")), limit)
+	found, next, err := s.Browse(c.path("queue"), in, filter, admin.Ref(c.query().Get("after")), limit)
 	if err != nil {
 		return err
 	}
@@ -28,27 +29,27 @@ func browseQueue(c *Call, s *engine.Session) error {
 	return Send(c, http.StatusOK, page)
 }
 
-func showMessage(c *Call, s *engine.Session) error {
+func showMessage(c *Call, s *admin.Session) error {
 	show := c.presenter()
 	if c.malformed != nil {
 		return c.malformed
 	}
-	m, err := s.Message(c.path("queue"), engine.Ref(c.path("ref")))
+	m, err := s.Message(c.path("queue"), admin.Ref(c.path("ref")))
 	if err != nil {
 		return err
 	}
 	return Send(c, http.StatusOK, show.queued(s, &m))
 }
 
-func deleteMessage(c *Call, s *engine.Session) error {
-	count, err := s.Discard(c.path("queue"), []engine.Ref{engine.Ref(c.path("ref"))})
+func deleteMessage(c *Call, s *admin.Session) error {
+	count, err := s.Discard(c.path("queue"), []admin.Ref{admin.Ref(c.path("ref"))})
 	if err == nil && count == 0 {
 		return notFound("message %s is no longer waiting in queue '%s'", c.path("ref"), c.path("queue"))
 	}
 	return c.done(err)
 }
 
-func deleteMessages(c *Call, s *engine.Session) error {
+func deleteMessages(c *Call, s *admin.Session) error {
 	chosen, _, err := c.chosenMessages(allStates...)
 	if err != nil {
 		return err
@@ -56,7 +57,7 @@ func deleteMessages(c *Call, s *engine.Session) error {
 	return c.counted(s.DiscardChosen(c.path("queue"), chosen))
 }
 
-func redriveMessages(c *Call, s *engine.Session) error {
+func redriveMessages(c *Call, s *admin.Session) error {
 	chosen, given, err := c.chosenMessages(allStates...)
 	if err != nil {
 		return err
@@ -65,12 +66,12 @@ func redriveMessages(c *Call, s *engine.Session) error {
 }
 
 // chosenMessages takes the first of the states if the query names none.
-func (c *Call) chosenMessages(states ...engine.MessageState) (chosen engine.Choice, given view.Choice, err error) {
+func (c *Call) chosenMessages(states ...queue.State) (chosen admin.Choice, given view.Choice, err error) {
 	chosen.In, chosen.Filter = choice(c, "state", states...), c.filter()
 	err = c.readChoice(&given, "refs", func() bool { return given.Refs != nil })
 	chosen.All = given.All
 	for _, ref := range given.Refs {
-		chosen.Refs = append(chosen.Refs, engine.Ref(ref))
+		chosen.Refs = append(chosen.Refs, admin.Ref(ref))
 	}
 	return chosen, given, err
 }

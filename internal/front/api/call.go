@@ -8,8 +8,10 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/jsonform"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 type Call struct {
 	Writer  http.ResponseWriter
 	Request *http.Request
-	User    engine.Identity
+	User    access.Identity
 
 	server *Server
 	values url.Values
@@ -29,16 +31,16 @@ type Call struct {
 	malformed error
 }
 
-// Engine returns the engine, or the refusal of a node that does not lead.
-func (c *Call) Engine() (*engine.Engine, error) {
-	if e := c.server.config.Engine(); e != nil {
+// Admin returns the way in to the leader, or the refusal of a node that does not lead.
+func (c *Call) Admin() (*admin.Admin, error) {
+	if e := c.server.config.Admin(); e != nil {
 		return e, nil
 	}
 	return nil, c.server.noLeader()
 }
 
 // inVHost makes a handler that works with the user's permissions in the path's virtual host.
-func inVHost(handle func(*Call, *engine.Session) error) func(*Call) error {
+func inVHost(handle func(*Call, *admin.Session) error) func(*Call) error {
 	return func(c *Call) error {
 		s, err := c.connect(c.path("vhost"))
 		if err != nil {
@@ -50,12 +52,12 @@ func inVHost(handle func(*Call, *engine.Session) error) func(*Call) error {
 }
 
 // connect opens a session, which the caller must Close.
-func (c *Call) connect(vhost string) (*engine.Session, error) {
-	e, err := c.Engine()
+func (c *Call) connect(vhost string) (*admin.Session, error) {
+	e, err := c.Admin()
 	if err != nil {
 		return nil, err
 	}
-	return e.Connect(c.User, vhost, engine.Peer{Protocol: "HTTP", RemoteAddr: c.Request.RemoteAddr}, nil)
+	return e.Connect(c.User, vhost, session.Peer{Protocol: "HTTP", RemoteAddr: c.Request.RemoteAddr}, nil)
 }
 
 func (c *Call) path(name string) string { return c.Request.PathValue(name) }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
 )
 
 // Collector returns the timer's histogram.
@@ -17,8 +17,8 @@ func (t *CommitTimer) Collector() prometheus.Collector { return t.histogram }
 func (s *Server) Collect(ctx context.Context, into chan<- prometheus.Metric) {
 	var page scrape
 	err := s.measureNode(ctx, &page)
-	if e := s.config.Engine(); e != nil && err == nil {
-		err = withCensus(e.Operator(engine.Identity{Tags: []string{string(engine.Monitoring)}}, s.nodeName()), page.measureAsLeader)
+	if e := s.config.Admin(); e != nil && err == nil {
+		err = withCensus(e.Operator(access.Identity{Tags: []string{string(access.Monitoring)}}, s.nodeName()), page.measureAsLeader)
 	}
 	if err != nil && !errors.Is(err, context.Canceled) {
 		// An invalid metric would fail the program's whole page.

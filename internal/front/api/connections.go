@@ -4,23 +4,23 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
 func (c *Call) noConnection() error { return notFound("no connection '%s'", c.path("name")) }
 
-func showConnection(c *Call, o engine.Operator) error {
-	all, err := o.Connections(engine.Everywhere)
+func showConnection(c *Call, o admin.Operator) error {
+	all, err := o.Connections(admin.Everywhere)
 	return sendFirst(c, all, err, func(conn view.Connection) bool { return conn.Name == c.path("name") }, c.noConnection())
 }
 
-func listConnectionsOfUser(c *Call, o engine.Operator) error {
-	all, err := o.Connections(engine.Everywhere)
+func listConnectionsOfUser(c *Call, o admin.Operator) error {
+	all, err := o.Connections(admin.Everywhere)
 	return sendList(c, slices.DeleteFunc(all, func(conn view.Connection) bool { return conn.User != c.path("user") }), err)
 }
 
-func closeConnections(c *Call, o engine.Operator) error {
+func closeConnections(c *Call, o admin.Operator) error {
 	count, err := o.Disconnect(c.path("name"), c.path("user"), cmp.Or(c.Request.Header.Get("X-Reason"), "closed by an operator"))
 	if err == nil && count == 0 && c.path("user") == "" {
 		return c.noConnection()
@@ -28,12 +28,12 @@ func closeConnections(c *Call, o engine.Operator) error {
 	return c.done(err)
 }
 
-func listChannels(o engine.Operator, vhost string) ([]view.Channel, error) {
+func listChannels(o admin.Operator, vhost string) ([]view.Channel, error) {
 	return o.Channels(vhost, "")
 }
 
-func listChannelsOfConnection(c *Call, o engine.Operator) error {
-	connections, err := o.Connections(engine.Everywhere)
+func listChannelsOfConnection(c *Call, o admin.Operator) error {
+	connections, err := o.Connections(admin.Everywhere)
 	i := slices.IndexFunc(connections, func(conn view.Connection) bool { return conn.Name == c.path("name") })
 	if i < 0 {
 		return cmp.Or(err, c.noConnection())
@@ -42,8 +42,8 @@ func listChannelsOfConnection(c *Call, o engine.Operator) error {
 	return sendList(c, slices.DeleteFunc(all, func(ch view.Channel) bool { return ch.ConnectionDetails.Name != c.path("name") }), err)
 }
 
-func showChannel(c *Call, o engine.Operator) error {
+func showChannel(c *Call, o admin.Operator) error {
 	name := c.path("name")
-	all, err := o.Channels(engine.Everywhere, name)
+	all, err := o.Channels(admin.Everywhere, name)
 	return sendFirst(c, all, err, func(ch view.Channel) bool { return ch.Name == name }, notFound("no channel '%s'", name))
 }

@@ -7,13 +7,13 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
-func exportDefinitions(c *Call, o engine.Operator) error {
+func exportDefinitions(c *Call, o admin.Operator) error {
 	d, err := o.Export(c.path("vhost"))
 	if err != nil {
 		return err
@@ -30,7 +30,7 @@ func exportDefinitions(c *Call, o engine.Operator) error {
 // maxWarningHeaders keeps an answer within what proxies take. The report and the log have all.
 const maxWarningHeaders = 5
 
-func importDefinitions(c *Call, o engine.Operator) error {
+func importDefinitions(c *Call, o admin.Operator) error {
 	options := definitions.Options{VHost: c.path("vhost"), SkipUnsupported: c.flag("skip_unsupported")}
 	dryRun, wantsReport := c.flag("dry_run"), c.flag("report")
 	if c.malformed != nil {

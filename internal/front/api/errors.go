@@ -6,8 +6,9 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -49,11 +50,11 @@ func statusOf(err error) (status int, reason string) {
 	}
 	refused := refusal.From(err)
 	switch {
-	case errors.Is(err, engine.ErrThrottled):
+	case errors.Is(err, access.ErrThrottled):
 		return http.StatusTooManyRequests, refused.Text
-	case errors.Is(err, engine.ErrBadLogin), errors.Is(err, engine.ErrRemoteGuest):
+	case errors.Is(err, access.ErrBadLogin), errors.Is(err, access.ErrRemoteGuest):
 		return http.StatusUnauthorized, refused.Text
-	case errors.Is(err, engine.ErrTooLarge):
+	case errors.Is(err, session.ErrTooLarge):
 		return http.StatusRequestEntityTooLarge, refused.Text
 	}
 	switch refused.Kind {

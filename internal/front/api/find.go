@@ -7,27 +7,28 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
+	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
 // findPatience bounds a search, which reads every message that the user may.
 const findPatience = 20 * time.Second
 
 type search struct {
-	filter engine.Filter
+	filter admin.Filter
 	show   *presenter
 	room   int
 	found  view.Found
 }
 
-func find(c *Call, o engine.Operator) error {
+func find(c *Call, o admin.Operator) error {
 	ctx, cancel := context.WithTimeout(c.Request.Context(), findPatience)
 	defer cancel()
 	q := c.query()
-	s := search{show: c.presenter(), room: min(c.limit(), engine.MaxPage), filter: engine.Filter{
+	s := search{show: c.presenter(), room: min(c.limit(), admin.MaxPage), filter: admin.Filter{
 		MessageID: cmp.Or(q.Get("id"), q.Get("message_id")), CorrelationID: q.Get("correlation_id"), Abandon: ctx.Done(),
 	}}
 	if cause := q.Get("received_id"); cause != "" {
@@ -44,10 +45,10 @@ func find(c *Call, o engine.Operator) error {
 	for _, v := range vhosts {
 		err := s.inVHost(c, v.Name)
 		switch {
-		case errors.Is(err, engine.ErrAbandoned):
+		case errors.Is(err, admin.ErrAbandoned):
 			s.found.Truncated = true
 			return Send(c, http.StatusOK, s.found)
-		case err != nil && (c.path("vhost") != engine.Everywhere || !isOutOfReach(err)):
+		case err != nil && (c.path("vhost") != admin.Everywhere || !isOutOfReach(err)):
 			return err
 		}
 	}
@@ -77,7 +78,7 @@ func (s *search) inVHost(c *Call, vhost string) error {
 		return err
 	}
 	for _, name := range queues {
-		for _, in := range [...]engine.MessageState{engine.Deferred, engine.Ready, engine.Unacked} { // the order in which messages move
+		for _, in := range [...]queue.State{queue.Deferred, queue.Ready, queue.Unacked} { // the order in which messages move
 			found, next, err := session.Browse(name, in, s.filter, "", s.room)
 			for i := range found[:min(len(found), s.room)] {
 				s.found.Queues = append(s.found.Queues, view.Sighting{VHost: vhost, Queue: name, Message: s.show.queued(session, &found[i])})
@@ -103,7 +104,7 @@ func (s *search) inVHost(c *Call, vhost string) error {
 func (s *search) spend(count int, more bool, err error) error {
 	s.room -= count
 	if s.room < 0 || more {
-		return engine.ErrAbandoned
+		return admin.ErrAbandoned
 	}
 	if err != nil && isOutOfReach(err) {
 		return nil

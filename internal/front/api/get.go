@@ -10,8 +10,9 @@ import (
 	"net/http"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -29,11 +30,11 @@ type getRequest struct {
 }
 
 // ackModes settle every delivery of a channel.
-var ackModes = map[string]func(*engine.Channel) error{
-	"ack_requeue_true":     func(ch *engine.Channel) error { return ch.Release(0, true) },
-	"ack_requeue_false":    func(ch *engine.Channel) error { return ch.Ack(0, true) },
-	"reject_requeue_true":  func(ch *engine.Channel) error { return ch.Nack(0, true, true) },
-	"reject_requeue_false": func(ch *engine.Channel) error { return ch.Nack(0, true, false) },
+var ackModes = map[string]func(*session.Channel) error{
+	"ack_requeue_true":     func(ch *session.Channel) error { return ch.Release(0, true) },
+	"ack_requeue_false":    func(ch *session.Channel) error { return ch.Ack(0, true) },
+	"reject_requeue_true":  func(ch *session.Channel) error { return ch.Nack(0, true, true) },
+	"reject_requeue_false": func(ch *session.Channel) error { return ch.Nack(0, true, false) },
 }
 
 func (r *getRequest) check() error {
@@ -52,7 +53,7 @@ func (r *getRequest) check() error {
 
 // getMessages settles what it has sent before it ends the array. So a client that is cut off on the
 // way loses nothing, and one that has read the end finds the queue changed.
-func getMessages(c *Call, s *engine.Session) error {
+func getMessages(c *Call, s *admin.Session) error {
 	r := getRequest{Count: 1, Encoding: encodingAuto}
 	if err := Read(c, &r); err != nil {
 		return err
@@ -61,7 +62,11 @@ func getMessages(c *Call, s *engine.Session) error {
 		return err
 	}
 	out := &outlet{}
-	ch, sent := s.OpenChannel(1, out), 0
+	ch, err := s.OpenChannel(1, out)
+	if err != nil {
+		return err
+	}
+	sent := 0
 	for ; sent < r.Count; sent++ {
 		got, err := ch.Get(c.path("queue"), false)
 		if err == nil && !got {
@@ -90,7 +95,7 @@ func getMessages(c *Call, s *engine.Session) error {
 // errCut means that a response has begun and cannot go on.
 var errCut = errors.New("the response was cut")
 
-func (c *Call) sendGot(d *engine.Delivery, r *getRequest, first bool) error {
+func (c *Call) sendGot(d *session.Delivery, r *getRequest, first bool) error {
 	var body io.Reader = bytes.NewReader(d.Body)
 	if d.Blob != nil {
 		defer d.Blob.Close()

@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/cluster"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -55,11 +56,11 @@ func (s *Server) whyNoLeader() string {
 }
 
 // shortages returns why publishers are blocked. Only the leader knows.
-func (s *Server) shortages() engine.Shortages {
-	if e := s.config.Engine(); e != nil {
-		return e.Shortages()
+func (s *Server) shortages() leader.Shortages {
+	if e := s.config.Admin(); e != nil {
+		return e.Leader.Shortages()
 	}
-	return engine.Shortages{}
+	return leader.Shortages{}
 }
 
 // alarm returns all those reasons, or "".
@@ -73,7 +74,7 @@ func (s *Server) alarm() string {
 
 func (s *Server) checkAlarms(c *Call) error {
 	reason := s.alarm()
-	if s.config.Engine() == nil {
+	if s.config.Admin() == nil {
 		reason = s.whyNoLeader()
 	}
 	if reason == "" {
@@ -124,7 +125,7 @@ func (s *Server) checkProtocols(c *Call) error {
 
 var protocolAliases = map[string]string{"amqp091": "amqp", "amqp0-9-1": "amqp", "amqps": "amqp/ssl", "amqp091+tls": "amqp/ssl"}
 
-func checkVHost(c *Call, _ *engine.Session) error { return c.health("") }
+func checkVHost(c *Call, _ *admin.Session) error { return c.health("") }
 
 // certificateExpiry returns the zero time if the port has no TLS.
 func (s *Server) certificateExpiry() (at time.Time) {

@@ -5,8 +5,9 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
+	"github.com/cloakroom-mq/cloakroom/journal"
 )
 
 // lookupID returns 0 if the query gives none.
@@ -18,7 +19,7 @@ func (c *Call) lookupID(name string) uint64 {
 	return id
 }
 
-func peekJournal(c *Call, s *engine.Session) error {
+func peekJournal(c *Call, s *admin.Session) error {
 	filter, after, limit, show := c.filter(), c.lookupID("after"), c.limit(), c.presenter()
 	if c.malformed != nil {
 		return c.malformed
@@ -41,13 +42,13 @@ func peekJournal(c *Call, s *engine.Session) error {
 	return Send(c, http.StatusOK, page)
 }
 
-func showEntry(c *Call, s *engine.Session) error {
+func showEntry(c *Call, s *admin.Session) error {
 	show := c.presenter()
 	id, err := strconv.ParseUint(c.path("id"), 10, 63)
 	if err != nil || c.malformed != nil {
 		return cmp.Or(c.malformed, badRequest("%.60q is not a lookup id", c.path("id")))
 	}
-	found, _, err := s.Peek(c.path("queue"), engine.Filter{}, max(id, 1)-1, 1)
+	found, _, err := s.Peek(c.path("queue"), admin.Filter{}, max(id, 1)-1, 1)
 	if err != nil {
 		return err
 	}
@@ -57,11 +58,11 @@ func showEntry(c *Call, s *engine.Session) error {
 	return Send(c, http.StatusOK, show.entry(s, &found[0]))
 }
 
-func purgeJournal(c *Call, s *engine.Session) error {
-	return c.counted(s.Purge(c.path("queue") + engine.JournalSuffix))
+func purgeJournal(c *Call, s *admin.Session) error {
+	return c.counted(s.Purge(c.path("queue") + journal.Suffix))
 }
 
-func replayEntries(c *Call, s *engine.Session) error {
+func replayEntries(c *Call, s *admin.Session) error {
 	var chosen view.Choice
 	filter, from := c.filter(), c.lookupID("from")
 	if err := c.readChoice(&chosen, "lookup_ids", func() bool { return chosen.LookupIDs != nil }); err != nil {
@@ -73,11 +74,11 @@ func replayEntries(c *Call, s *engine.Session) error {
 	return c.resent(s.Replay(c.path("queue"), chosen.LookupIDs, chosen.To))
 }
 
-func listCursors(c *Call, s *engine.Session) error {
+func listCursors(c *Call, s *admin.Session) error {
 	cursors, err := s.Cursors(c.path("queue"))
 	return sendList(c, cursors, err)
 }
 
-func deleteCursor(c *Call, s *engine.Session) error {
+func deleteCursor(c *Call, s *admin.Session) error {
 	return c.done(s.DeleteCursor(c.path("queue"), c.path("cursor")))
 }

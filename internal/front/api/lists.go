@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/exchange"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/jsonform"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
@@ -25,7 +25,7 @@ const (
 )
 
 // operating makes a handler that works with the user's rank.
-func operating(handle func(*Call, engine.Operator) error) func(*Call) error {
+func operating(handle func(*Call, admin.Operator) error) func(*Call) error {
 	return func(c *Call) error {
 		o, err := c.operator()
 		if err != nil {
@@ -35,17 +35,17 @@ func operating(handle func(*Call, engine.Operator) error) func(*Call) error {
 	}
 }
 
-func (c *Call) operator() (engine.Operator, error) {
-	e, err := c.Engine()
+func (c *Call) operator() (admin.Operator, error) {
+	e, err := c.Admin()
 	if err != nil {
-		return engine.Operator{}, err
+		return admin.Operator{}, err
 	}
 	return e.Operator(c.User, c.server.nodeName()), nil
 }
 
 // listing makes the handler of a list that covers the path's virtual host, or all if it names none.
-func listing[T any](list func(engine.Operator, string) ([]T, error)) func(*Call) error {
-	return operating(func(c *Call, o engine.Operator) error {
+func listing[T any](list func(admin.Operator, string) ([]T, error)) func(*Call) error {
+	return operating(func(c *Call, o admin.Operator) error {
 		items, err := list(o, c.path("vhost"))
 		return sendList(c, items, err)
 	})

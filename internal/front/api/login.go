@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
@@ -18,32 +18,28 @@ type userKey struct{}
 // AsUser returns r as a request of someone whom Login has let in, for a front end that keeps
 // sessions. It works until the user is deleted or gets another password, and with their present
 // tags. Then it gets 401. What the user may not do gets 403.
-func AsUser(r *http.Request, id engine.Identity) *http.Request {
+func AsUser(r *http.Request, id access.Identity) *http.Request {
 	return r.WithContext(context.WithValue(r.Context(), userKey{}, id))
 }
 
-func sessionOf(r *http.Request) (engine.Identity, bool) {
-	id, ok := r.Context().Value(userKey{}).(engine.Identity)
+func sessionOf(r *http.Request) (access.Identity, bool) {
+	id, ok := r.Context().Value(userKey{}).(access.Identity)
 	return id, ok
 }
 
-// Login checks a password that came in r. It fails with engine.ErrThrottled after too many failures.
-func (s *Server) Login(r *http.Request, name, password string) (engine.Identity, error) {
-	if s.isNew() && s.config.Node.Obstacle() != "" {
-		return engine.Identity{}, s.noLeader()
+// Login checks a password that came in r. It fails with access.ErrThrottled after too many failures.
+func (s *Server) Login(r *http.Request, name, password string) (access.Identity, error) {
+	if s.config.State.IsNew() && s.config.Node.Obstacle() != "" {
+		return access.Identity{}, s.noLeader()
 	}
-	if s.isNew() {
-		return engine.Identity{}, statusf(http.StatusServiceUnavailable, "this node has not yet joined its cluster, so it has no users")
+	if s.config.State.IsNew() {
+		return access.Identity{}, statusf(http.StatusServiceUnavailable, "this node has not yet joined its cluster, so it has no users")
 	}
-	if name == engine.Guest && !isLocal(r) {
-		return engine.Identity{}, engine.ErrRemoteGuest
+	if name == access.Guest && !isLocal(r) {
+		return access.Identity{}, access.ErrRemoteGuest
 	}
-	login := s.logins.Login
-	if e := s.config.Engine(); e != nil { // so that AMQP and HTTP share one allowance of failures
-		login = e.Login
-	}
-	id, err := login(r.Context(), name, password, remoteAddr(r))
-	if errors.Is(err, engine.ErrBadLogin) { // a throttled one is not logged, so guessing cannot flood the log
+	id, err := s.config.Logins.Login(r.Context(), name, password, remoteAddr(r))
+	if errors.Is(err, access.ErrBadLogin) { // a throttled one is not logged, so guessing cannot flood the log
 		const maxLoggedName = 255
 		s.config.Logger.Warn("HTTP login refused", "client", r.RemoteAddr, "user", name[:min(len(name), maxLoggedName)])
 	}
@@ -52,40 +48,34 @@ func (s *Server) Login(r *http.Request, name, password string) (engine.Identity,
 
 // LogOut ends a front end's session on every node, and returns once that is committed.
 func (s *Server) LogOut(session state.Logout) error {
-	e := s.config.Engine()
+	e := s.config.Admin()
 	if e == nil {
 		return errNoLeader
 	}
-	return e.LogOut(session)
+	return e.Leader.Commit(&state.Define{Logouts: []state.Logout{session}})
 }
 
 // HasEnded reports whether LogOut has ended a session.
-func (s *Server) HasEnded(session state.Logout) bool { return s.logins.HasEnded(session) }
+func (s *Server) HasEnded(session state.Logout) bool { return s.config.State.HasEnded(session) }
 
 // CheckLeading fails unless this node serves as the leader. Any other may lack the latest users and logouts.
 func (s *Server) CheckLeading() error {
-	if s.config.Engine() == nil {
+	if s.config.Admin() == nil {
 		return errNoLeader
 	}
 	return nil
 }
 
-func (s *Server) isNew() bool {
-	s.config.State.Lock()
-	defer s.config.State.Unlock()
-	return s.config.State.IsNew()
-}
-
-func (s *Server) identify(r *http.Request) (engine.Identity, error) {
+func (s *Server) identify(r *http.Request) (access.Identity, error) {
 	if id, ok := sessionOf(r); ok {
-		if id.Name == engine.Guest && !isLocal(r) {
-			return engine.Identity{}, engine.ErrRemoteGuest
+		if id.Name == access.Guest && !isLocal(r) {
+			return access.Identity{}, access.ErrRemoteGuest
 		}
-		return s.logins.Renew(id)
+		return s.config.Logins.Renew(id)
 	}
 	name, password, ok := r.BasicAuth()
 	if !ok {
-		return engine.Identity{}, statusf(http.StatusUnauthorized, "log in with basic auth")
+		return access.Identity{}, statusf(http.StatusUnauthorized, "log in with basic auth")
 	}
 	return s.Login(r, name, password)
 }

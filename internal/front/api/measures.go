@@ -6,7 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -15,7 +16,7 @@ import (
 func (s *Server) measureNode(ctx context.Context, p *scrape) error {
 	p.series("build_info", "Always 1.", "version")(1, s.config.Version)
 	status, resources := s.survey(ctx), s.resources()
-	p.one("leader", "Whether this node is serving as the leader.", oneIf(s.config.Engine() != nil))
+	p.one("leader", "Whether this node is serving as the leader.", oneIf(s.config.Admin() != nil))
 	p.one("has_leader", "Whether this node knows of a leader.", oneIf(status.Leader != ""))
 	p.one("term", "The Raft term. It rises with each election.", int64(status.Term))
 	up := p.series("member_up", "Whether a member answers this node.", "address")
@@ -54,7 +55,7 @@ func (s *Server) measureNode(ctx context.Context, p *scrape) error {
 	return err
 }
 
-func (p *scrape) measureBroker(o engine.Operator, t *view.Totals) error {
+func (p *scrape) measureBroker(o admin.Operator, t *view.Totals) error {
 	waits, err := o.ConfirmLatency()
 	if err != nil {
 		return err
@@ -86,8 +87,8 @@ func (p *scrape) measureBroker(o engine.Operator, t *view.Totals) error {
 	buckets := map[float64]uint64{}
 	for i, n := range waits.Counts {
 		count += n
-		if i < len(engine.LatencyBuckets) {
-			buckets[engine.LatencyBuckets[i]] = count
+		if i < len(session.LatencyBuckets) {
+			buckets[session.LatencyBuckets[i]] = count
 		}
 	}
 	desc := prometheus.NewDesc("cloakroom_confirm_seconds", "Time from the end of a publish to its confirm, for one publish at a time on each channel.", nil, nil)
@@ -95,8 +96,8 @@ func (p *scrape) measureBroker(o engine.Operator, t *view.Totals) error {
 	return nil
 }
 
-func (p *scrape) measureQueues(o engine.Operator, queues []view.Queue) error {
-	journals, err := o.Journals(engine.Everywhere)
+func (p *scrape) measureQueues(o admin.Operator, queues []view.Queue) error {
+	journals, err := o.Journals(admin.Everywhere)
 	now := o.Now()
 	perQueue := func(name, help string, value func(*view.Queue) int64) {
 		add := p.series("queue_"+name, help, "vhost", "queue")
@@ -140,8 +141,8 @@ func (p *scrape) measureCursors(journals []view.Journal) {
 	perCursor("missed_bodies_total", "Entries that lost their blobs before the cursor had passed them.", func(c view.Cursor) int64 { return c.MissedBodies })
 }
 
-func (p *scrape) measureProblems(o engine.Operator) error {
-	problems, err := o.Problems(engine.Everywhere)
+func (p *scrape) measureProblems(o admin.Operator) error {
+	problems, err := o.Problems(admin.Everywhere)
 	var holes int64
 	add := p.series("queue_problem_messages", "Messages that are parked, held for 30 minutes, or redelivered 20 times.", "vhost", "queue", "problem")
 	for _, problem := range problems {

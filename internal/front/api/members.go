@@ -5,12 +5,12 @@ import (
 	"net/http"
 
 	"github.com/cloakroom-mq/cloakroom/cluster"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
 )
 
 // MemberRoutes change a cluster's membership. The node that is asked passes the change to its leader.
 func MemberRoutes() []Route {
-	return []Route{{"DELETE /api/cluster/members/{member}", engine.Administrator, removeMember}}
+	return []Route{{"DELETE /api/cluster/members/{member}", access.Administrator, removeMember}}
 }
 
 func removeMember(c *Call) error {

@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
@@ -26,9 +26,9 @@ const (
 )
 
 // filter reads the query's choice of messages.
-func (c *Call) filter() engine.Filter {
+func (c *Call) filter() admin.Filter {
 	q := c.query()
-	f := engine.Filter{
+	f := admin.Filter{
 		MessageID: q.Get("message_id"), CorrelationID: q.Get("correlation_id"), Type: q.Get("type"),
 		Headers: map[string]*string{}, Abandon: c.Request.Context().Done(),
 	}
@@ -67,7 +67,7 @@ func (c *Call) appendTag(tags []uint32, text string) []uint32 {
 	return append(tags, uint32(tag))
 }
 
-// limit reads the size of a page. The engine ends a larger one at its own limit.
+// limit reads the size of a page. Package admin ends a larger one at its own limit.
 func (c *Call) limit() int { return c.number("limit", defaultLimit, 1, 1<<31-1) }
 
 // A presenter turns stored messages into JSON, as the query asks.
@@ -85,20 +85,20 @@ func (c *Call) presenter() *presenter {
 	}
 }
 
-func (p *presenter) queued(s *engine.Session, m *engine.QueuedMessage) view.Message {
+func (p *presenter) queued(s *admin.Session, m *admin.QueuedMessage) view.Message {
 	out := p.present(s, &m.Envelope)
 	out.Ref, out.State, out.Redelivered, out.Attempts = string(m.Ref), string(m.State), m.Redelivered, m.Attempts
 	out.ArrivedAt, out.DueAt, out.ExpiresAt = m.ArrivedAt, m.DueAt, m.ExpiresAt
 	return out
 }
 
-func (p *presenter) entry(s *engine.Session, e *engine.JournalEntry) view.Message {
+func (p *presenter) entry(s *admin.Session, e *admin.JournalEntry) view.Message {
 	out := p.present(s, &e.Envelope)
 	out.LookupID, out.ConsumedAt, out.ConsumedBy, out.BodyDropped = e.LookupID, e.ConsumedAt, e.ConsumedBy, e.BodyDropped
 	return out
 }
 
-func (p *presenter) present(s *engine.Session, e *message.Envelope) view.Message {
+func (p *presenter) present(s *admin.Session, e *message.Envelope) view.Message {
 	out := view.Message{AppSpecific: e.Tag, Envelope: view.Envelope{
 		Exchange: string(e.Exchange), RoutingKey: string(e.RoutingKey), Properties: view.PropertiesOf(e.Parsed()), PayloadBytes: e.Size,
 	}}
@@ -120,7 +120,7 @@ func (p *presenter) present(s *engine.Session, e *message.Envelope) view.Message
 }
 
 // preview returns the start of a blob, or as much of that as can be had: the claim is in the answer anyway.
-func (p *presenter) preview(s *engine.Session, id claim.ID) []byte {
+func (p *presenter) preview(s *admin.Session, id claim.ID) []byte {
 	size := min(p.truncate, p.budget)
 	if size <= 0 {
 		return nil

@@ -10,7 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -21,7 +23,7 @@ type CommitTimer struct{ histogram prometheus.Histogram }
 // NewCommitTimer returns one that has seen nothing.
 func NewCommitTimer() *CommitTimer {
 	return &CommitTimer{prometheus.NewHistogram(prometheus.HistogramOpts{
-		Name: "cloakroom_fsync_seconds", Help: "Time for a log entry to be fsynced on a majority.", Buckets: engine.LatencyBuckets[:],
+		Name: "cloakroom_fsync_seconds", Help: "Time for a log entry to be fsynced on a majority.", Buckets: session.LatencyBuckets[:],
 	})}
 }
 
@@ -36,7 +38,7 @@ func (s *Server) metrics(c *Call) error {
 		return err
 	}
 	rabbit := s.startRabbitPage(c, &page, aggregated)
-	err := c.asLeader(func(o engine.Operator, whole *census) error {
+	err := c.asLeader(func(o admin.Operator, whole *census) error {
 		return cmp.Or(page.measureAsLeader(o, whole), rabbit.measureAsLeader(o, whole))
 	})
 	if err != nil {
@@ -60,7 +62,7 @@ type census struct {
 }
 
 // asLeader calls measure if this node leads.
-func (c *Call) asLeader(measure func(engine.Operator, *census) error) error {
+func (c *Call) asLeader(measure func(admin.Operator, *census) error) error {
 	if o, err := c.operator(); err == nil {
 		return withCensus(o, measure)
 	}
@@ -68,19 +70,19 @@ func (c *Call) asLeader(measure func(engine.Operator, *census) error) error {
 }
 
 // withCensus takes it as no fault that the node stops leading meanwhile.
-func withCensus(o engine.Operator, measure func(engine.Operator, *census) error) error {
+func withCensus(o admin.Operator, measure func(admin.Operator, *census) error) error {
 	totals, err := o.Totals()
-	queues, also := o.Queues(engine.Everywhere)
+	queues, also := o.Queues(admin.Everywhere)
 	if err = cmp.Or(err, also); err == nil {
 		err = measure(o, &census{totals, queues})
 	}
-	if errors.Is(err, engine.ErrStopped) {
+	if errors.Is(err, leader.ErrStopped) {
 		return nil
 	}
 	return err
 }
 
-func (p *scrape) measureAsLeader(o engine.Operator, whole *census) error {
+func (p *scrape) measureAsLeader(o admin.Operator, whole *census) error {
 	return cmp.Or(p.measureBroker(o, &whole.totals), p.measureQueues(o, whole.queues), p.measureProblems(o))
 }
 

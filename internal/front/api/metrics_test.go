@@ -54,7 +54,7 @@ func TestRatesAndHistoryFollowTraffic(t *testing.T) {
 func TestProfilesStayOffTheDefaultMux(t *testing.T) {
 	c := start(t)
 	c.want(http.StatusOK, "GET /debug/pprof/", "", "heap")
-	c.want(http.StatusOK, "GET /debug/pprof/goroutine?debug=1", "", "keepWatch")
+	c.want(http.StatusOK, "GET /debug/pprof/goroutine?debug=1", "", "keepTime")
 	_, pattern := http.DefaultServeMux.Handler(httptest.NewRequest(http.MethodGet, "/debug/pprof/heap", nil))
 	equal(t, pattern, "")
 }

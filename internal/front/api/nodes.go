@@ -9,17 +9,14 @@ import (
 	"sync"
 
 	"github.com/cloakroom-mq/cloakroom/cluster"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
 // ClusterName returns the name that an administrator has given the cluster, or else its id.
 func ClusterName(m *state.Machine, node *cluster.Node) string {
-	m.Lock()
-	name := m.Settings[state.ClusterNameSetting]
-	m.Unlock()
-	return cmp.Or(name, "cloakroom@"+node.ClusterID())
+	return cmp.Or(m.Setting(state.ClusterNameSetting), "cloakroom@"+node.ClusterID())
 }
 
 func (s *Server) survey(ctx context.Context) view.Cluster {
@@ -139,7 +136,7 @@ func endangeredQueues(c *Call) []view.EndangeredQueue {
 	if err != nil {
 		return endangered
 	}
-	queues, _ := o.Queues(engine.Everywhere) // the check has failed either way
+	queues, _ := o.Queues(admin.Everywhere) // the check has failed either way
 	for _, q := range queues[:min(len(queues), maxPageSize)] {
 		endangered = append(endangered, view.EndangeredQueue{
 			Name: q.Name, VHost: q.VHost, Type: q.Type, ReadableName: fmt.Sprintf("queue '%s' in vhost '%s'", q.Name, q.VHost),

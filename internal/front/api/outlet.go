@@ -3,19 +3,19 @@ package api
 import (
 	"bytes"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 )
 
-// An outlet is a request's side of a channel. The engine writes it with the lock held, and the
-// handler reads it only after a synchronous call, when the engine has nothing more to say.
+// An outlet is a request's side of a channel. The leader writes it with the lock held, and the
+// handler reads it only after a synchronous call, when the leader has nothing more to say.
 type outlet struct {
-	got      engine.Delivery
+	got      session.Delivery
 	returned bool
 	refusal  error
 }
 
-func (o *outlet) Deliver(d *engine.Delivery) {
-	if d.Kind == engine.Returned {
+func (o *outlet) Deliver(d *session.Delivery) {
+	if d.Kind == session.Returned {
 		o.returned = true
 		if d.Blob != nil {
 			d.Blob.Close()

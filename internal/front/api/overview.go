@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"runtime"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
@@ -28,7 +28,7 @@ func listFeatureFlags(c *Call) error {
 	}, nil)
 }
 
-func (s *Server) overview(c *Call, o engine.Operator) error {
+func (s *Server) overview(c *Call, o admin.Operator) error {
 	totals, err := o.Totals()
 	overview := view.Overview{
 		ProductName: view.ProductName, ProductVersion: s.config.Version, Software: software, ManagementVersion: view.RabbitMQVersion,
@@ -53,7 +53,7 @@ func (s *Server) listeners(c *Call) (listeners []view.Listener) {
 	return listeners
 }
 
-func history(c *Call, o engine.Operator) error {
+func history(c *Call, o admin.Operator) error {
 	samples, err := o.History()
 	return sendList(c, samples, err)
 }
@@ -66,7 +66,7 @@ func (s *Server) showClusterName(c *Call) error {
 	return Send(c, http.StatusOK, clusterName{ClusterName(s.config.State, s.config.Node)})
 }
 
-func setClusterName(c *Call, o engine.Operator) error {
+func setClusterName(c *Call, o admin.Operator) error {
 	var given clusterName
 	if err := Read(c, &given); err != nil {
 		return err

@@ -3,15 +3,15 @@ package api
 import (
 	"net/http"
 
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
-func showPolicy(c *Call, o engine.Operator) error {
+func showPolicy(c *Call, o admin.Operator) error {
 	vhost, name := c.path("vhost"), c.path("name")
 	policies, err := o.Policies(vhost)
-	return sendFirst(c, policies, err, func(p view.Policy) bool { return p.Name == name }, engine.NoPolicy(vhost, name))
+	return sendFirst(c, policies, err, func(p view.Policy) bool { return p.Name == name }, admin.NoPolicy(vhost, name))
 }
 
 func (c *Call) readPolicy() (given definitions.Policy, err error) {
@@ -20,7 +20,7 @@ func (c *Call) readPolicy() (given definitions.Policy, err error) {
 	return given, err
 }
 
-func putPolicy(c *Call, o engine.Operator) error {
+func putPolicy(c *Call, o admin.Operator) error {
 	given, err := c.readPolicy()
 	if err != nil {
 		return err
@@ -40,12 +40,12 @@ func putPolicy(c *Call, o engine.Operator) error {
 	return c.put(created, nil)
 }
 
-func deletePolicy(c *Call, o engine.Operator) error {
+func deletePolicy(c *Call, o admin.Operator) error {
 	return c.done(o.DeletePolicy(c.path("vhost"), c.path("name")))
 }
 
 // previewPolicy takes a policy that has no definition yet.
-func previewPolicy(c *Call, o engine.Operator) error {
+func previewPolicy(c *Call, o admin.Operator) error {
 	given, err := c.readPolicy()
 	if err != nil {
 		return err

@@ -3,9 +3,11 @@ package api
 import (
 	"cmp"
 	"encoding/base64"
+	"errors"
 	"net/http"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
@@ -16,7 +18,7 @@ const (
 	maxProperties = 128<<10 - 20
 )
 
-func publish(c *Call, s *engine.Session) error {
+func publish(c *Call, s *admin.Session) error {
 	var given view.Publish
 	if err := readUpTo(c, maxLargeBody, &given); err != nil {
 		return err
@@ -27,7 +29,10 @@ func publish(c *Call, s *engine.Session) error {
 		return err
 	}
 	out := &outlet{}
-	ch := s.OpenChannel(1, out)
+	ch, err := s.OpenChannel(1, out)
+	if err != nil {
+		return err
+	}
 	if err := ch.Confirm(); err != nil {
 		return err
 	}
@@ -38,7 +43,7 @@ func publish(c *Call, s *engine.Session) error {
 	if err := cmp.Or(ch.EndPublish(), ch.Sync()); err != nil {
 		return err
 	}
-	if engine.IsFull(out.refusal) { // RabbitMQ's status
+	if errors.Is(out.refusal, leader.ErrFull) { // RabbitMQ's status
 		return invalid(out.refusal)
 	}
 	if out.refusal != nil {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -91,8 +91,8 @@ func (p rabbitPage) one(family, name, help string, value int64) {
 	}
 }
 
-func (p rabbitPage) measureAsLeader(o engine.Operator, whole *census) error {
-	channels, err := o.Channels(engine.Everywhere, "")
+func (p rabbitPage) measureAsLeader(o admin.Operator, whole *census) error {
+	channels, err := o.Channels(admin.Everywhere, "")
 	if err != nil {
 		return err
 	}
@@ -227,9 +227,9 @@ func (p rabbitPage) measureChannels(channels []view.Channel) {
 }
 
 // measureNames adds the families that only the detailed page has.
-func (p rabbitPage) measureNames(o engine.Operator) error {
+func (p rabbitPage) measureNames(o admin.Operator) error {
 	if p.has("vhost_status") {
-		vhosts, err := o.VHosts(engine.Everywhere)
+		vhosts, err := o.VHosts(admin.Everywhere)
 		if err != nil {
 			return err
 		}
@@ -241,7 +241,7 @@ func (p rabbitPage) measureNames(o engine.Operator) error {
 	if !p.has("exchange_names") {
 		return nil
 	}
-	exchanges, err := o.Exchanges(engine.Everywhere)
+	exchanges, err := o.Exchanges(admin.Everywhere)
 	add := p.into.named("rabbitmq_cluster_exchange_name", "Always 1.", "vhost", "exchange", "type")
 	for _, x := range exchanges {
 		if x.Name != "" && p.covers(x.VHost) {

@@ -1,15 +1,16 @@
 package api
 
 import (
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
 // minDueAt is in 1973. A smaller number is surely in seconds, and would release every chosen message at once.
 const minDueAt = 100_000_000_000
 
-func rescheduleMessages(c *Call, s *engine.Session) error {
-	chosen, given, err := c.chosenMessages(engine.Deferred, engine.Ready)
+func rescheduleMessages(c *Call, s *admin.Session) error {
+	chosen, given, err := c.chosenMessages(queue.Deferred, queue.Ready)
 	if err != nil {
 		return err
 	}

@@ -1,10 +1,12 @@
 package api
 
-import "github.com/cloakroom-mq/cloakroom/internal/engine"
+import (
+	"github.com/cloakroom-mq/cloakroom/internal/access"
+)
 
-// Resume returns the login of which [engine.Identity.Seal] made a proof, for use with AsUser.
-func (s *Server) Resume(key []byte, name, terms string, seal []byte) (engine.Identity, error) {
-	return s.logins.Unseal(key, name, terms, seal)
+// Resume returns the login of which [access.Identity.Seal] made a proof, for use with AsUser.
+func (s *Server) Resume(key []byte, name, terms string, seal []byte) (access.Identity, error) {
+	return s.config.Logins.Unseal(key, name, terms, seal)
 }
 
 // Refusal returns the status and the reason with which to answer an error from Login.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
 )
 
 // http.ServeMux does not serve here: it redirects paths with empty segments or dots, which are names
@@ -18,13 +18,13 @@ type Route struct {
 	// the one that is literal for longer wins. GET serves HEAD too.
 	Pattern string
 	// Rank is what the user must be.
-	Rank engine.Rank
+	Rank access.Rank
 	// Handle returns an error only if it has written nothing.
 	Handle func(*Call) error
 }
 
 // public is the rank of a route that needs no login.
-const public engine.Rank = "public"
+const public access.Rank = "public"
 
 type route struct {
 	Route

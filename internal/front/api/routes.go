@@ -3,27 +3,28 @@ package api
 import (
 	"slices"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 )
 
 const (
-	anyone        = engine.AnyUser
-	management    = engine.Management
-	policymaker   = engine.Policymaker
-	monitoring    = engine.Monitoring
-	administrator = engine.Administrator
+	anyone        = access.AnyUser
+	management    = access.Management
+	policymaker   = access.Policymaker
+	monitoring    = access.Monitoring
+	administrator = access.Administrator
 )
 
 func (s *Server) ownRoutes() []Route {
 	return slices.Concat(s.nodeRoutes(), accessRoutes(), clientRoutes(), topologyRoutes(), messageRoutes(), absentRoutes(),
-		perVHost("holes", management, listing(engine.Operator.Holes)),
+		perVHost("holes", management, listing(admin.Operator.Holes)),
 		perVHost("attention", management, operating(s.attention)),
 		perVHost("discards", management, operating(listDiscards)),
 		perVHost("find", management, operating(find)))
 }
 
 // perVHost returns a GET for all virtual hosts, and one for each.
-func perVHost(path string, rank engine.Rank, handle func(*Call) error) []Route {
+func perVHost(path string, rank access.Rank, handle func(*Call) error) []Route {
 	return []Route{{"GET /api/" + path, rank, handle}, {"GET /api/" + path + "/{vhost}", rank, handle}}
 }
 
@@ -84,7 +85,7 @@ func accessRoutes() []Route {
 		{"PATCH /api/users/{user}", administrator, operating(patchUser)},
 		{"DELETE /api/users/{user}", administrator, operating(deleteUser)},
 
-		{"GET /api/vhosts", management, listing(engine.Operator.VHosts)},
+		{"GET /api/vhosts", management, listing(admin.Operator.VHosts)},
 		{"GET /api/vhosts/{vhost}", administrator, operating(showVHost)},
 		{"PUT /api/vhosts/{vhost}", administrator, operating(putVHost)},
 		{"DELETE /api/vhosts/{vhost}", administrator, operating(deleteVHost)},
@@ -99,9 +100,9 @@ func accessRoutes() []Route {
 }
 
 func clientRoutes() []Route {
-	return append(perVHost("consumers", management, listing(engine.Operator.Consumers)), []Route{
-		{"GET /api/connections", management, listing(engine.Operator.Connections)},
-		{"GET /api/vhosts/{vhost}/connections", management, listing(engine.Operator.Connections)},
+	return append(perVHost("consumers", management, listing(admin.Operator.Consumers)), []Route{
+		{"GET /api/connections", management, listing(admin.Operator.Connections)},
+		{"GET /api/vhosts/{vhost}/connections", management, listing(admin.Operator.Connections)},
 		{"GET /api/connections/{name}", management, operating(showConnection)},
 		{"DELETE /api/connections/{name}", management, operating(closeConnections)},
 		{"GET /api/connections/username/{user}", management, operating(listConnectionsOfUser)},
@@ -144,15 +145,15 @@ func topologyRoutes() []Route {
 		}...)
 	}
 	return slices.Concat(routes,
-		perVHost("queues", management, listing(engine.Operator.Queues)),
-		perVHost("exchanges", management, listing(engine.Operator.Exchanges)),
+		perVHost("queues", management, listing(admin.Operator.Queues)),
+		perVHost("exchanges", management, listing(admin.Operator.Exchanges)),
 		perVHost("bindings", management, bindingList(allBindings)),
-		perVHost("policies", management, listing(engine.Operator.Policies)))
+		perVHost("policies", management, listing(admin.Operator.Policies)))
 }
 
 // The routes for anyone are those that applications use, whose users have no tag.
 func messageRoutes() []Route {
-	return append(perVHost("journals", management, listing(engine.Operator.Journals)), []Route{
+	return append(perVHost("journals", management, listing(admin.Operator.Journals)), []Route{
 		{"POST /api/exchanges/{vhost}/{exchange}/publish", management, inVHost(publish)},
 		{"POST /api/queues/{vhost}/{queue}/get", management, inVHost(getMessages)},
 		{"DELETE /api/queues/{vhost}/{queue}/contents", management, inVHost(purgeQueue)},

@@ -5,24 +5,27 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
 // place reads the queue or the exchange that the query names, if any.
-func (c *Call) place() *engine.Place {
+func (c *Call) place() *leader.Place {
 	switch q := c.query(); {
 	case q.Has("queue"):
-		return &engine.Place{Kind: view.KindQueue, Name: q.Get("queue")}
+		return &leader.Place{Kind: view.KindQueue, Name: q.Get("queue")}
 	case q.Get("exchange") == "amq.default":
-		return &engine.Place{Kind: view.KindExchange}
+		return &leader.Place{Kind: view.KindExchange}
 	case q.Has("exchange"):
-		return &engine.Place{Kind: view.KindExchange, Name: q.Get("exchange")}
+		return &leader.Place{Kind: view.KindExchange, Name: q.Get("exchange")}
 	}
 	return nil
 }
 
-func showMap(c *Call, o engine.Operator) error {
+func showMap(c *Call, o admin.Operator) error {
 	around, depth, limit := c.place(), c.number("depth", 3, 0, 100), c.number("limit", 200, 1, 2000)
 	if c.malformed != nil {
 		return c.malformed
@@ -34,18 +37,18 @@ func showMap(c *Call, o engine.Operator) error {
 	return Send(c, http.StatusOK, m)
 }
 
-func listDiscards(c *Call, o engine.Operator) error {
+func listDiscards(c *Call, o admin.Operator) error {
 	at, reason := c.place(), ""
 	if c.query().Get("reason") != "" {
-		reason = string(choice(c, "reason", engine.DiscardReasons...))
+		reason = string(choice(c, "reason", state.DiscardReasons...))
 	}
 	discards, err := o.Discards(c.path("vhost"), func(d *view.Discard) bool {
-		return cmp.Or(reason, d.Reason) == d.Reason && (at == nil || *at == engine.Place{Kind: d.Kind, Name: d.Name})
+		return cmp.Or(reason, d.Reason) == d.Reason && (at == nil || *at == leader.Place{Kind: d.Kind, Name: d.Name})
 	})
 	return sendList(c, discards, err)
 }
 
-func (s *Server) attention(c *Call, o engine.Operator) error {
+func (s *Server) attention(c *Call, o admin.Operator) error {
 	var first []view.Problem
 	alarm := func(effect, reason string) {
 		if reason != "" {
@@ -55,7 +58,7 @@ func (s *Server) attention(c *Call, o engine.Operator) error {
 	short := s.shortages()
 	alarm("Publishers are blocked", short.Disk)
 	alarm("Publishers are blocked, and new connections, declarations and consumers are refused", short.Memory)
-	if c.User.Require(engine.Monitoring) == nil {
+	if c.User.Require(access.Monitoring) == nil {
 		for _, m := range s.survey(c.Request.Context()).Members {
 			if !m.Running {
 				first = append(first, view.Problem{

@@ -10,15 +10,17 @@ import (
 	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
 	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/cluster/diskwatch"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/system/memwatch"
 )
 
 // Config is what a Server works with. Every field but TLS and Routes must be set.
 type Config struct {
-	// Engine returns nil while the node does not lead.
-	Engine func() *engine.Engine
+	// Admin returns nil while the node does not lead.
+	Admin  func() *admin.Admin
+	Logins *access.Logins
 	// State is the node's own copy, from which a follower logs users in.
 	State *state.Machine
 	Node  *cluster.Node
@@ -43,14 +45,13 @@ type Config struct {
 type Server struct {
 	config    Config
 	routes    []route
-	logins    *engine.Logins
 	crossSite http.CrossOriginProtection
 	startedAt time.Time
 }
 
 // New returns the handler for all of a node's routes.
 func New(config Config) *Server {
-	s := &Server{config: config, logins: engine.NewLogins(config.State), startedAt: time.Now()}
+	s := &Server{config: config, startedAt: time.Now()}
 	s.routes = compile(s.ownRoutes(), config.Routes)
 	return s
 }

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
@@ -19,19 +19,19 @@ func (c *Call) exchange(wildcard string) string {
 }
 
 // detailedQueues is RabbitMQ's second list of all queues. A virtual host of that name comes first, since it has no other route.
-func detailedQueues(o engine.Operator, _ string) ([]view.Queue, error) {
+func detailedQueues(o admin.Operator, _ string) ([]view.Queue, error) {
 	if queues, err := o.Queues("detailed"); err == nil {
 		return queues, nil
 	}
-	return o.Queues(engine.Everywhere)
+	return o.Queues(admin.Everywhere)
 }
 
-func showQueue(c *Call, o engine.Operator) error {
+func showQueue(c *Call, o admin.Operator) error {
 	q, err := o.Queue(c.path("vhost"), c.path("queue"))
 	return sendOne(c, q, err)
 }
 
-func declareQueue(c *Call, s *engine.Session) error {
+func declareQueue(c *Call, s *admin.Session) error {
 	var given view.QueueSettings
 	if err := Read(c, &given); err != nil {
 		return err
@@ -40,7 +40,7 @@ func declareQueue(c *Call, s *engine.Session) error {
 	return c.put(status.Created, err)
 }
 
-func deleteQueue(c *Call, s *engine.Session) error {
+func deleteQueue(c *Call, s *admin.Session) error {
 	ifUnused, ifEmpty := c.flag("if-unused"), c.flag("if-empty")
 	if c.malformed != nil {
 		return c.malformed
@@ -52,18 +52,18 @@ func deleteQueue(c *Call, s *engine.Session) error {
 	return c.done(err)
 }
 
-func purgeQueue(c *Call, s *engine.Session) error {
+func purgeQueue(c *Call, s *admin.Session) error {
 	count, err := s.Purge(c.path("queue"))
 	c.Writer.Header().Set(view.PurgedHeader, strconv.FormatInt(count, 10))
 	return c.done(err)
 }
 
-func showExchange(c *Call, o engine.Operator) error {
+func showExchange(c *Call, o admin.Operator) error {
 	x, err := o.Exchange(c.path("vhost"), c.exchange("exchange"))
 	return sendOne(c, x, err)
 }
 
-func declareExchange(c *Call, s *engine.Session) error {
+func declareExchange(c *Call, s *admin.Session) error {
 	var given view.ExchangeSettings
 	if err := Read(c, &given); err != nil {
 		return err
@@ -74,7 +74,7 @@ func declareExchange(c *Call, s *engine.Session) error {
 	}))
 }
 
-func deleteExchange(c *Call, s *engine.Session) error {
+func deleteExchange(c *Call, s *admin.Session) error {
 	ifUnused := c.flag("if-unused")
 	if c.malformed != nil {
 		return c.malformed
@@ -86,7 +86,7 @@ func deleteExchange(c *Call, s *engine.Session) error {
 	return c.done(err)
 }
 
-func explain(c *Call, s *engine.Session) error {
+func explain(c *Call, s *admin.Session) error {
 	var probe view.Probe
 	if err := Read(c, &probe); err != nil {
 		return err

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
@@ -17,17 +17,17 @@ func whoami(c *Call) error {
 	return Send(c, http.StatusOK, view.Whoami{Name: c.User.Name, Tags: c.User.Tags})
 }
 
-func listUsers(c *Call, o engine.Operator) error {
+func listUsers(c *Call, o admin.Operator) error {
 	users, err := o.Users()
 	return sendList(c, users, err)
 }
 
-func listUsersWithoutPermissions(c *Call, o engine.Operator) error {
+func listUsersWithoutPermissions(c *Call, o admin.Operator) error {
 	if u, err := o.User("without-permissions"); err == nil { // who has no other route
 		return sendOne(c, u, nil)
 	}
 	users, err := o.Users()
-	permissions, also := o.Permissions(engine.Everywhere, "")
+	permissions, also := o.Permissions(admin.Everywhere, "")
 	permitted := map[string]bool{}
 	for _, p := range permissions {
 		permitted[p.User] = true
@@ -35,7 +35,7 @@ func listUsersWithoutPermissions(c *Call, o engine.Operator) error {
 	return sendList(c, slices.DeleteFunc(users, func(u view.User) bool { return permitted[u.Name] }), cmp.Or(err, also))
 }
 
-func showUser(c *Call, o engine.Operator) error {
+func showUser(c *Call, o admin.Operator) error {
 	u, err := o.User(c.path("user"))
 	return sendOne(c, u, err)
 }
@@ -52,7 +52,7 @@ func (c *Call) readUser() (given definitions.User, checked state.User, err error
 	return given, checked, invalid(err)
 }
 
-func putUser(c *Call, o engine.Operator) error {
+func putUser(c *Call, o admin.Operator) error {
 	given, checked, err := c.readUser()
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func putUser(c *Call, o engine.Operator) error {
 	return c.put(o.PutUser(checked))
 }
 
-func patchUser(c *Call, o engine.Operator) error {
+func patchUser(c *Call, o admin.Operator) error {
 	given, checked, err := c.readUser()
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ func patchUser(c *Call, o engine.Operator) error {
 	}))
 }
 
-func deleteUser(c *Call, o engine.Operator) error {
+func deleteUser(c *Call, o admin.Operator) error {
 	count, err := o.DeleteUsers(c.path("user"))
 	if err == nil && count == 0 {
 		return notFound("no user '%s'", c.path("user"))
@@ -86,7 +86,7 @@ func deleteUser(c *Call, o engine.Operator) error {
 	return c.done(err)
 }
 
-func deleteUsers(c *Call, o engine.Operator) error {
+func deleteUsers(c *Call, o admin.Operator) error {
 	var given struct {
 		Users view.Tags `json:"users" form:"required"`
 	}
@@ -97,7 +97,7 @@ func deleteUsers(c *Call, o engine.Operator) error {
 	return c.done(err)
 }
 
-func showVHost(c *Call, o engine.Operator) error {
+func showVHost(c *Call, o admin.Operator) error {
 	vhosts, err := o.VHosts(c.path("vhost"))
 	if err != nil {
 		return err
@@ -105,7 +105,7 @@ func showVHost(c *Call, o engine.Operator) error {
 	return sendOne(c, vhosts[0], nil)
 }
 
-func putVHost(c *Call, o engine.Operator) error {
+func putVHost(c *Call, o admin.Operator) error {
 	var given definitions.VHost
 	if err := Read(c, &given); err != nil {
 		return err
@@ -121,20 +121,20 @@ func putVHost(c *Call, o engine.Operator) error {
 	return c.put(o.PutVHost(checked))
 }
 
-func deleteVHost(c *Call, o engine.Operator) error { return c.done(o.DeleteVHost(c.path("vhost"))) }
+func deleteVHost(c *Call, o admin.Operator) error { return c.done(o.DeleteVHost(c.path("vhost"))) }
 
-func listPermissions(c *Call, o engine.Operator) error {
+func listPermissions(c *Call, o admin.Operator) error {
 	permissions, err := o.Permissions(c.path("vhost"), c.path("user"))
 	return sendList(c, permissions, err)
 }
 
-func showPermission(c *Call, o engine.Operator) error {
+func showPermission(c *Call, o admin.Operator) error {
 	vhost, user := c.path("vhost"), c.path("user")
 	permissions, err := o.Permissions(vhost, user)
-	return sendFirst(c, permissions, err, func(p view.Permission) bool { return p.User == user }, engine.NoPermission(vhost, user))
+	return sendFirst(c, permissions, err, func(p view.Permission) bool { return p.User == user }, admin.NoPermission(vhost, user))
 }
 
-func putPermission(c *Call, o engine.Operator) error {
+func putPermission(c *Call, o admin.Operator) error {
 	var given definitions.Permission
 	if err := Read(c, &given); err != nil {
 		return err
@@ -151,6 +151,6 @@ func putPermission(c *Call, o engine.Operator) error {
 	return c.put(created, err)
 }
 
-func deletePermission(c *Call, o engine.Operator) error {
+func deletePermission(c *Call, o admin.Operator) error {
 	return c.done(o.DeletePermission(c.path("vhost"), c.path("user")))
 }

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/front/api"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
@@ -97,7 +97,7 @@ func (s *sessions) logIn(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		status, reason := api.Refusal(err)
 		refuse(w, status, reason)
-	case user.Require(engine.Management) != nil:
+	case user.Require(access.Management) != nil:
 		refuse(w, http.StatusForbidden, "this user may not use the console: that takes the tag management, policymaker, monitoring or administrator")
 	default:
 		t := ticket{User: user.Name, ID: rand.Text(), Expires: time.Now().Add(sessionLife).Unix()}
@@ -110,8 +110,8 @@ func (s *sessions) logIn(w http.ResponseWriter, r *http.Request) {
 }
 
 // open yields the request's sessions that are genuine and have not ended.
-func (s *sessions) open(r *http.Request) iter.Seq2[engine.Identity, ticket] {
-	return func(yield func(engine.Identity, ticket) bool) {
+func (s *sessions) open(r *http.Request) iter.Seq2[access.Identity, ticket] {
+	return func(yield func(access.Identity, ticket) bool) {
 		for _, cookie := range r.CookiesNamed(cookieFor(r).Name) {
 			t, ok := readTicket(cookie.Value, time.Now())
 			if !ok {
@@ -125,13 +125,13 @@ func (s *sessions) open(r *http.Request) iter.Seq2[engine.Identity, ticket] {
 	}
 }
 
-func (s *sessions) resume(r *http.Request) (engine.Identity, error) {
+func (s *sessions) resume(r *http.Request) (access.Identity, error) {
 	for user := range s.open(r) {
-		if user.Require(engine.Management) == nil {
+		if user.Require(access.Management) == nil {
 			return user, nil
 		}
 	}
-	return engine.Identity{}, errNoSession
+	return access.Identity{}, errNoSession
 }
 
 // end ends the session even of a user who has lost their tag, since they may get it back.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/engine"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
 )
 
 func TestTicketExpires(t *testing.T) {
@@ -22,7 +22,7 @@ func TestTicketExpires(t *testing.T) {
 }
 
 func TestSealCoversAllOfATicket(t *testing.T) {
-	seal := func(t ticket) []byte { return engine.Identity{Name: t.User}.Seal([]byte("key"), t.terms()) }
+	seal := func(t ticket) []byte { return access.Identity{Name: t.User}.Seal([]byte("key"), t.terms()) }
 	genuine := seal(ticket{User: "a", ID: "b", Expires: 1})
 	for _, altered := range []ticket{{User: "x", ID: "b", Expires: 1}, {User: "a", ID: "x", Expires: 1}, {User: "a", ID: "b", Expires: 2}} {
 		if bytes.Equal(seal(altered), genuine) {

@@ -1,0 +1,8 @@
+// Package access decides who may log in, and what they may use.
+//
+// [Logins] checks passwords against a node's own copy of the state, for every front end. An [Identity] is
+// a login, whose tags give it a [Rank] in the administration. [Patterns] matches names with the patterns
+// of permissions and policies, within a bound on the work.
+//
+// Nothing here knows of messages, and nothing needs the leader's lock.
+package access

@@ -1,0 +1,133 @@
+package journal_test
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/datadriven"
+
+	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/journal"
+	"github.com/cloakroom-mq/cloakroom/queue"
+)
+
+// Each script in testdata drives one journal. After each command the journal is tended, and what it asks for is
+// printed and stored at once. `go test ./journal -rewrite` writes what happens into the scripts.
+func TestScenarios(t *testing.T) {
+	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
+		s := &scene{bench: open(t), readers: map[string]*reader{}}
+		s.core = journal.New(s.Store)
+		s.conditions = journal.Conditions{Stored: s.j, Retention: new(s.j.Retention), MayTrim: true}
+		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
+			s.out = nil
+			s.run(t, d)
+			for again := true; again; {
+				again = s.carryOut(s.core.Tend(s.conditions, nil))
+			}
+			return strings.Join(s.out, "\n")
+		})
+	})
+}
+
+// A scene stands in for the leader and the state. Readers go by their names, and entries by their lookup ids.
+type scene struct {
+	*bench
+	core       *journal.Journal
+	conditions journal.Conditions
+	readers    map[string]*reader
+	out        []string
+}
+
+// A reader is on a connection of its own, which has no limits.
+type reader struct {
+	queue.Consumer
+	name string
+	spy  *journal.Spy
+}
+
+func (*reader) Credit() int   { return math.MaxInt }
+func (*reader) HasRoom() bool { return true }
+func (*reader) Reserve(int)   {}
+
+func (s *scene) say(format string, args ...any) { s.out = append(s.out, fmt.Sprintf(format, args...)) }
+
+func (s *scene) run(t *testing.T, d *datadriven.TestData) {
+	number := func(key string, absent int64) int64 {
+		d.MaybeScanArgs(t, key, &absent)
+		return absent
+	}
+	var name, cursor string
+	d.MaybeScanArgs(t, "by", &name)
+	d.MaybeScanArgs(t, "cursor", &cursor)
+	if s.readers[name] == nil {
+		r := &reader{name: name}
+		r.Consumer = queue.Consumer{Receiver: r, Connection: &queue.Connection{}, Prefetch: int(number("prefetch", 0))}
+		s.readers[name] = r
+	}
+	switch r, id := s.readers[name], uint64(number("id", 0)); d.Cmd {
+	case "append":
+		envelope := message.Envelope{Properties: new(message.Properties).Append(nil)}
+		for range number("count", 1) {
+			s.Append(s.j, journal.Entry{ConsumedAt: s.conditions.Now, Tag: uint32(number("tag", 0)), Envelope: envelope.Append(nil)})
+		}
+		s.Flush(s.j)
+	case "follow":
+		reading := journal.Reading{FromNext: d.HasArg("next"), FromID: number("from", queue.None), Cursor: cursor}
+		if d.HasArg("tag") {
+			reading.Tags = []uint32{uint32(number("tag", 0))}
+		}
+		after := reading.Start(s.j)
+		if cursor != "" {
+			s.j.MoveCursor(cursor, after)
+		}
+		r.spy = s.core.Follow(&r.Consumer, reading, after)
+	case "ack", "requeue":
+		r.Settle(0)
+		s.core.Settle(r.spy, id, d.Cmd == "ack")
+	case "cancel":
+		r.Cancelled = true
+		s.core.Dismiss(r.spy)
+	case "get":
+		effects, _ := s.core.Get(&r.Consumer, s.j, nil)
+		s.carryOut(effects)
+	case "let-go":
+		s.core.LetGo(id)
+	case "retain":
+		s.conditions.Retention.MaxAgeMillis, s.conditions.Retention.AgeIsSet = number("age", journal.DefaultMaxAgeMillis), d.HasArg("age")
+	case "wait":
+		s.conditions.Now += number("ms", 0)
+	case "delete-cursor":
+		s.j.DeleteCursor(cursor)
+	default:
+		t.Fatalf("%s: no command %q", d.Pos, d.Cmd)
+	}
+}
+
+// carryOut reports whether it has stored anything, after which the journal is to be tended again.
+func (s *scene) carryOut(effects []journal.Effect) (stored bool) {
+	for _, e := range effects {
+		switch e.Kind {
+		case journal.Deliver:
+			_, gap := e.Envelope.Parsed().Headers.Get(message.HeaderJournalGap)
+			s.say("deliver %d to %s%s%s", e.LookupID, e.Consumer.Receiver.(*reader).name,
+				map[bool]string{true: ", redelivered"}[e.Redelivered], map[bool]string{true: ", after a gap"}[gap])
+		case journal.Revoke:
+			r := e.Consumer.Receiver.(*reader)
+			s.say("cancel %s", r.name)
+			s.core.Dismiss(r.spy)
+		case journal.MoveCursor:
+			s.say("move cursor %s to %d", e.Cursor, e.LookupID)
+			s.j.MoveCursor(e.Cursor, e.LookupID)
+			stored = true
+		case journal.Trim:
+			s.j.Retention = *s.conditions.Retention
+			s.Trim(s.j, s.conditions.Now, e.Weight, s.bench)
+			s.core.Trimmed(s.j, s.conditions.Now)
+			s.say("trim, which leaves %d", s.j.Count)
+			stored = true
+		}
+	}
+	return stored
+}

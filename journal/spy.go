@@ -1,0 +1,179 @@
+package journal
+
+import (
+	"slices"
+
+	"github.com/tidwall/btree"
+
+	"github.com/cloakroom-mq/cloakroom/queue"
+)
+
+// Reading is where a spy starts, if not at the first entry, and what it wants to see.
+type Reading struct {
+	FromNext bool
+	// FromID is a lookup id, or queue.None.
+	FromID int64
+	// Cursor names the place that the journal keeps for it, which once it exists wins over the two above.
+	Cursor string
+	// Tags, if there are any, select the entries that have one of them.
+	Tags []uint32
+}
+
+// Start returns the lookup id after which the reading begins.
+func (r Reading) Start(stored *Summary) uint64 {
+	switch {
+	case stored.HasCursor(r.Cursor):
+		return stored.Cursors[r.Cursor]
+	case r.FromNext:
+		return stored.LastID
+	case r.FromID != queue.None:
+		return uint64(max(r.FromID, 1) - 1)
+	}
+	return stored.LostID
+}
+
+// A Spy follows a journal. Its lookup ids stand like this:
+//
+//	─────── stored ─────── the first open one ─────── after ─────── the journal's last ──▶
+//	 behind its    acknowledged       sent, and some          yet to be
+//	 cursor                           not acknowledged        searched
+type Spy struct {
+	consumer *queue.Consumer
+	cursor   string
+	tags     []uint32
+
+	after  uint64            // it has been sent all that it wants up to this lookup id
+	gap    bool              // retention has overtaken it since its last delivery
+	again  btree.Set[uint64] // handed back, and so to be sent again
+	open   btree.Set[uint64] // sent and not acknowledged, which the cursor must not pass
+	stored uint64            // the place that was last asked for its cursor
+	moved  bool              // it is in the journal's list of those
+	left   bool
+}
+
+// Follow adds a spy that begins after a lookup id. Its cursor, if it has one, must exist.
+func (j *Journal) Follow(c *queue.Consumer, r Reading, after uint64) *Spy {
+	s := &Spy{consumer: c, cursor: r.Cursor, tags: r.Tags, after: after, stored: after}
+	j.spies = append(j.spies, s)
+	return s
+}
+
+// Dismiss drops a spy that has been cancelled, and in the same pass any others.
+func (j *Journal) Dismiss(s *Spy) {
+	if s.left {
+		return
+	}
+	j.spies = slices.DeleteFunc(j.spies, func(other *Spy) bool {
+		other.left = other.consumer.Cancelled
+		return other.left
+	})
+}
+
+// Spies counts them by their cursors, with "" for none, and in all.
+func (j *Journal) Spies() (byCursor map[string]int, all int) {
+	byCursor = map[string]int{}
+	for _, s := range j.spies {
+		byCursor[s.cursor]++
+	}
+	return byCursor, len(j.spies)
+}
+
+// serveSpies stops after so many searches, and goes on from there a moment later. A spy searches
+// the index once for each tag in its filter, even for an entry that it does not want.
+func (j *Journal) serveSpies(c Conditions, effects []Effect) []Effect {
+	const maxSearches, maxEffects = 4096, 4096
+	searches := 0
+	for i := range j.spies {
+		at := (j.nextSpy + i) % len(j.spies)
+		if searches >= maxSearches || len(effects) >= maxEffects {
+			j.nextSpy = at
+			return append(effects, Effect{Kind: WakeAt, At: c.Now})
+		}
+		s := j.spies[at]
+		if s.consumer.Cancelled {
+			continue
+		}
+		effects = j.sendAgain(s, c.Stored, effects)
+		if s.after < c.Stored.LastID && s.consumer.CanTake() {
+			effects = j.catchUp(s, c.Stored, effects)
+			searches += 1 + len(s.tags)
+		}
+	}
+	return effects
+}
+
+func (j *Journal) sendAgain(s *Spy, stored *Summary, effects []Effect) []Effect {
+	for s.again.Len() > 0 && s.consumer.CanTake() {
+		id, _ := s.again.PopMin()
+		if entry, ok := j.store.Get(stored, id); ok {
+			effects = s.send(entry, true, effects)
+		} else {
+			s.gap = true
+			j.Settle(s, id, true)
+		}
+	}
+	return effects
+}
+
+// catchUp sends the spy as many new entries as it can take.
+func (j *Journal) catchUp(s *Spy, stored *Summary, effects []Effect) []Effect {
+	s.gap = s.gap || s.after < stored.LostID
+	caughtUp := true
+	j.store.Scan(stored, s.after, s.tags, func(entry Entry) bool {
+		s.after = entry.LookupID
+		effects = s.send(entry, false, effects)
+		caughtUp = s.consumer.CanTake()
+		return caughtUp
+	})
+	if caughtUp {
+		s.after = stored.LastID
+	}
+	j.noteMove(s) // no ack comes for the entries that its filter has passed over
+	return effects
+}
+
+func (s *Spy) send(entry Entry, again bool, effects []Effect) []Effect {
+	envelope := entry.AsRead(s.gap)
+	if !s.consumer.Connection.Fits(envelope.Properties) { // the entry stays whole in the journal
+		envelope.DropOwnHeaders()
+	}
+	s.gap = false
+	if s.cursor != "" {
+		s.open.Insert(entry.LookupID)
+	}
+	return deliver(effects, s.consumer, entry.LookupID, envelope, again)
+}
+
+// Settle says that a spy is done with an entry or, if not, wants it again.
+func (j *Journal) Settle(s *Spy, lookupID uint64, done bool) {
+	if !done {
+		s.again.Insert(lookupID)
+		return
+	}
+	s.open.Delete(lookupID)
+	j.noteMove(s)
+}
+
+// place returns the lookup id before the first entry that the spy wants and has not acknowledged.
+func (s *Spy) place() uint64 {
+	if first, ok := s.open.Min(); ok {
+		return first - 1
+	}
+	return s.after
+}
+
+func (j *Journal) noteMove(s *Spy) {
+	if s.cursor != "" && !s.moved && s.place() > s.stored {
+		s.moved, j.moved = true, append(j.moved, s)
+	}
+}
+
+// storeCursors moves each cursor up to its spy's place.
+func (j *Journal) storeCursors(effects []Effect) []Effect {
+	for _, s := range j.moved {
+		s.moved, s.stored = false, s.place()
+		effects = append(effects, Effect{Kind: MoveCursor, Consumer: s.consumer, Cursor: s.cursor, LookupID: s.stored})
+	}
+	j.moved = nil
+	return effects
+}
