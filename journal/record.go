@@ -51,7 +51,10 @@ func (s *Store) tagKey(j *Summary, tag uint32, block uint64) []byte {
 func keyBlock(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
 
 func appendEntry(block []byte, e Entry) []byte {
-	block = varint.AppendFlags(varint.AppendUint(block, e.LookupID), e.Stripped, e.Shared != 0)
+	block = varint.AppendFlags(varint.AppendUint(block, e.LookupID), e.Stripped, e.Shared != 0, e.Arrival != 0)
+	if e.Arrival != 0 {
+		block = varint.AppendUint(block, e.Arrival)
+	}
 	block = varint.AppendInts(block, e.ConsumedAt, int64(e.Tag), e.BlobBytes)
 	block = varint.AppendBytes(block, e.ConsumedBy)
 	if e.Shared != 0 {
@@ -74,8 +77,11 @@ func entriesOf(block []byte) iter.Seq[Entry] {
 		for len(block) > 0 {
 			r := varint.NewReader(block)
 			e := Entry{LookupID: r.Uint()}
-			var shared bool
-			r.Flags(&e.Stripped, &shared)
+			var shared, numbered bool
+			r.Flags(&e.Stripped, &shared, &numbered)
+			if numbered {
+				e.Arrival = r.Uint()
+			}
 			e.ConsumedAt, e.Tag, e.BlobBytes = r.Int(), uint32(r.Int()), r.Int()
 			e.ConsumedBy = r.Bytes()
 			if shared {

@@ -55,6 +55,8 @@ type Entry struct {
 	Envelope []byte
 	// Shared is the id of the envelope, if it is one of a [queue.Shared], and else 0.
 	Shared uint64
+	// Arrival is that of the [queue.Message].
+	Arrival uint64
 }
 
 // NextTrim returns the time from which Trim has work to do, unless only a change to j can give it some.

@@ -11,6 +11,9 @@ const (
 // Use says that a client has declared the queue, which puts off x-expires.
 func (q *Queue) Use(now int64) { q.lastUsed = now }
 
+// LastUsed returns the time from which x-expires counts.
+func (q *Queue) LastUsed() int64 { return q.lastUsed }
+
 // idle does what is due for a queue with no consumer: it withdraws the offer, and heeds x-expires.
 func (r *round) idle() {
 	if len(r.consumers)+r.getters > 0 || r.Deleting {

@@ -66,9 +66,15 @@ func keyExpiry(key []byte) int64 { return int64(binary.BigEndian.Uint64(key[sect
 // keySeq returns the sequence number with which every key ends.
 func keySeq(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
 
-// encode marks a shared envelope by a negative size, and has its id in its place.
+// encode marks a shared envelope by a negative size, and has its id in its place. Negative attempts
+// say that an Arrival follows them.
 func (s *Store) encode(m Message) []byte {
-	s.value = varint.AppendInts(append(s.value[:0], m.Priority), m.ArrivedAt, m.ExpiresAt, m.Attempts)
+	s.value = varint.AppendInts(append(s.value[:0], m.Priority), m.ArrivedAt, m.ExpiresAt)
+	if m.Arrival != 0 {
+		s.value = varint.AppendUint(varint.AppendInts(s.value, ^m.Attempts), m.Arrival)
+	} else {
+		s.value = varint.AppendInts(s.value, m.Attempts)
+	}
 	if m.Shared != 0 {
 		s.value = varint.AppendUint(varint.AppendInts(s.value, ^m.Size), m.Shared)
 	} else {
@@ -81,7 +87,11 @@ func (s *Store) encode(m Message) []byte {
 func (s *Store) decode(key, value []byte) Message {
 	r := varint.NewReader(value)
 	m := Message{Position: Position{Seq: keySeq(key), Priority: r.Byte()}}
-	m.ArrivedAt, m.ExpiresAt, m.Attempts, m.Size = r.Int(), r.Int(), r.Int(), r.Int()
+	m.ArrivedAt, m.ExpiresAt, m.Attempts = r.Int(), r.Int(), r.Int()
+	if m.Attempts < 0 {
+		m.Attempts, m.Arrival = ^m.Attempts, r.Uint()
+	}
+	m.Size = r.Int()
 	if m.Size < 0 {
 		m.Size, m.Shared = ^m.Size, r.Uint()
 		arrivedAt, envelope := s.Shared.Get(m.Shared)

@@ -62,6 +62,8 @@ type Message struct {
 	// Shared is the id of the envelope, if it is stored once for several queues, and else 0. Such a
 	// message may be added with no ArrivedAt, and then has that of its envelope.
 	Shared uint64
+	// Arrival orders the messages of all queues by when they came to the broker. It is 0 if that is not known.
+	Arrival uint64
 }
 
 // count adds m to the summary if by is 1, and takes it out if by is -1.

@@ -89,7 +89,15 @@ func (l *Leader) note(at Source) *state.DiscardNote {
 
 // Discard counts and records a message that has entered no queue.
 func (l *Leader) Discard(reason state.DiscardReason, at Source, envelope *message.Envelope) {
-	l.noteDiscard(at, state.NewDiscard(l.Now(), reason, envelope))
+	l.noteDiscard(at, state.NewDiscard(l.Now(), reason, envelope, l.nextArrival()))
+}
+
+// nextArrival is the place of a message that comes now, and enters no queue.
+func (l *Leader) nextArrival() uint64 { return l.State.ArrivalAfter(l.proposals.puts) }
+
+// CountFate notes what has become of a message that the exchange could not route, if it is no discard there.
+func (v *VHost) CountFate(from string, fate exchange.Outcome) {
+	v.l.note(v.ExchangeSource(from)).Tally.CountFaults(fate, 1)
 }
 
 func (l *Leader) noteDiscard(at Source, record state.Discard) {

@@ -130,9 +130,11 @@ func (q *Queue) deadLetter(envelope message.Envelope, reason message.Reason, dis
 		}
 	}
 	if len(routed) == 0 {
+		fate := state.FateDeadLetter
 		if keeper := q.Host.UnroutableQueue(); keeper != nil && discardable && keeper != q {
-			targets = append(targets, keeper.Target(properties.Priority))
+			targets, fate = append(targets, keeper.Target(properties.Priority)), state.FateKept
 		}
+		q.Host.CountFate(string(envelope.Exchange), fate)
 	}
 	if len(targets) == 0 {
 		return state.Put{}, false

@@ -30,6 +30,7 @@ type Op struct {
 	// acks marks a command that only records what was consumed. A no-ack consumer makes them without end.
 	acks bool
 	cost state.Cost // of the command, and zero if the op only keeps its turn
+	puts int
 }
 
 // A Publisher is told what its numbered publishes have come to.
@@ -48,6 +49,7 @@ type proposals struct {
 	head                int
 	proposed, completed uint64 // count ops
 	encoded             []byte
+	puts                int // of the pending ops
 
 	uncommitted, urgent, lazyArmed bool
 	lazy                           *time.Timer
@@ -100,6 +102,10 @@ func (l *Leader) append(c state.Command, o Op) {
 	if cap(p.encoded) > 1<<20 {
 		p.encoded = nil
 	}
+	if change, ok := c.(*state.Change); ok {
+		o.puts = len(change.Puts)
+		p.puts += o.puts
+	}
 	p.uncommitted = true
 	l.push(o)
 }
@@ -150,6 +156,7 @@ func (l *Leader) complete(result *state.Result) {
 		p.pending[p.head] = Op{}
 		p.head++
 		p.completed++
+		p.puts -= o.puts
 		if first && !o.cost.Covers(result.Spent) {
 			l.Config.Logger.Error("a command cost more than was stated for it: please report this", "stated", o.cost, "spent", result.Spent)
 		}

@@ -122,10 +122,12 @@ func (ch *Channel) stage(p *publication, change *state.Change, b *leader.Bill) (
 	case routed.Outcome == exchange.OverLimit:
 		return dropped, leader.ErrRoutingOverLimit
 	case p.mandatory:
+		v.CountFate(p.exchange, state.FateReturned)
 		return returned, nil
 	case v.UnroutableQueue() == nil:
 		return dropped, nil
 	default:
+		v.CountFate(p.exchange, state.FateKept)
 		names = []string{leader.UnroutableQueue}
 	}
 	put := ch.addPut(change, p, &envelope, names, delayed, b)

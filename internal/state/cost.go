@@ -49,8 +49,8 @@ const (
 	idRecords = 2
 	// logRecords is what it takes to push out a log of discards.
 	logRecords = 2
-	// maxDiscardBytes is a Discard whose five names have 255 bytes each.
-	maxDiscardBytes = 5 * 255
+	// maxDiscardBytes is a Discard whose six names have 255 bytes each.
+	maxDiscardBytes = 6 * 255
 )
 
 func claimCost(envelope []byte) int64 {

@@ -59,6 +59,11 @@ func (m *Machine) RemembersID(q *Queue, id []byte) bool {
 	return m.db.Get(duplicateKey(q.ID, id)) != nil
 }
 
+// HasSeenID reports whether q would take a message with the id for a duplicate.
+func (m *Machine) HasSeenID(q *Queue, id []byte, windowMillis int64) bool {
+	return m.isDuplicate(q, &Put{MessageID: id}, Target{DedupWindow: windowMillis})
+}
+
 // remember records the id of a message that has been stored at owner.
 func (m *Machine) remember(q *Queue, p *Put, t Target, owner queue.Position) {
 	if t.DedupWindow == 0 || len(p.MessageID) == 0 {

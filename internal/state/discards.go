@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -54,26 +55,42 @@ type Discard struct {
 	MessageID     string        `cbor:"6,keyasint,omitempty"`
 	CorrelationID string        `cbor:"7,keyasint,omitempty"`
 	Type          string        `cbor:"8,keyasint,omitempty"`
+	// ReceivedID names the message that caused it, and Arrival is its place among all.
+	ReceivedID string `cbor:"9,keyasint,omitempty"`
+	Arrival    uint64 `cbor:"10,keyasint,omitempty"`
 }
 
 // NewDiscard returns the record of a message.
-func NewDiscard(at int64, reason DiscardReason, e *message.Envelope) Discard {
+func NewDiscard(at int64, reason DiscardReason, e *message.Envelope, arrival uint64) Discard {
 	p := e.Parsed()
+	header, _ := p.Headers.Get(message.HeaderReceivedID)
+	cause, _ := header.Text()
+	if len(cause) > math.MaxUint8 { // no message has so long an id
+		cause = ""
+	}
 	return Discard{
 		At: at, Reason: reason, Size: e.Size, Exchange: string(e.Exchange), RoutingKey: string(e.RoutingKey),
-		MessageID: string(p.MessageID), CorrelationID: string(p.CorrelationID), Type: string(p.Type),
+		MessageID: string(p.MessageID), CorrelationID: string(p.CorrelationID), Type: string(p.Type), ReceivedID: cause, Arrival: arrival,
 	}
 }
 
 // A Tally counts discards, and faults in routing. Its zero value is ready for use.
 type Tally struct {
 	Discards map[DiscardReason]int64 `cbor:"1,keyasint,omitempty"`
-	// Faults counts unroutable messages, and the loops and missing alternates that messages met.
+	// Faults counts unroutable messages, and the loops and missing alternates that messages met. It also
+	// counts the unroutable ones by their fates, unless that was to be discarded.
 	Faults map[exchange.Outcome]int64 `cbor:"2,keyasint,omitempty"`
 	// Of the latest unroutable message.
 	UnroutableAt  int64  `cbor:"3,keyasint,omitempty"`
 	UnroutableKey string `cbor:"4,keyasint,omitempty"`
 }
+
+// The fates of an unroutable message that is no discard of its exchange.
+const (
+	FateReturned   exchange.Outcome = "returned"
+	FateKept       exchange.Outcome = "kept"
+	FateDeadLetter exchange.Outcome = "dead-letter" // its queue has discarded or parked it
+)
 
 // CountDiscards adds some.
 func (t *Tally) CountDiscards(reason DiscardReason, count int64) { addTo(&t.Discards, reason, count) }
@@ -143,6 +160,11 @@ func (v *VHost) DiscardLogs() []*DiscardLog {
 	return v.discards.Values()
 }
 
+// HasMostDiscardLogs reports whether a further source would push out the log of another.
+func (v *VHost) HasMostDiscardLogs() bool {
+	return v.discards != nil && v.discards.Len() == discardSources
+}
+
 func (v *VHost) addDiscardLog(log *DiscardLog) {
 	if v.discards == nil {
 		v.discards, _ = simplelru.NewLRU[Source, *DiscardLog](discardSources, nil) // fails only on a size below 1
@@ -197,7 +219,7 @@ func (m *Machine) storeDiscardLogs() {
 func (m *Machine) addToLog(v *VHost, source Source, tally *Tally, records []Discard) {
 	log := v.DiscardLog(source)
 	if log == nil {
-		if v.discards != nil && v.discards.Len() == discardSources {
+		if v.HasMostDiscardLogs() {
 			_, oldest, _ := v.discards.RemoveOldest()
 			m.removeDiscardLog(oldest)
 		}
@@ -226,33 +248,33 @@ func (m *Machine) removeDiscardLog(log *DiscardLog) {
 	}
 }
 
-// discard counts messages of a queue, and records those of them whose envelopes are given.
-func (m *Machine) discard(q *Queue, reason DiscardReason, count int64, envelopes ...[]byte) {
+// discard counts messages of a queue, and records those of them that are given.
+func (m *Machine) discard(q *Queue, reason DiscardReason, count int64, messages ...queue.Message) {
 	if count == 0 || m.Level() < Level2 {
 		return
 	}
 	var records []Discard
-	for _, stored := range envelopes[max(0, len(envelopes)-DiscardsPerSource):] {
-		envelope := message.Decode(stored)
-		records = append(records, NewDiscard(m.now, reason, &envelope))
+	for _, stored := range messages[max(0, len(messages)-DiscardsPerSource):] {
+		envelope := message.Decode(stored.Envelope)
+		records = append(records, NewDiscard(m.now, reason, &envelope, stored.Arrival))
 	}
 	m.addToLog(m.VHosts[q.VHost], Source{Name: q.Name}, &Tally{Discards: map[DiscardReason]int64{reason: count}}, records)
 }
 
 // discardAll counts messages that q is losing at one stroke, and records the first of those on their key prefix.
 func (m *Machine) discardAll(q *Queue, prefix *queue.Summary, count int64) {
-	var envelopes [][]byte
+	var first []queue.Message
 	gather := func(msg queue.Message) bool {
-		envelopes = append(envelopes, msg.Envelope)
-		return len(envelopes) < DiscardsPerSource
+		first = append(first, msg)
+		return len(first) < DiscardsPerSource
 	}
 	if prefix.Count > 0 {
 		m.Messages.Due(prefix, queue.First, gather)
 	}
-	if len(envelopes) < DiscardsPerSource {
+	if len(first) < DiscardsPerSource {
 		m.Messages.Deferred(prefix, queue.Position{}, gather)
 	}
-	m.discard(q, Purged, count, envelopes...)
+	m.discard(q, Purged, count, first...)
 }
 
 // discardVHost counts the messages of a virtual host that is being deleted, and deletes its logs.

@@ -33,7 +33,7 @@ func (m *Machine) openJournal(v *VHost, queue string) *Journal {
 
 // record appends an entry. A run of them must end with trim.
 func (m *Machine) record(j *Journal, consumed queue.Message, tag uint32, consumer []byte) {
-	entry := journal.Entry{ConsumedAt: m.now, ConsumedBy: consumer, Tag: tag, Envelope: consumed.Envelope, Shared: consumed.Shared}
+	entry := journal.Entry{ConsumedAt: m.now, ConsumedBy: consumer, Tag: tag, Envelope: consumed.Envelope, Shared: consumed.Shared, Arrival: consumed.Arrival}
 	for id := range message.ClaimsOf(entry.Envelope) {
 		b, _ := m.blob(id)
 		entry.BlobBytes += b.place.Size

@@ -28,6 +28,8 @@ type meta struct {
 	NextTidy int64 `cbor:"7,keyasint"`
 	// Deletions counts those that have been remembered.
 	Deletions uint64 `cbor:"8,keyasint,omitempty"`
+	// LastArrival is the highest that a message has been given.
+	LastArrival uint64 `cbor:"9,keyasint,omitempty"`
 }
 
 var metaKey = []byte{tableMeta}

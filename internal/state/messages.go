@@ -30,9 +30,13 @@ func (c *Change) apply(m *Machine) error {
 		return err
 	}
 	// Puts go first, so that a blob that moves between queues never has no reference.
-	stored := false
+	stored, moved := false, c.movedArrivals(m)
 	for i := range c.Puts {
-		has, duplicate := c.put(m, &c.Puts[i], &earlier)
+		arrival := m.nextArrival()
+		if i < len(moved) {
+			arrival = moved[i]
+		}
+		has, duplicate := c.put(m, &c.Puts[i], arrival, &earlier)
 		stored = stored || has
 		if duplicate {
 			m.result.Duplicates = append(m.result.Duplicates, i)
@@ -158,7 +162,7 @@ func (t Target) overflows(q *Queue, count, bytes int64) bool {
 
 // put reports whether any queue has the message now: as a new one, as a duplicate or from an earlier try.
 // It is a duplicate if it was one to all of those.
-func (c *Change) put(m *Machine, p *Put, earlier *partial) (stored, duplicate bool) {
+func (c *Change) put(m *Machine, p *Put, arrival uint64, earlier *partial) (stored, duplicate bool) {
 	var copies int64
 	var shared uint64
 	if len(p.Targets) > 1 && m.Level() >= Level2 {
@@ -170,12 +174,12 @@ func (c *Change) put(m *Machine, p *Put, earlier *partial) (stored, duplicate bo
 		case among(earlier.Stored, q.ID):
 			stored = true
 		case m.isDuplicate(q, p, t):
-			m.discard(q, Duplicate, 1, p.Envelope)
+			m.discard(q, Duplicate, 1, queue.Message{Envelope: p.Envelope, Arrival: arrival})
 			stored = true
 		case t.overflows(q, 1, p.Size):
 			m.result.Full = append(m.result.Full, Skip{Queue: q, Envelope: p.Envelope, Again: among(earlier.Refused, q.ID)})
 		default:
-			m.add(q, p, t, shared)
+			m.add(q, p, t, shared, arrival)
 			copies++
 		}
 	}
@@ -193,10 +197,10 @@ func (c *Change) put(m *Machine, p *Put, earlier *partial) (stored, duplicate bo
 	return true, false
 }
 
-func (m *Machine) add(q *Queue, p *Put, t Target, shared uint64) {
+func (m *Machine) add(q *Queue, p *Put, t Target, shared, arrival uint64) {
 	msg := queue.Message{
 		Position:  queue.Position{Due: t.Due, Priority: t.Priority},
-		ExpiresAt: t.ExpiresAt, Attempts: p.Attempts, Size: p.Size, Envelope: p.Envelope, Shared: shared,
+		ExpiresAt: t.ExpiresAt, Attempts: p.Attempts, Size: p.Size, Envelope: p.Envelope, Shared: shared, Arrival: arrival,
 	}
 	if shared == 0 {
 		msg.ArrivedAt = m.now
@@ -215,7 +219,7 @@ func (m *Machine) take(t *Take) {
 		return
 	}
 	var j *Journal
-	var discarded [][]byte
+	var discarded []queue.Message
 	added := 0
 	for _, p := range t.Positions {
 		m.events.Taken = append(m.events.Taken, Taken{q.ID, p})
@@ -226,7 +230,7 @@ func (m *Machine) take(t *Take) {
 		m.result.Count++
 		m.settleID(q, msg, t.Consumed)
 		if t.Discard != "" {
-			discarded = append(discarded, msg.Envelope)
+			discarded = append(discarded, msg)
 		}
 		if t.Consumed {
 			if e := message.Decode(msg.Envelope); e.Journal || t.JournalAll && !e.NoJournal {
