@@ -1,17 +1,12 @@
 package admin
 
 import (
-	"fmt"
-	"slices"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
-	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
 // An Admin is the way in to a node that leads, for one term.
@@ -50,18 +45,4 @@ func (a *Admin) Connect(id access.Identity, vhost string, peer session.Peer, lin
 		return nil, err
 	}
 	return &Session{s, a.Leader}, nil
-}
-
-// Explain routes a message as a publish would, with a trace, and publishes nothing.
-func (s *Session) Explain(from, routingKey string, headers field.Table) (*exchange.Result, error) {
-	return leader.Ask(s.Do, func() (*exchange.Result, error) {
-		if _, err := s.PermitExchange(from, access.Look); err != nil {
-			return nil, err
-		}
-		d, err := message.ReadDirections(&message.Properties{Headers: headers})
-		if err != nil {
-			return nil, fmt.Errorf("headers: %w", err)
-		}
-		return s.VHost().Trace(from, slices.Concat([]string{routingKey}, d.CC, d.BCC), headers), nil
-	})
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
-// edgesPerNode bounds a map's edges by its limit on nodes.
+// edgesPerNode bounds the bindings that a map lists, by its limit on nodes.
 const edgesPerNode = 10
 
 func comparePlaces(a, b leader.Place) int {
@@ -50,12 +50,13 @@ func (o Operator) Map(vhostName string, around *leader.Place, depth, limit int) 
 	slices.SortFunc(ways, func(a, b way) int {
 		return cmp.Or(comparePlaces(a.from, b.from), comparePlaces(a.to, b.to), cmp.Compare(a.kind, b.kind), cmp.Compare(a.key, b.key))
 	})
+	links := linksOf(ways)
 	if around != nil {
-		places = neighbourhood(ways, *around, depth)
+		places = links.neighbourhood(*around, depth)
 	} else {
-		places = wholeMap(ways, places)
+		places = links.whole(places, limit)
 	}
-	m := draw(ways, places, limit)
+	m := draw(ways, links, places, limit)
 	holes, err := o.Holes(vhostName)
 	if err != nil {
 		return view.Map{}, err
@@ -116,60 +117,46 @@ func (o Operator) ways(v *leader.VHost) (ways []way) {
 	return ways
 }
 
-// neighbourhood returns places by their distance from the centre. It queue.Never turns round, or a queue
-// would bring in every other queue of its exchange.
-func neighbourhood(ways []way, centre leader.Place, depth int) []leader.Place {
-	down, up := map[leader.Place][]leader.Place{}, map[leader.Place][]leader.Place{}
-	for _, w := range ways {
-		down[w.from], up[w.to] = append(down[w.from], w.to), append(up[w.to], w.from)
+// draw gives every two places that are joined an edge, however many bindings there are between others.
+func draw(ways []way, links links, places []leader.Place, limit int) view.Map {
+	m := view.Map{Nodes: []view.MapNode{}, Edges: []view.MapEdge{}, Hidden: max(0, len(places)-limit), Truncated: len(places) > limit}
+	places = places[:len(places)-m.Hidden]
+	index := map[leader.Place]int{}
+	for i, p := range places {
+		index[p] = i
 	}
-	distance := map[leader.Place]int{centre: 0}
-	for _, next := range [...]map[leader.Place][]leader.Place{down, up} {
-		seen, frontier := map[leader.Place]bool{centre: true}, []leader.Place{centre}
-		for step := 1; step <= depth && len(frontier) > 0; step++ {
-			var reached []leader.Place
-			for _, from := range frontier {
-				for _, p := range next[from] {
-					if !seen[p] {
-						seen[p], reached = true, append(reached, p)
-						distance[p] = min(step, cmp.Or(distance[p], step))
-					}
-				}
-			}
-			frontier = reached
+	isHidden := func(p leader.Place) bool { _, drawn := index[p]; return !drawn }
+	for _, p := range places {
+		hidden := slices.DeleteFunc(links.neighbours(p), func(other leader.Place) bool { return !isHidden(other) })
+		m.Nodes = append(m.Nodes, view.MapNode{Kind: p.Kind, Name: p.Name, Hidden: len(hidden)})
+	}
+	ways = slices.DeleteFunc(ways, func(w way) bool { return isHidden(w.from) || isHidden(w.to) })
+	bundles, share := bundlesOf(ways), len(ways)
+	if len(ways) > edgesPerNode*limit {
+		share = max(1, edgesPerNode*limit/len(bundles))
+	}
+	for _, bundle := range bundles {
+		for _, w := range bundle[:min(len(bundle), share)] {
+			m.Edges = append(m.Edges, view.MapEdge{Kind: w.kind, From: index[w.from], To: index[w.to], RoutingKey: w.key, Arguments: w.arguments})
 		}
-	}
-	return slices.SortedFunc(maps.Keys(distance), func(a, b leader.Place) int { return cmp.Or(cmp.Compare(distance[a], distance[b]), comparePlaces(a, b)) })
-}
-
-// wholeMap adds what ways lead to and does not exist, and puts exchanges first.
-func wholeMap(ways []way, places []leader.Place) []leader.Place {
-	for _, w := range ways {
-		if w.kind != "binding" {
-			places = append(places, w.from, w.to)
-		}
-	}
-	slices.SortFunc(places, comparePlaces)
-	return slices.Compact(places)
-}
-
-func draw(ways []way, places []leader.Place, limit int) view.Map {
-	m, index := view.Map{Nodes: []view.MapNode{}, Edges: []view.MapEdge{}, Truncated: len(places) > limit}, map[leader.Place]int{}
-	for i, p := range places[:min(len(places), limit)] {
-		index[p], m.Nodes = i, append(m.Nodes, view.MapNode{Kind: p.Kind, Name: p.Name})
-	}
-	for _, w := range ways {
-		from, hasFrom := index[w.from]
-		to, hasTo := index[w.to]
-		switch {
-		case !hasFrom || !hasTo:
-		case len(m.Edges) == edgesPerNode*limit:
-			m.Truncated = true
-		default:
-			m.Edges = append(m.Edges, view.MapEdge{Kind: w.kind, From: from, To: to, RoutingKey: w.key, Arguments: w.arguments})
+		if len(bundle) > share {
+			m.Edges[len(m.Edges)-1].More, m.Truncated = len(bundle)-share, true
 		}
 	}
 	return m
+}
+
+// bundlesOf splits sorted ways into those of one kind between the same two places.
+func bundlesOf(ways []way) (bundles [][]way) {
+	for len(ways) > 0 {
+		first := ways[0]
+		end := slices.IndexFunc(ways, func(w way) bool { return w.from != first.from || w.to != first.to || w.kind != first.kind })
+		if end < 0 {
+			end = len(ways)
+		}
+		bundles, ways = append(bundles, ways[:end]), ways[end:]
+	}
+	return bundles
 }
 
 func describe(v *leader.VHost, n *view.MapNode) {
@@ -177,7 +164,7 @@ func describe(v *leader.VHost, n *view.MapNode) {
 	case !v.Has(leader.Place{Kind: n.Kind, Name: n.Name}):
 		n.Missing = true
 	case n.Kind == view.KindExchange:
-		n.Type = v.Exchanges[n.Name].Type
+		n.Type, n.Internal = v.Exchanges[n.Name].Type, v.Exchanges[n.Name].Internal
 	default:
 		var depth view.Depth
 		q := v.Queue(n.Name)

@@ -48,7 +48,10 @@ type QueuedMessage struct {
 	// Times are Unix milliseconds, and 0 if there is none.
 	ArrivedAt, DueAt, ExpiresAt int64
 	Attempts                    int64
-	Envelope                    message.Envelope
+	Arrival                     uint64
+	// RedriveTo is empty unless a redrive could send it back.
+	RedriveTo string
+	Envelope  message.Envelope
 }
 
 // viewQueue finds a queue for an operator, whom another connection's exclusive use does not lock out.
@@ -105,7 +108,7 @@ func (s *Session) browse(name string, in queue.State, filter Filter, within *str
 		q.Browse(in, within.from, func(m queue.Message) bool {
 			budget--
 			if envelope := message.Decode(m.Envelope); m.Seq <= within.newest && q.StateOf(m.Position) == in && filter.selects(&envelope) && p.room(len(m.Envelope)) {
-				p.items = append(p.items, copyOf(q, m))
+				p.items = append(p.items, s.copyOf(q, m))
 			}
 			within.from = m.Position
 			if !p.more {
@@ -135,14 +138,15 @@ func (s *Session) Message(name string, ref Ref) (QueuedMessage, error) {
 		if !ok || q.StateOf(m.Position) == queue.Leaving {
 			return QueuedMessage{}, refusal.Errorf(refusal.NotFound, "message %s is no longer in queue '%s'", ref, name)
 		}
-		return copyOf(q, m), nil
+		return s.copyOf(q, m), nil
 	})
 }
 
-func copyOf(q *leader.Queue, m queue.Message) QueuedMessage {
+func (s *Session) copyOf(q *leader.Queue, m queue.Message) QueuedMessage {
+	envelope := message.Decode(bytes.Clone(m.Envelope))
 	return QueuedMessage{
 		Ref: refTo(q.ID, m.Position), State: q.StateOf(m.Position), Redelivered: q.WasDelivered(m),
 		ArrivedAt: m.ArrivedAt, DueAt: m.Due, ExpiresAt: m.ExpiresAt, Attempts: m.Attempts,
-		Envelope: message.Decode(bytes.Clone(m.Envelope)),
+		Arrival: m.Arrival, RedriveTo: s.redriveTo(q, &envelope), Envelope: envelope,
 	}
 }

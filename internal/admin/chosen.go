@@ -8,6 +8,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/view"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
@@ -18,6 +19,8 @@ type Choice struct {
 	All    bool
 	In     queue.State
 	Filter Filter
+	// Through, from a Tally, keeps All to the messages that had come by then.
+	Through Ref
 }
 
 func checkChosen(count int) error {
@@ -27,20 +30,47 @@ func checkChosen(count int) error {
 	return nil
 }
 
+// stretchThrough returns the messages that had come by a Tally's Through, or if that is empty by now.
+func (s *Session) stretchThrough(name string, through Ref) (stretch, error) {
+	if through != "" {
+		queueID, p, err := through.parse()
+		return stretch{queueID: queueID, from: queue.First, newest: p.Seq}, err
+	}
+	return leader.Ask(s.Do, func() (stretch, error) {
+		q, err := s.viewQueue(name, access.Read)
+		if err != nil {
+			return stretch{}, err
+		}
+		return stretch{queueID: q.ID, from: queue.First, newest: q.Messages.LastSeq}, nil
+	})
+}
+
+// Count returns how many messages a Choice of all would take.
+func (s *Session) Count(name string, in queue.State, filter Filter) (view.Tally, error) {
+	within, err := s.stretchThrough(name, "")
+	tally := view.Tally{Through: string(refTo(within.queueID, queue.Position{Seq: within.newest}))}
+	for more := true; more && err == nil; {
+		var found []QueuedMessage
+		var next Ref
+		found, next, err = s.browse(name, in, filter, &within, MaxPage)
+		for i := range found {
+			tally.Count++
+			if found[i].RedriveTo != "" {
+				tally.Redrivable++
+			}
+		}
+		more = next != ""
+	}
+	return tally, err
+}
+
 // eachPage calls act with the chosen refs, a page at a time. It leaves what arrives meanwhile, or a
 // redriven message that fails again at once would keep it going for ever.
 func (s *Session) eachPage(name string, chosen Choice, act func([]Ref) error) error {
 	if !chosen.All {
 		return act(chosen.Refs)
 	}
-	var within stretch
-	err := s.inSlices(func(int) (bool, error) {
-		q, err := s.viewQueue(name, access.Read)
-		if err == nil {
-			within = stretch{queueID: q.ID, from: queue.First, newest: q.Messages.LastSeq}
-		}
-		return true, err
-	})
+	within, err := s.stretchThrough(name, chosen.Through)
 	for err == nil {
 		var found []QueuedMessage
 		var next Ref

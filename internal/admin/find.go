@@ -1,80 +1,14 @@
 package admin
 
 import (
-	"cmp"
-	"iter"
+	"maps"
 	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
-	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 	"github.com/cloakroom-mq/cloakroom/journal"
 )
-
-// covers reports whether a list of the scope, a virtual host or Everywhere, has what is in the named one.
-func (o Operator) covers(scope, vhostName string) bool {
-	v := o.l.State.VHosts[vhostName]
-	return v != nil && (scope == Everywhere || scope == vhostName) && (v.Permissions[o.id.Name] != nil || o.id.Is(access.Monitoring))
-}
-
-// tallies yields what has been counted at each source in the scope, a virtual host or Everywhere.
-func (o Operator) tallies(scope string) iter.Seq2[leader.Source, state.Tally] {
-	return func(yield func(leader.Source, state.Tally) bool) {
-		for at := range o.sources(scope) {
-			tally, _ := o.l.TallyOf(at)
-			if !yield(at, tally) {
-				return
-			}
-		}
-	}
-}
-
-func (o Operator) sources(scope string) map[leader.Source]struct{} {
-	return o.l.Sources(func(vhostName string) bool { return o.covers(scope, vhostName) })
-}
-
-// Discards returns the records that keep selects, newest first. Since they tell of messages, the
-// user needs read permission on the queue or the exchange.
-func (o Operator) Discards(vhostName string, keep func(*view.Discard) bool) ([]view.Discard, error) {
-	sources, err := withLock(o, access.Management, func() (map[leader.Source]struct{}, error) {
-		_, err := o.scope(vhostName)
-		return o.sources(vhostName), err
-	})
-	if err != nil {
-		return nil, err
-	}
-	var found []view.Discard
-	for at := range sources {
-		records, err := withLock(o, access.Management, func() ([]view.Discard, error) { return o.showDiscards(at), nil })
-		if err != nil {
-			return nil, err
-		}
-		for i := range slices.Backward(records) {
-			if keep(&records[i]) {
-				found = append(found, records[i])
-			}
-		}
-	}
-	slices.SortStableFunc(found, func(a, b view.Discard) int {
-		return cmp.Or(cmp.Compare(b.At, a.At), cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
-	})
-	return found, nil
-}
-
-func (o Operator) showDiscards(at leader.Source) (shown []view.Discard) {
-	v := at.VHost
-	if o.l.State.VHosts[v.Name] != v || o.l.Patterns.Permit(v, o.id.Name, access.Read, view.KindOf(at.Exchange), at.Name) != nil {
-		return nil
-	}
-	for _, d := range o.l.RecordsOf(at) {
-		shown = append(shown, view.Discard{
-			VHost: v.Name, Kind: view.KindOf(at.Exchange), Name: at.Name, Reason: string(d.Reason), At: d.At, PayloadBytes: d.Size,
-			Exchange: d.Exchange, RoutingKey: d.RoutingKey, MessageID: d.MessageID, CorrelationID: d.CorrelationID, Type: d.Type,
-		})
-	}
-	return shown
-}
 
 // Searchable returns the names of the queues, and of the queues with journals, in which there is
 // something that the session may read.
@@ -95,4 +29,46 @@ func (s *Session) Searchable() (queues, journals []string, err error) {
 	slices.Sort(queues)
 	slices.Sort(journals)
 	return queues, journals, err
+}
+
+// Unseen says what a search of a virtual host, or of Everywhere, cannot look into.
+func (o Operator) Unseen(vhostName string) (view.Unseen, error) {
+	return withLock(o, access.Management, func() (unseen view.Unseen, _ error) {
+		vhosts, err := o.scope(vhostName)
+		if err != nil {
+			return unseen, err
+		}
+		for _, v := range vhosts {
+			if v.Permissions[o.id.Name] == nil {
+				unseen.VHosts++
+			} else {
+				o.addUnseen(&unseen, v)
+			}
+		}
+		return unseen, nil
+	})
+}
+
+func (o Operator) addUnseen(unseen *view.Unseen, v *leader.VHost) {
+	for q := range leader.Paced(o.l, v.LiveQueues()) {
+		if q.Messages.Count+q.Messages.Deferred > 0 && !o.may(access.Read, v.VHost, view.KindQueue, q.Name) {
+			unseen.Unreadable++
+		}
+		if !q.Settings.Journal {
+			unseen.Unjournalled++
+		}
+	}
+	for j := range leader.Paced(o.l, maps.Values(v.Journals)) {
+		if j.Entries.Count > 0 && !o.may(access.Read, v.VHost, view.KindQueue, j.Queue+journal.Suffix) {
+			unseen.Unreadable++
+		}
+	}
+	for at, tally := range o.tallies(v.Name) {
+		if o.mayReadLog(at) {
+			unseen.Forgotten += forgotten(&tally)
+		} else if len(tally.Discards) > 0 {
+			unseen.Unreadable++
+		}
+	}
+	unseen.Crowded = unseen.Crowded || v.HasMostDiscardLogs()
 }

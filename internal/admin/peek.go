@@ -16,6 +16,7 @@ type JournalEntry struct {
 	ConsumedAt  int64
 	ConsumedBy  string
 	BodyDropped bool
+	Arrival     uint64
 	Envelope    message.Envelope
 }
 
@@ -44,7 +45,7 @@ func (s *Session) Peek(name string, filter Filter, after uint64, limit int) (fou
 			budget--
 			if envelope := message.Decode(entry.Envelope); filter.selects(&envelope) && p.room(len(entry.Envelope)) {
 				entry.Envelope = bytes.Clone(entry.Envelope)
-				p.items = append(p.items, JournalEntry{entry.LookupID, entry.ConsumedAt, string(entry.ConsumedBy), entry.Stripped, entry.AsRead(false)})
+				p.items = append(p.items, JournalEntry{entry.LookupID, entry.ConsumedAt, string(entry.ConsumedBy), entry.Stripped, entry.Arrival, entry.AsRead(false)})
 			}
 			return !p.more && budget > 0
 		})

@@ -124,6 +124,24 @@ func (s *Session) Redrive(name string, chosen Choice, to string) (view.Resent, e
 	return r.outcome, err
 }
 
+// originOf returns the queue from which a message has come to q as a dead letter or to be parked, or "".
+func originOf(q *leader.Queue, envelope *message.Envelope) string {
+	origin := envelope.LastDeathQueue()
+	if source, ok := strings.CutSuffix(q.Name, queue.ErrorSuffix); origin == "" && ok {
+		return source
+	}
+	return origin
+}
+
+// redriveTo is originOf, if the session could send the message there.
+func (s *Session) redriveTo(q *leader.Queue, envelope *message.Envelope) string {
+	origin := originOf(q, envelope)
+	if !s.VHost().HasQueue(origin) || s.Permit(access.Write, "queue", origin) != nil {
+		return ""
+	}
+	return origin
+}
+
 // redrive can be given the same refs in every round, since those that were sent name nothing any more.
 func (r *round) redrive(name string, refs []Ref, to string) (commit func() error, err error) {
 	q, found, err := r.session.awaitChosen(name, refs)
@@ -133,10 +151,7 @@ func (r *round) redrive(name string, refs []Ref, to string) (commit func() error
 	var taken []queue.Message
 	for _, m := range found {
 		envelope := message.Decode(m.Envelope)
-		target := cmp.Or(to, envelope.LastDeathQueue())
-		if source, ok := strings.CutSuffix(q.Name, queue.ErrorSuffix); target == "" && ok {
-			target = source
-		}
+		target := cmp.Or(to, originOf(q, &envelope))
 		if target == "" {
 			return nil, refusal.Errorf(refusal.Invalid, "message %s was not dead-lettered, so it has no queue to go back to: name one", refTo(q.ID, m.Position))
 		}

@@ -132,14 +132,15 @@ func (p *planner) setting(s *state.Setting) comparison {
 	return comparison{exists: exists, same: value == s.Value}
 }
 
-func isDefaultGuest(u *state.User) bool {
+// IsDefaultGuest reports whether u, which may be nil, is guest with the password that everyone knows.
+func IsDefaultGuest(u *state.User) bool {
 	return u != nil && u.Name == access.Guest && u.Algorithm == auth.RabbitSHA256 && auth.Verify(u.Algorithm, u.PasswordHash, access.Guest)
 }
 
 func (p *planner) user(u *state.User) comparison {
 	old := p.m.Users[u.Name]
 	same := old != nil && old.PasswordHash == u.PasswordHash && old.Algorithm == u.Algorithm && slices.Equal(old.Tags, u.Tags)
-	return comparison{old != nil, same, isDefaultGuest(old)}
+	return comparison{old != nil, same, IsDefaultGuest(old)}
 }
 
 func (p *planner) vhost(v *state.VHostDef) comparison {
@@ -155,7 +156,7 @@ func hasOwnQueues(v *state.VHost) bool {
 
 func (p *planner) permission(given *state.Permission) comparison {
 	old := p.in(given.VHost).Permissions[given.User]
-	return comparison{old != nil, old != nil && *old == *given, isDefaultGuest(p.m.Users[given.User])}
+	return comparison{old != nil, old != nil && *old == *given, IsDefaultGuest(p.m.Users[given.User])}
 }
 
 func (p *planner) policy(given *state.Policy) comparison {

@@ -89,4 +89,45 @@ type ImportReport struct {
 	// Skipped names what is unsupported.
 	Skipped  []string `json:"skipped"`
 	Warnings []string `json:"warnings"`
+	// Changes names all that is created or changed.
+	Changes []ImportChange `json:"changes"`
+	// Cautions tells of those that touch the importer's own access, or the cluster's name.
+	Cautions []string `json:"cautions"`
+	// EndsLogin says that the importer's password is replaced, or that they lose the last tag that lets them in.
+	EndsLogin bool `json:"ends_login"`
+	// Losses is what the file's policies would cost. Only a dry run counts it.
+	Losses Losses `json:"losses"`
+}
+
+// An ImportChange is one thing that an import creates or changes.
+type ImportChange struct {
+	Kind    string `json:"kind"`
+	VHost   string `json:"vhost,omitempty"`
+	Name    string `json:"name"`
+	Created bool   `json:"created"`
+	// Details says in words what is changed.
+	Details []string `json:"details,omitempty"`
+}
+
+// Names is the body that asks for Rights.
+type Names struct {
+	Queues    []string `json:"queues"`
+	Exchanges []string `json:"exchanges"`
+}
+
+// Rights is what the user who asks may do in a virtual host.
+type Rights struct {
+	// Permitted says that they have a permission there, and Any which of its patterns allow some name.
+	Permitted bool  `json:"permitted"`
+	Any       Grant `json:"any"`
+	// These have one for each of the Names, in order.
+	Queues    []Grant `json:"queues"`
+	Exchanges []Grant `json:"exchanges"`
+}
+
+// A Grant is what a permission allows.
+type Grant struct {
+	Configure bool `json:"configure"`
+	Write     bool `json:"write"`
+	Read      bool `json:"read"`
 }

@@ -54,6 +54,8 @@ type Message struct {
 	DueAt     int64  `json:"due_at,omitempty"`
 	ExpiresAt int64  `json:"expires_at,omitempty"`
 	Attempts  int64  `json:"attempts,omitempty"`
+	// RedriveTo is the queue to which a redrive would send it back, if that exists and the user may write to it.
+	RedriveTo string `json:"redrive_to,omitempty"`
 
 	// In a journal.
 	LookupID    uint64 `json:"lookup_id,omitempty"`
@@ -92,6 +94,15 @@ type Count struct {
 	Count int64 `json:"count"`
 }
 
+// A Tally counts the messages that a filter selects.
+type Tally struct {
+	Count int64 `json:"count"`
+	// Redrivable counts those of them that have a RedriveTo.
+	Redrivable int64 `json:"redrivable"`
+	// Through keeps a later Choice of all from taking any that have come since.
+	Through string `json:"through"`
+}
+
 // Resent answers a redrive or a replay.
 type Resent struct {
 	Count int64 `json:"count"`
@@ -115,43 +126,20 @@ type Publish struct {
 // Published answers a Publish.
 type Published struct {
 	Routed bool `json:"routed"`
+	// Dropped has the queues that do not keep the message. If there are any, Kept counts those that do.
+	Dropped []Dropped `json:"dropped,omitempty"`
+	Kept    int       `json:"kept,omitempty"`
+}
+
+// Dropped says why a queue lets a message go as soon as it comes. The Reason is that of a Discard.
+type Dropped struct {
+	Queue        string `json:"queue"`
+	Reason       string `json:"reason"`
+	DeadLettered bool   `json:"dead_lettered,omitempty"`
 }
 
 // A Blob answers an upload.
 type Blob struct {
 	Claim string `json:"claim"`
 	Size  int64  `json:"size"`
-}
-
-// A Discard is the record of a message that is gone without having been consumed or passed on.
-type Discard struct {
-	At     int64  `json:"at"`
-	Reason string `json:"reason"`
-	// Kind and Name are the queue or the exchange at which it happened.
-	VHost string `json:"vhost"`
-	Kind  string `json:"kind"`
-	Name  string `json:"name"`
-
-	Exchange      string `json:"exchange"`
-	RoutingKey    string `json:"routing_key"`
-	MessageID     string `json:"message_id,omitempty"`
-	CorrelationID string `json:"correlation_id,omitempty"`
-	Type          string `json:"type,omitempty"`
-	PayloadBytes  int64  `json:"payload_bytes"`
-}
-
-// Found is all the places in which a message is, or was last seen.
-type Found struct {
-	Queues   []Sighting `json:"queues"`
-	Journals []Sighting `json:"journals"`
-	Discards []Discard  `json:"discards"`
-	// Truncated says that the search stopped at its limit.
-	Truncated bool `json:"truncated"`
-}
-
-// A Sighting is a message in a queue, or in that queue's journal.
-type Sighting struct {
-	VHost   string  `json:"vhost"`
-	Queue   string  `json:"queue"`
-	Message Message `json:"message"`
 }

@@ -16,6 +16,10 @@ type Explanation struct {
 	Queues  []string         `json:"queues"`
 	Steps   []exchange.Step  `json:"steps"`
 	Outcome exchange.Outcome `json:"outcome"`
+	// A publish would be refused if the exchange is Internal, if it is Forbidden to this user, or by the queues that are Full.
+	Internal  bool     `json:"internal,omitempty"`
+	Forbidden bool     `json:"forbidden,omitempty"`
+	Full      []string `json:"full,omitempty"`
 }
 
 // A Problem is something that needs an operator's attention.
@@ -55,6 +59,8 @@ type Map struct {
 	Edges []MapEdge `json:"edges"`
 	// Truncated says that a limit has left something out.
 	Truncated bool `json:"truncated"`
+	// Hidden counts the nodes that it has left out.
+	Hidden int `json:"hidden"`
 }
 
 // A MapNode is an exchange or a queue.
@@ -66,6 +72,9 @@ type MapNode struct {
 	Missing   bool  `json:"missing,omitempty"`
 	Messages  int64 `json:"messages,omitempty"`
 	Consumers int   `json:"consumers,omitempty"`
+	Internal  bool  `json:"internal,omitempty"`
+	// Hidden counts its neighbours that are not in the map.
+	Hidden int `json:"hidden,omitempty"`
 	// Holes lists the Problem of each hole that it has.
 	Holes []string `json:"holes,omitempty"`
 }
@@ -78,4 +87,16 @@ type MapEdge struct {
 	To         int         `json:"to"`
 	RoutingKey string      `json:"routing_key"`
 	Arguments  field.Table `json:"arguments,omitempty"`
+	// More counts the further bindings between the two that are not in the map.
+	More int `json:"more,omitempty"`
+}
+
+// A Use is an exchange or a queue that sends to another with no binding.
+type Use struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// As is "alternate" or "dead-letter".
+	As string `json:"as"`
+	// Policy is the one that says so, unless an argument does.
+	Policy string `json:"policy,omitempty"`
 }

@@ -171,33 +171,5 @@ type Binding struct {
 	PropertiesKey string `json:"properties_key,omitempty"`
 }
 
-// A Policy gives settings to the queues and exchanges whose names match.
-type Policy struct {
-	VHost      string      `json:"vhost,omitempty"`
-	Name       string      `json:"name"`
-	Pattern    string      `json:"pattern"`
-	ApplyTo    string      `json:"apply-to"`
-	Definition field.Table `json:"definition"`
-	Priority   int64       `json:"priority"`
-}
-
-// A PolicyPreview says what a policy would match. Matches is cut short; the counts are not.
-type PolicyPreview struct {
-	Queues    int           `json:"queues"`
-	Exchanges int           `json:"exchanges"`
-	Matches   []PolicyMatch `json:"matches"`
-	Warnings  []string      `json:"warnings"`
-}
-
-// A PolicyMatch is an object that a policy's pattern and apply-to select.
-type PolicyMatch struct {
-	Kind string `json:"kind"`
-	Name string `json:"name"`
-	// Applies is false if the policy Rival would win.
-	Applies bool `json:"applies"`
-	// Rival is the best of the other policies that match.
-	Rival string `json:"rival,omitempty"`
-}
-
 // PurgedHeader counts the messages of a purge, whose answer has no body in RabbitMQ's API.
 const PurgedHeader = "X-Purged-Count"

@@ -29,6 +29,15 @@ func browseQueue(c *Call, s *admin.Session) error {
 	return Send(c, http.StatusOK, page)
 }
 
+func countMessages(c *Call, s *admin.Session) error {
+	in, filter := choice(c, "state", allStates...), c.filter()
+	if c.malformed != nil {
+		return c.malformed
+	}
+	tally, err := s.Count(c.path("queue"), in, filter)
+	return sendOne(c, tally, err)
+}
+
 func showMessage(c *Call, s *admin.Session) error {
 	show := c.presenter()
 	if c.malformed != nil {
@@ -68,6 +77,7 @@ func redriveMessages(c *Call, s *admin.Session) error {
 // chosenMessages takes the first of the states if the query names none.
 func (c *Call) chosenMessages(states ...queue.State) (chosen admin.Choice, given view.Choice, err error) {
 	chosen.In, chosen.Filter = choice(c, "state", states...), c.filter()
+	chosen.Through = admin.Ref(c.query().Get("through"))
 	err = c.readChoice(&given, "refs", func() bool { return given.Refs != nil })
 	chosen.All = given.All
 	for _, ref := range given.Refs {

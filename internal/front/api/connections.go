@@ -10,6 +10,15 @@ import (
 
 func (c *Call) noConnection() error { return notFound("no connection '%s'", c.path("name")) }
 
+func listConnections(c *Call, o admin.Operator) error {
+	all, err := o.Connections(c.path("vhost"))
+	return sendList(c, slices.DeleteFunc(all, func(conn view.Connection) bool {
+		client, _ := conn.ClientProperties.Get("product")
+		product, _ := client.Text()
+		return !c.searchFinds(conn.Name, conn.UserProvidedName, conn.User, conn.State, product)
+	}), err)
+}
+
 func showConnection(c *Call, o admin.Operator) error {
 	all, err := o.Connections(admin.Everywhere)
 	return sendFirst(c, all, err, func(conn view.Connection) bool { return conn.Name == c.path("name") }, c.noConnection())

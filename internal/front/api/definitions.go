@@ -44,18 +44,10 @@ func importDefinitions(c *Call, o admin.Operator) error {
 	if err != nil {
 		return invalid(err)
 	}
-	var report view.ImportReport
-	err = o.Import(func(m *state.Machine) (define *state.Define, err error) {
-		if options.VHost != "" && m.VHosts[options.VHost] == nil {
-			return nil, state.NoVHost(options.VHost)
-		}
-		define, report, err = file.Plan(m)
-		return define, err
-	}, dryRun)
+	report, err := c.carryOutImport(o, file, dryRun)
 	if err != nil {
 		return err
 	}
-	report.DryRun = dryRun
 	if !dryRun {
 		file.Log(c.server.config.Logger.With("user", c.User.Name))
 	}
@@ -67,6 +59,27 @@ func importDefinitions(c *Call, o admin.Operator) error {
 		c.Writer.Header().Add(view.WarningHeader, strings.Trim(fmt.Sprintf("%+.400q", warning), `"`))
 	}
 	return c.done(nil)
+}
+
+func (c *Call) carryOutImport(o admin.Operator, file *definitions.File, dryRun bool) (report view.ImportReport, err error) {
+	vhost, clusterName := c.path("vhost"), ClusterName(c.server.config.State, c.server.config.Node)
+	var policies []state.Policy
+	err = o.Import(func(m *state.Machine) (define *state.Define, err error) {
+		if vhost != "" && m.VHosts[vhost] == nil {
+			return nil, state.NoVHost(vhost)
+		}
+		define, report, err = file.Plan(m)
+		if define != nil {
+			definitions.Describe(m, define, c.User.Name, clusterName, &report)
+			policies = define.Policies
+		}
+		return define, err
+	}, dryRun)
+	if dryRun && err == nil {
+		report.Losses, err = o.LossesBySetting(c.Request.Context(), policies...)
+	}
+	report.DryRun, report.Changes, report.Cautions, report.Losses.Queues = dryRun, orEmpty(report.Changes), orEmpty(report.Cautions), orEmpty(report.Losses.Queues)
+	return report, err
 }
 
 // uploadedFile returns the body or, as RabbitMQ takes it too, the field "file" of a form.

@@ -28,7 +28,7 @@ type inputs struct {
 var (
 	filterParams = []string{"message_id", "correlation_id", "type"}
 	filterLists  = []string{"app_specific", "header"}
-	queueParams  = append([]string{"state"}, filterParams...)
+	queueParams  = append([]string{"state", "through"}, filterParams...)
 	importInputs = inputs{flags: []string{"dry_run", "skip_unsupported", "report"}, anyBody: true}
 	// echoed are the keys with which RabbitMQ's tools repeat the path in the body of a DELETE.
 	echoed = []string{

@@ -121,11 +121,16 @@ func sendOne[T any](c *Call, item T, err error) error {
 
 // sendFirst answers with the first item that is wanted, or else refuses with missing.
 func sendFirst[T any](c *Call, items []T, err error, wanted func(T) bool, missing error) error {
+	item, err := first(items, err, wanted, missing)
+	return sendOne(c, item, err)
+}
+
+func first[T any](items []T, err error, wanted func(T) bool, missing error) (item T, _ error) {
 	i := slices.IndexFunc(items, wanted)
 	if err != nil || i < 0 {
-		return cmp.Or(err, missing)
+		return item, cmp.Or(err, missing)
 	}
-	return sendOne(c, items[i], nil)
+	return items[i], nil
 }
 
 // fieldOf returns a reader of the field at a path of JSON keys, or nil. What it reads is invalid behind a nil pointer.
@@ -185,6 +190,12 @@ func (c *Call) named(items reflect.Value) []int {
 		}
 	}
 	return chosen
+}
+
+// searchFinds reports whether one of an item's texts contains the query's search, whatever the case.
+func (c *Call) searchFinds(texts ...string) bool {
+	wanted := strings.ToLower(c.query().Get("search"))
+	return wanted == "" || slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), wanted) })
 }
 
 // sort passes over a field that it does not know, as RabbitMQ does: its tools may ask for any of its own.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/access"
+	"github.com/cloakroom-mq/cloakroom/internal/definitions"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
@@ -118,4 +119,12 @@ func isRelayed(header http.Header) bool {
 		bare, _ := netip.ParseAddr(strings.Trim(client, "[]"))
 		return !withPort.Addr().Unmap().IsLoopback() && !bare.Unmap().IsLoopback()
 	})
+}
+
+// OffersGuest reports whether the request's client could log in as guest, with the password that everyone knows.
+func (s *Server) OffersGuest(r *http.Request) bool {
+	s.config.State.Lock()
+	guest := s.config.State.Users[access.Guest] // a User is replaced, never changed
+	s.config.State.Unlock()
+	return isLocal(r) && definitions.IsDefaultGuest(guest) && access.Identity{Tags: guest.Tags}.Is(access.Management)
 }

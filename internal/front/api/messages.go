@@ -88,7 +88,7 @@ func (c *Call) presenter() *presenter {
 func (p *presenter) queued(s *admin.Session, m *admin.QueuedMessage) view.Message {
 	out := p.present(s, &m.Envelope)
 	out.Ref, out.State, out.Redelivered, out.Attempts = string(m.Ref), string(m.State), m.Redelivered, m.Attempts
-	out.ArrivedAt, out.DueAt, out.ExpiresAt = m.ArrivedAt, m.DueAt, m.ExpiresAt
+	out.ArrivedAt, out.DueAt, out.ExpiresAt, out.RedriveTo = m.ArrivedAt, m.DueAt, m.ExpiresAt, m.RedriveTo
 	return out
 }
 

@@ -9,9 +9,10 @@ import (
 // An outlet is a request's side of a channel. The leader writes it with the lock held, and the
 // handler reads it only after a synchronous call, when the leader has nothing more to say.
 type outlet struct {
-	got      session.Delivery
-	returned bool
-	refusal  error
+	got       session.Delivery
+	returned  bool
+	duplicate bool
+	refusal   error
 }
 
 func (o *outlet) Deliver(d *session.Delivery) {
@@ -27,6 +28,8 @@ func (o *outlet) Deliver(d *session.Delivery) {
 		*part = bytes.Clone(*part)
 	}
 }
+
+func (o *outlet) Dropped(d session.Drop) { o.duplicate = d.Duplicate }
 
 func (o *outlet) Refused(_ uint64, cause error, _ bool) { o.refusal = cause }
 

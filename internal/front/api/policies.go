@@ -8,11 +8,15 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
-func showPolicy(c *Call, o admin.Operator) error {
-	vhost, name := c.path("vhost"), c.path("name")
-	policies, err := o.Policies(vhost)
-	return sendFirst(c, policies, err, func(p view.Policy) bool { return p.Name == name }, admin.NoPolicy(vhost, name))
+func (c *Call) policy(o admin.Operator) versioned[view.Policy] {
+	return versioned[view.Policy]{c, func() (view.Policy, error) {
+		vhost, name := c.path("vhost"), c.path("name")
+		policies, err := o.Policies(vhost)
+		return first(policies, err, func(p view.Policy) bool { return p.Name == name }, admin.NoPolicy(vhost, name))
+	}}
 }
+
+func showPolicy(c *Call, o admin.Operator) error { return c.policy(o).show() }
 
 func (c *Call) readPolicy() (given definitions.Policy, err error) {
 	err = Read(c, &given)
@@ -29,7 +33,7 @@ func putPolicy(c *Call, o admin.Operator) error {
 	if err != nil {
 		return invalid(err)
 	}
-	created, err := o.PutPolicy(checked)
+	created, err := c.policy(o).inTurn(func() (bool, error) { return o.PutPolicy(checked) })
 	if err != nil {
 		return err
 	}
@@ -41,7 +45,7 @@ func putPolicy(c *Call, o admin.Operator) error {
 }
 
 func deletePolicy(c *Call, o admin.Operator) error {
-	return c.done(o.DeletePolicy(c.path("vhost"), c.path("name")))
+	return c.policy(o).alter(func() error { return o.DeletePolicy(c.path("vhost"), c.path("name")) })
 }
 
 // previewPolicy takes a policy that has no definition yet.
@@ -58,10 +62,15 @@ func previewPolicy(c *Call, o admin.Operator) error {
 	if err != nil {
 		return invalid(err)
 	}
-	preview, err := o.PreviewPolicy(checked)
+	preview, err := o.PreviewPolicy(c.Request.Context(), checked)
 	if err != nil {
 		return err
 	}
 	preview.Warnings = orEmpty(warnings)
 	return Send(c, http.StatusOK, preview)
+}
+
+func previewPolicyDeletion(c *Call, o admin.Operator) error {
+	losses, err := o.LossesByDeleting(c.Request.Context(), c.path("vhost"), c.path("name"))
+	return sendOne(c, losses, err)
 }

@@ -5,10 +5,12 @@ import (
 	"encoding/base64"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -26,6 +28,12 @@ func publish(c *Call, s *admin.Session) error {
 	body, err := decodePayload(given.Payload, given.PayloadEncoding)
 	properties, also := encodeProperties(&given.Properties)
 	if err = cmp.Or(err, also, checkShort("routing_key", given.RoutingKey)); err != nil {
+		return err
+	}
+	envelope := message.Envelope{Properties: properties}
+	fates, err := s.Foresee(c.exchange("exchange"), given.RoutingKey, new(envelope.Parsed()), int64(len(body)))
+	// A client that has hung up has cancelled, and takes it that nothing was published.
+	if err = cmp.Or(err, c.Request.Context().Err()); err != nil {
 		return err
 	}
 	out := &outlet{}
@@ -49,7 +57,28 @@ func publish(c *Call, s *admin.Session) error {
 	if out.refusal != nil {
 		return out.refusal
 	}
-	return Send(c, http.StatusOK, view.Published{Routed: !out.returned})
+	return Send(c, http.StatusOK, published(out, fates))
+}
+
+// published corrects what was foreseen for each queue by what the commit has said.
+func published(out *outlet, fates []view.Dropped) view.Published {
+	answer := view.Published{Routed: !out.returned}
+	isNew := func(fate view.Dropped) bool { return fate.Reason != string(state.Duplicate) }
+	if out.returned || !out.duplicate && !slices.ContainsFunc(fates, isNew) {
+		return answer
+	}
+	for _, fate := range fates {
+		if out.duplicate {
+			fate.Reason, fate.DeadLettered = string(state.Duplicate), false
+		}
+		if fate.Reason != "" {
+			answer.Dropped = append(answer.Dropped, fate)
+		}
+	}
+	if len(answer.Dropped) > 0 {
+		answer.Kept = len(fates) - len(answer.Dropped)
+	}
+	return answer
 }
 
 func decodePayload(payload, encoding string) ([]byte, error) {

@@ -20,6 +20,7 @@ func (s *Server) ownRoutes() []Route {
 		perVHost("holes", management, listing(admin.Operator.Holes)),
 		perVHost("attention", management, operating(s.attention)),
 		perVHost("discards", management, operating(listDiscards)),
+		perVHost("discard-counts", management, operating(countDiscards)),
 		perVHost("find", management, operating(find)))
 }
 
@@ -77,6 +78,7 @@ func accessRoutes() []Route {
 		{"POST /api/definitions/{vhost}", administrator, operating(importDefinitions)},
 
 		{"GET /api/whoami", management, whoami},
+		{"POST /api/rights/{vhost}", management, operating(showRights)},
 		{"GET /api/users", administrator, operating(listUsers)},
 		{"GET /api/users/without-permissions", administrator, operating(listUsersWithoutPermissions)},
 		{"POST /api/users/bulk-delete", administrator, operating(deleteUsers)},
@@ -101,8 +103,8 @@ func accessRoutes() []Route {
 
 func clientRoutes() []Route {
 	return append(perVHost("consumers", management, listing(admin.Operator.Consumers)), []Route{
-		{"GET /api/connections", management, listing(admin.Operator.Connections)},
-		{"GET /api/vhosts/{vhost}/connections", management, listing(admin.Operator.Connections)},
+		{"GET /api/connections", management, operating(listConnections)},
+		{"GET /api/vhosts/{vhost}/connections", management, operating(listConnections)},
 		{"GET /api/connections/{name}", management, operating(showConnection)},
 		{"DELETE /api/connections/{name}", management, operating(closeConnections)},
 		{"GET /api/connections/username/{user}", management, operating(listConnectionsOfUser)},
@@ -122,12 +124,14 @@ func topologyRoutes() []Route {
 		{"PUT /api/queues/{vhost}/{queue}", management, inVHost(declareQueue)},
 		{"DELETE /api/queues/{vhost}/{queue}", management, inVHost(deleteQueue)},
 		{"GET /api/queues/{vhost}/{queue}/bindings", management, bindingList(bindingsTo)},
+		{"GET /api/queues/{vhost}/{queue}/uses", management, operating(listUses)},
 
 		{"GET /api/exchanges/{vhost}/{exchange}", management, operating(showExchange)},
 		{"PUT /api/exchanges/{vhost}/{exchange}", management, inVHost(declareExchange)},
 		{"DELETE /api/exchanges/{vhost}/{exchange}", management, inVHost(deleteExchange)},
 		{"GET /api/exchanges/{vhost}/{source}/bindings/source", management, bindingList(bindingsFrom)},
 		{"GET /api/exchanges/{vhost}/{exchange}/bindings/destination", management, bindingList(bindingsTo)},
+		{"GET /api/exchanges/{vhost}/{exchange}/uses", management, operating(listUses)},
 		{"POST /api/exchanges/{vhost}/{exchange}/explain", management, inVHost(explain)},
 		{"GET /api/routing/{vhost}", management, operating(showMap)},
 
@@ -135,6 +139,7 @@ func topologyRoutes() []Route {
 		{"PUT /api/policies/{vhost}/{name}", policymaker, operating(putPolicy)},
 		{"DELETE /api/policies/{vhost}/{name}", policymaker, operating(deletePolicy)},
 		{"POST /api/policies/{vhost}/{name}/preview", policymaker, operating(previewPolicy)},
+		{"POST /api/policies/{vhost}/{name}/preview-delete", policymaker, operating(previewPolicyDeletion)},
 	}
 	for _, path := range [...]string{"/api/bindings/{vhost}/e/{source}/q/{queue}", "/api/bindings/{vhost}/e/{source}/e/{exchange}"} {
 		routes = append(routes, []Route{
@@ -163,6 +168,7 @@ func messageRoutes() []Route {
 		{"DELETE /api/blobs/{vhost}/{claim}", anyone, inVHost(withdrawBlob)},
 
 		{"GET /api/queues/{vhost}/{queue}/messages", anyone, inVHost(browseQueue)},
+		{"GET /api/queues/{vhost}/{queue}/messages/count", anyone, inVHost(countMessages)},
 		{"GET /api/queues/{vhost}/{queue}/messages/{ref}", anyone, inVHost(showMessage)},
 		{"DELETE /api/queues/{vhost}/{queue}/messages/{ref}", anyone, inVHost(deleteMessage)},
 		{"POST /api/queues/{vhost}/{queue}/messages/delete", anyone, inVHost(deleteMessages)},

@@ -1,14 +1,12 @@
 package api
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 
 	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
-	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -35,17 +33,6 @@ func showMap(c *Call, o admin.Operator) error {
 		return err
 	}
 	return Send(c, http.StatusOK, m)
-}
-
-func listDiscards(c *Call, o admin.Operator) error {
-	at, reason := c.place(), ""
-	if c.query().Get("reason") != "" {
-		reason = string(choice(c, "reason", state.DiscardReasons...))
-	}
-	discards, err := o.Discards(c.path("vhost"), func(d *view.Discard) bool {
-		return cmp.Or(reason, d.Reason) == d.Reason && (at == nil || *at == leader.Place{Kind: d.Kind, Name: d.Name})
-	})
-	return sendList(c, discards, err)
 }
 
 func (s *Server) attention(c *Call, o admin.Operator) error {

@@ -153,7 +153,7 @@ func TestFindFollowsAMessageAndWhatItCaused(t *testing.T) {
 	c.send("amq.default", "q", "later", `"headers":{"x-received-id":"1","x-ignore-until":99999999999999}`)
 	equal(t, get[view.Found](c, "find/%2F?id=1").Journals[0].Message.Payload, "cause")
 	effects := get[view.Found](c, "find?received_id=1")
-	equal(t, each(effects.Queues, func(s view.Sighting) string { return s.Message.State }), []string{"deferred", "ready"})
+	equal(t, each(effects.Queues, func(s view.Sighting) string { return s.Message.State }), []string{"ready", "deferred"})
 	equal(t, effects.Truncated, false)
 	cut := get[view.Found](c, "find?received_id=1&limit=1")
 	equal(t, fmt.Sprint(len(cut.Queues), cut.Truncated), "1 true")

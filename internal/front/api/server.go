@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
@@ -47,7 +48,11 @@ type Server struct {
 	routes    []route
 	crossSite http.CrossOriginProtection
 	startedAt time.Time
+	// turns order the changes to objects that have versions. Each is shared by those whose names hash alike.
+	turns [objectTurns]sync.Mutex
 }
+
+const objectTurns = 256
 
 // New returns the handler for all of a node's routes.
 func New(config Config) *Server {

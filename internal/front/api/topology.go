@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/cloakroom-mq/cloakroom/internal/admin"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
@@ -91,9 +92,18 @@ func explain(c *Call, s *admin.Session) error {
 	if err := Read(c, &probe); err != nil {
 		return err
 	}
-	result, err := s.Explain(c.exchange("exchange"), probe.RoutingKey, probe.Headers)
+	answer, err := s.Explain(c.exchange("exchange"), probe.RoutingKey, probe.Headers)
 	if err != nil {
 		return err
 	}
-	return Send(c, http.StatusOK, view.Explanation{Queues: orEmpty(result.Queues), Steps: orEmpty(result.Steps), Outcome: result.Outcome})
+	return Send(c, http.StatusOK, answer)
+}
+
+func listUses(c *Call, o admin.Operator) error {
+	place := leader.Place{Kind: view.KindExchange, Name: c.exchange("exchange")}
+	if name := c.path("queue"); name != "" {
+		place = leader.Place{Kind: view.KindQueue, Name: name}
+	}
+	uses, err := o.Uses(c.path("vhost"), place)
+	return sendList(c, uses, err)
 }

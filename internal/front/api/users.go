@@ -35,10 +35,20 @@ func listUsersWithoutPermissions(c *Call, o admin.Operator) error {
 	return sendList(c, slices.DeleteFunc(users, func(u view.User) bool { return permitted[u.Name] }), cmp.Or(err, also))
 }
 
-func showUser(c *Call, o admin.Operator) error {
-	u, err := o.User(c.path("user"))
-	return sendOne(c, u, err)
+func showRights(c *Call, o admin.Operator) error {
+	var names view.Names
+	if err := Read(c, &names); err != nil {
+		return err
+	}
+	rights, err := o.Rights(c.path("vhost"), names)
+	return sendOne(c, rights, err)
 }
+
+func (c *Call) user(o admin.Operator) versioned[view.User] {
+	return versioned[view.User]{c, func() (view.User, error) { return o.User(c.path("user")) }}
+}
+
+func showUser(c *Call, o admin.Operator) error { return c.user(o).show() }
 
 func (c *Call) readUser() (given definitions.User, checked state.User, err error) {
 	if err = Read(c, &given); err != nil {
@@ -60,7 +70,7 @@ func putUser(c *Call, o admin.Operator) error {
 	if given.Tags == nil {
 		return badRequest(`tags is missing: want a list, which may be empty. PATCH changes only what it names`)
 	}
-	return c.put(o.PutUser(checked))
+	return c.user(o).change(func() (bool, error) { return o.PutUser(checked) })
 }
 
 func patchUser(c *Call, o admin.Operator) error {
@@ -68,22 +78,25 @@ func patchUser(c *Call, o admin.Operator) error {
 	if err != nil {
 		return err
 	}
-	return c.done(o.EditUser(checked.Name, func(u *state.User) {
+	edit := func(u *state.User) {
 		if given.Tags != nil {
 			u.Tags = checked.Tags
 		}
 		if given.Password != nil || given.PasswordHash != nil {
 			u.PasswordHash, u.Algorithm = checked.PasswordHash, checked.Algorithm
 		}
-	}))
+	}
+	return c.user(o).alter(func() error { return o.EditUser(checked.Name, edit) })
 }
 
 func deleteUser(c *Call, o admin.Operator) error {
-	count, err := o.DeleteUsers(c.path("user"))
-	if err == nil && count == 0 {
-		return notFound("no user '%s'", c.path("user"))
-	}
-	return c.done(err)
+	return c.user(o).alter(func() error {
+		count, err := o.DeleteUsers(c.path("user"))
+		if err == nil && count == 0 {
+			return notFound("no user '%s'", c.path("user"))
+		}
+		return err
+	})
 }
 
 func deleteUsers(c *Call, o admin.Operator) error {
@@ -128,11 +141,15 @@ func listPermissions(c *Call, o admin.Operator) error {
 	return sendList(c, permissions, err)
 }
 
-func showPermission(c *Call, o admin.Operator) error {
-	vhost, user := c.path("vhost"), c.path("user")
-	permissions, err := o.Permissions(vhost, user)
-	return sendFirst(c, permissions, err, func(p view.Permission) bool { return p.User == user }, admin.NoPermission(vhost, user))
+func (c *Call) permission(o admin.Operator) versioned[view.Permission] {
+	return versioned[view.Permission]{c, func() (view.Permission, error) {
+		vhost, user := c.path("vhost"), c.path("user")
+		permissions, err := o.Permissions(vhost, user)
+		return first(permissions, err, func(p view.Permission) bool { return p.User == user }, admin.NoPermission(vhost, user))
+	}}
 }
+
+func showPermission(c *Call, o admin.Operator) error { return c.permission(o).show() }
 
 func putPermission(c *Call, o admin.Operator) error {
 	var given definitions.Permission
@@ -144,7 +161,7 @@ func putPermission(c *Call, o admin.Operator) error {
 	if err != nil {
 		return invalid(err)
 	}
-	created, err := o.PutPermission(checked)
+	created, err := c.permission(o).inTurn(func() (bool, error) { return o.PutPermission(checked) })
 	if err != nil && refusal.From(err).Kind == refusal.NotFound { // RabbitMQ's status
 		return badRequest("%s", refusal.From(err).Text)
 	}
@@ -152,5 +169,5 @@ func putPermission(c *Call, o admin.Operator) error {
 }
 
 func deletePermission(c *Call, o admin.Operator) error {
-	return c.done(o.DeletePermission(c.path("vhost"), c.path("user")))
+	return c.permission(o).alter(func() error { return o.DeletePermission(c.path("vhost"), c.path("user")) })
 }

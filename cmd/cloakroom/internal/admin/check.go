@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
@@ -58,30 +59,75 @@ type find struct {
 }
 
 func (c *find) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	var found view.Found
-	query := "?id="
-	if c.Correlation {
-		query = "?correlation_id="
-	}
-	if err := b.Get(ctx, c.route(b, "find")+query+url.QueryEscape(string(c.ID)), &found); err != nil {
+	found, err := c.allPages(ctx, b)
+	if err != nil {
 		return err
-	}
-	t := cli.NewTable(strings.Fields(c.heading("WHERE NAME TIME WHAT"))...)
-	for _, s := range found.Queues {
-		t.Add(c.cells(s.VHost, "queue", s.Queue, moment(s.Message.ArrivedAt), fmt.Sprintf("%s, ref %s", s.Message.State, s.Message.Ref))...)
-	}
-	for _, s := range found.Journals {
-		t.Add(c.cells(s.VHost, "journal", s.Queue, moment(s.Message.ConsumedAt), fmt.Sprintf("consumed by %s, lookup id %d", s.Message.ConsumedBy, s.Message.LookupID))...)
-	}
-	for _, d := range found.Discards {
-		t.Add(c.cells(d.VHost, d.Kind, exchangeName(d.Name), moment(d.At), "discarded: "+d.Reason)...)
 	}
 	if found.Truncated {
 		env.Warn("the search stopped at its limit, so there may be more")
 	}
-	var err error
-	if len(found.Queues)+len(found.Journals)+len(found.Discards) == 0 {
-		t, err = cli.Table{}, cli.Exitf(cli.NotFound, "no queue, journal or discard has the id %q; a message that was consumed without a journal leaves no trace", c.ID)
+	if found.Total == 0 {
+		notFound := cli.Exitf(cli.NotFound, "no queue, journal or discard has the id %q; %s", c.ID, strings.Join(c.blindSpots(found.Unseen), "; "))
+		return cmp.Or(env.Print(found, cli.Table{}), notFound)
 	}
-	return cmp.Or(env.Print(found, t), err)
+	return env.Print(found, c.table(found))
+}
+
+func (c *find) allPages(ctx context.Context, b *remote.Broker) (all view.Found, err error) {
+	query := url.Values{"id": {string(c.ID)}, "limit": {"1000"}}
+	if c.Correlation {
+		query["correlation_id"] = query["id"]
+		delete(query, "id")
+	}
+	for {
+		var page view.Found
+		if err := b.Get(ctx, c.route(b, "find")+"?"+query.Encode(), &page); err != nil {
+			return all, err
+		}
+		page.Queues, page.Journals, page.Discards = slices.Insert(page.Queues, 0, all.Queues...), slices.Insert(page.Journals, 0, all.Journals...), slices.Insert(page.Discards, 0, all.Discards...)
+		all = page
+		if page.Next == nil {
+			return all, nil
+		}
+		query.Set("after", *page.Next)
+	}
+}
+
+// table has the steps in the order of sending.
+func (c *find) table(found view.Found) cli.Table {
+	type row struct {
+		step  int
+		cells []any
+	}
+	var rows []row
+	for _, s := range found.Queues {
+		rows = append(rows, row{s.Step, c.cells(s.VHost, "queue", s.Queue, moment(s.Message.ArrivedAt), fmt.Sprintf("%s, ref %s", s.Message.State, s.Message.Ref))})
+	}
+	for _, s := range found.Journals {
+		what := fmt.Sprintf("consumed by %s, lookup id %d", s.Message.ConsumedBy, s.Message.LookupID)
+		rows = append(rows, row{s.Step, c.cells(s.VHost, "journal", s.Queue, moment(s.Message.ConsumedAt), what)})
+	}
+	for _, d := range found.Discards {
+		rows = append(rows, row{d.Step, c.cells(d.VHost, d.Kind, exchangeName(d.Name), moment(d.At), "discarded: "+d.Reason)})
+	}
+	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(a.step, b.step) })
+	t := cli.NewTable(strings.Fields(c.heading("WHERE NAME TIME WHAT"))...)
+	for _, r := range rows {
+		t.Add(r.cells...)
+	}
+	return t
+}
+
+func (c *find) blindSpots(unseen view.Unseen) []string {
+	spots := []string{"a message that was consumed without a journal leaves no trace"}
+	if !c.All {
+		spots = append(spots, "only one virtual host was searched")
+	}
+	if unseen.VHosts+unseen.Unreadable > 0 {
+		spots = append(spots, "you may not read all that there is")
+	}
+	if unseen.Forgotten > 0 || unseen.Crowded {
+		spots = append(spots, "older discards are no longer in the log")
+	}
+	return spots
 }

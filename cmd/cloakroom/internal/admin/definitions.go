@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -83,6 +84,15 @@ func (c *importDefinitions) Run(ctx context.Context, env *cli.Env, b *remote.Bro
 	for _, warning := range answer.Warnings {
 		env.Warn("%s", warning)
 	}
+	for _, change := range answer.Changes {
+		if !change.Created {
+			env.Warn("it changes the %s: %s", nameOf(change), strings.Join(change.Details, "; "))
+		}
+	}
+	for _, caution := range answer.Cautions {
+		env.Warn("%s", caution)
+	}
+	warnOfLosses(env, answer.Losses)
 	t := cli.NewTable("KIND", "CREATED", "UPDATED", "UNCHANGED")
 	for _, kind := range []string{"users", "vhosts", "permissions", "policies", "exchanges", "queues", "bindings"} {
 		t.Add(kind, answer.Created[kind], answer.Updated[kind], answer.Unchanged[kind])
@@ -91,6 +101,13 @@ func (c *importDefinitions) Run(ctx context.Context, env *cli.Env, b *remote.Bro
 		defer env.Done("This was a dry run: nothing was changed.")
 	}
 	return env.Print(answer, t)
+}
+
+func nameOf(change view.ImportChange) string {
+	if change.VHost == "" {
+		return fmt.Sprintf("%s %q", change.Kind, change.Name)
+	}
+	return fmt.Sprintf("%s %q in vhost %q", change.Kind, change.Name, change.VHost)
 }
 
 func (c *importDefinitions) send(ctx context.Context, b *remote.Broker, path string, file io.Reader) (answer view.ImportReport, err error) {

@@ -30,6 +30,12 @@ func (c *explain) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error
 	if err := env.Print(answer, t); err != nil {
 		return err
 	}
+	if answer.Internal {
+		return cli.Exitf(cli.Problems, "a publish would be refused: the exchange is internal, so only other exchanges send to it")
+	}
+	if len(answer.Full) > 0 {
+		env.Warn("a publish would be refused for now: there is no room in %s", strings.Join(answer.Full, ", "))
+	}
 	if answer.Outcome != exchange.Routed {
 		return cli.Exitf(cli.Problems, "%s: the message would reach no queue", answer.Outcome)
 	}

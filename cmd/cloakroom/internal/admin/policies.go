@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
@@ -36,7 +38,7 @@ type setPolicy struct {
 	Definition definition `arg:"" help:"A JSON object, such as '{\"max-length\":1000}'."`
 	ApplyTo    string     `default:"all" help:"One of all, queues, classic_queues, quorum_queues and exchanges."`
 	Priority   int64      `placeholder:"N" help:"Of the policies that match, the highest wins."`
-	DryRun     bool       `help:"Only list what it would match."`
+	DryRun     bool       `help:"Only say what it would match, and what it would discard."`
 }
 
 // A definition is a policy's JSON object.
@@ -61,17 +63,56 @@ func (c *setPolicy) Run(ctx context.Context, env *cli.Env, b *remote.Broker) err
 	for _, warning := range answer.Warnings {
 		env.Warn("%s", warning)
 	}
-	t := cli.NewTable("KIND", "NAME", "APPLIES", "RIVAL")
+	warnOfLosses(env, answer.Losses)
+	for _, rival := range slices.Sorted(maps.Keys(answer.Replaces)) {
+		env.Warn("it would replace the policy %q on %s", rival, counted(answer.Replaces[rival], "object"))
+	}
+	t := cli.NewTable("KIND", "NAME", "APPLIES", "RIVAL", "OVERRIDDEN-BY")
 	for _, match := range answer.Matches {
-		t.Add(match.Kind, match.Name, match.Applies, match.Rival)
+		t.Add(match.Kind, match.Name, match.Applies, match.Rival, showTable(match.Overrides))
 	}
 	return done(env, env.Print(answer, t), "It would match %s and %s. Nothing was changed.", counted(answer.Queues, "queue"), counted(answer.Exchanges, "exchange"))
 }
 
 type deletePolicy struct {
-	Name name `arg:""`
+	Name   name `arg:""`
+	DryRun bool `help:"Only say what the policies that take its place would discard."`
 }
 
 func (c *deletePolicy) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	return done(env, b.Delete(ctx, route(b, "policies", c.Name)), "Deleted policy %q.", c.Name)
+	if !c.DryRun {
+		return done(env, b.Delete(ctx, route(b, "policies", c.Name)), "Deleted policy %q.", c.Name)
+	}
+	var losses view.Losses
+	if err := b.Post(ctx, route(b, "policies", c.Name, "preview-delete"), struct{}{}, &losses); err != nil {
+		return err
+	}
+	warnOfLosses(env, losses)
+	t := cli.NewTable("QUEUE", "IT WOULD")
+	for _, q := range losses.Queues {
+		t.Add(q.Name, describeLoss(q.Loss))
+	}
+	return done(env, env.Print(losses, t), "It would take something from %s. Nothing was changed.", counted(losses.Affected, "queue"))
+}
+
+func warnOfLosses(env *cli.Env, losses view.Losses) {
+	if losses.Affected > 0 {
+		env.Warn("it would %s", describeLoss(losses.Loss))
+	}
+}
+
+func describeLoss(loss view.Loss) string {
+	var parts []string
+	add := func(count int64, format, noun string) {
+		if count > 0 {
+			parts = append(parts, fmt.Sprintf(format, counted(int(count), noun)))
+		}
+	}
+	add(loss.DeletedQueues, "delete %s", "queue")
+	add(loss.Discarded, "discard %s", "message")
+	add(loss.DeadLettered, "dead-letter %s", "message")
+	add(loss.JournalEntries, "remove %s or their bodies", "journalled message")
+	add(loss.IdleQueues, "delete %s later, unless used in time", "queue")
+	add(loss.Expiring, "drop %s later, unless consumed in time", "message")
+	return strings.Join(parts, "; ")
 }

@@ -1,0 +1,54 @@
+package admin
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/cloakroom-mq/cloakroom/internal/access"
+	"github.com/cloakroom-mq/cloakroom/internal/leader"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/view"
+	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
+)
+
+// Uses lists what has a place as its alternate, or sends its dead letters there. The place need not exist.
+func (o Operator) Uses(vhostName string, p leader.Place) ([]view.Use, error) {
+	uses, err := withLock(o, access.Management, func() (uses []view.Use, _ error) {
+		v, err := o.vhost(vhostName, access.Monitoring)
+		if err != nil {
+			return nil, err
+		}
+		for name, x := range v.Exchanges {
+			if alternate, ok := v.Alternate(name); ok && p == (leader.Place{Kind: view.KindExchange, Name: alternate}) {
+				uses = append(uses, view.Use{Kind: view.KindExchange, Name: name, As: "alternate", Policy: setBy(v.ExchangePolicy(name), x.Arguments, alternateKey)})
+			}
+		}
+		for q := range leader.Paced(o.l, v.LiveQueues()) {
+			if sendsDeadLettersTo(q, p) {
+				uses = append(uses, view.Use{Kind: view.KindQueue, Name: q.Name, As: "dead-letter", Policy: setBy(q.Policy, q.Arguments, "x-dead-letter-exchange")})
+			}
+		}
+		return uses, nil
+	})
+	slices.SortFunc(uses, func(a, b view.Use) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
+	return uses, err
+}
+
+// alternateKey is both the argument and the policy key.
+const alternateKey = "alternate-exchange"
+
+func sendsDeadLettersTo(q *leader.Queue, p leader.Place) bool {
+	to, key := q.Settings.DeadLetterExchange, q.Settings.DeadLetterKey
+	if p.Kind == view.KindExchange {
+		return to != nil && *to == p.Name
+	}
+	return to != nil && *to == "" && key != nil && *key == p.Name
+}
+
+// setBy returns the name of the policy from which a setting comes, or "" if it comes from the argument.
+func setBy(p *state.Policy, arguments field.Table, argument string) string {
+	if _, own := arguments.Get(argument); own || p == nil {
+		return ""
+	}
+	return p.Name
+}
