@@ -92,8 +92,7 @@ func TestUsersGetOnlyWhatTheyAreGranted(t *testing.T) {
 	other.sees("You may not see this")
 	other.visit("queue", "name", "secret")
 	other.sees("You may not see this")
-	other.click("Purge", "Purge")
-	other.sees("refused for user")
+	other.misses("Purge")
 	other.visit("queue", "name", "open")
 	other.sees("public matter")
 

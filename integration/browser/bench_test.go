@@ -39,7 +39,7 @@ func BenchmarkPages(b *testing.B) {
 		{"map", link("map"), "The neighbourhood of"},
 		{"map-of-a-queue", link("map", "queue", "queue-5000"), "queue-5000"},
 		{"exchange", link("exchange", "name", "hub"), "of 10,000"},
-		{"policy-preview", link("policy"), "10,002 queues"},
+		{"policy-preview", link("policy", "name", "all"), "10,002 queues"},
 		{"spy", link("spy", "name", "consumed"), "100000"},
 	} {
 		b.Run(c.name, func(b *testing.B) {
@@ -76,6 +76,7 @@ func crowdedBroker(b *testing.B) *tab {
 	s.api("POST", "definitions/%2F", `{"exchanges":[{"name":"hub","type":"topic","durable":true}],"queues":[`+
 		strings.Join(queues, ",")+`],"bindings":[`+strings.Join(bindings, ",")+`]}`)
 	s.check(s.client.Declare(b.Context(), client.Queue{Name: "deep"}, client.Queue{Name: "consumed", Journal: true}))
+	s.api("PUT", "policies/%2F/all", `{"pattern":".","definition":{"max-priority":9}}`)
 	stop := broker.Consume(s.client, client.Consumer{Queue: "consumed", Prefetch: 2000}, client.HandleAny(ignore))
 	s.flood("consumed", manyMessages/10)
 	broker.WaitIdle("consumed")

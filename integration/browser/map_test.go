@@ -57,7 +57,7 @@ func TestLargeMapShowsANeighbourhood(t *testing.T) {
 	}
 	s := newScene(t, topology...)
 	s.visit("map")
-	s.sees("The neighbourhood of the exchange hub", "60 nearest")
+	s.sees("The neighbourhood of the exchange hub", "60 of its 101 objects")
 	equal(t, "the nodes", len(s.texts(".node")), 60)
 
 	s.fill("Routing key", "q99")
@@ -66,6 +66,6 @@ func TestLargeMapShowsANeighbourhood(t *testing.T) {
 	s.fill("Exchange or queue to show", "q98")
 	s.click("Show")
 	s.sees("The neighbourhood of the queue q98")
-	s.has(".node")
-	equal(t, "the nodes", s.texts(".node .title"), []string{"hub", "q98"})
+	s.has(".lit.queue")
+	equal(t, "the nodes, with those of the trace", s.texts(".node .title"), []string{"hub", "q98", "q99"})
 }

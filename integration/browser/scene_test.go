@@ -4,14 +4,18 @@ package browser
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"reflect"
 	"strings"
 	"testing"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/cloakroom-mq/cloakroom/broker/brokertest"
 	"github.com/cloakroom-mq/cloakroom/client"
+	"github.com/cloakroom-mq/cloakroom/internal/auth"
 )
 
 // markup would show as an element, and throw, if a page took it for HTML.
@@ -48,6 +52,46 @@ func (s *scene) flood(queue string, count int, options ...client.SendOption) {
 		s.check(err)
 	}
 	s.send(queue, body, options...)
+}
+
+// stockChannel connects with RabbitMQ's own Go client, which adds no header to a message.
+func (s *scene) stockChannel(vhost, name string) *amqp.Channel {
+	s.t.Helper()
+	conn, err := amqp.DialConfig(s.broker.URL, amqp.Config{Vhost: vhost, Properties: amqp.Table{"connection_name": name}})
+	s.check(err)
+	s.t.Cleanup(func() { _ = conn.Close() })
+	ch, err := conn.Channel()
+	s.check(err)
+	s.check(ch.Confirm(false))
+	return ch
+}
+
+// publishStock returns once the message is confirmed.
+func (s *scene) publishStock(ch *amqp.Channel, queue string, message amqp.Publishing) {
+	s.t.Helper()
+	confirm, err := ch.PublishWithDeferredConfirm("", queue, false, false, message)
+	s.check(err)
+	equal(s.t, "the confirm", confirm.Wait(), true)
+}
+
+// password is that of the users whom addUser makes.
+const password = "secret"
+
+// addUser makes one with a quick hash, and the pattern for each access in "/".
+func (s *scene) addUser(name, tags, pattern string) {
+	s.t.Helper()
+	s.api("PUT", "users/"+name, fmt.Sprintf(`{"password_hash":%q,"tags":%q}`, auth.Hash(auth.RabbitSHA256, password), tags))
+	s.api("PUT", "permissions/%2F/"+name, fmt.Sprintf(`{"configure":%[1]q,"write":%[1]q,"read":%[1]q}`, pattern))
+}
+
+// logInAs adds a user, and returns a browser in which they have logged in.
+func (s *scene) logInAs(name, tags, pattern string) *tab {
+	s.t.Helper()
+	s.addUser(name, tags, pattern)
+	p := newTab(s.t, s.base)
+	p.logIn(name, password)
+	p.has("nav")
+	return p
 }
 
 func ignore(context.Context, *client.Message) error { return nil }

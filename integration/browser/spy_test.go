@@ -16,7 +16,7 @@ import (
 func TestSpyFollowsFiltersReplaysAndStepsToTheCause(t *testing.T) {
 	s := newScene(t, client.Queue{Name: "orders", Journal: true}, client.Queue{Name: "invoices", Journal: true})
 	s.visit("spy", "name", "invoices")
-	s.sees("Waiting for the first entry")
+	s.sees("The journal is empty")
 
 	s.broker.Consume(s.client, client.Consumer{Queue: "orders"}, client.HandleAny(func(ctx context.Context, m *client.Message) error {
 		return s.client.Send(ctx, client.ToQueue("invoices"), "", client.WithType("Invoice of "+m.Type), client.WithAppSpecific(m.AppSpecific))

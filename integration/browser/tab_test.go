@@ -17,7 +17,9 @@ import (
 	"time"
 
 	cdpbrowser "github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/security"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -64,7 +66,25 @@ type tab struct {
 
 func newTab(t testing.TB, base string) *tab {
 	t.Helper()
-	ctx, closeTab := chromedp.NewContext(chromium, chromedp.WithNewBrowserContext())
+	return openTab(t, chromium, base, chromedp.WithNewBrowserContext())
+}
+
+// sibling opens another tab with the same cookies.
+func (p *tab) sibling() *tab {
+	p.t.Helper()
+	return openTab(p.t, p.ctx, p.base)
+}
+
+// front shows the tab. One that is hidden loads nothing.
+func (p *tab) front() {
+	p.t.Helper()
+	_, err := chromedp.Call(p.ctx, page.BringToFront, cdp.Empty{})
+	p.check(err)
+}
+
+func openTab(t testing.TB, parent context.Context, base string, options ...chromedp.ContextOption) *tab {
+	t.Helper()
+	ctx, closeTab := chromedp.NewContext(parent, options...)
 	messages := chromedp.Console(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
@@ -197,11 +217,13 @@ func (p *tab) press(keys string) {
 	p.do(chromedp.KeyEvent(keys))
 }
 
-func (p *tab) upload(content []byte) {
+// upload chooses a file with the content, and returns its path.
+func (p *tab) upload(content []byte) string {
 	p.t.Helper()
 	path := filepath.Join(p.t.TempDir(), "upload.json")
 	p.check(os.WriteFile(path, content, 0o600))
 	p.do(chromedp.SetUploadFiles(chromedp.CSS("input[type=file]"), []string{path}))
+	return path
 }
 
 // download returns the file that the browser saves when start is called.

@@ -14,6 +14,7 @@ const (
 	prefix      = "/console/"
 	sessionPath = prefix + "session"
 	apiPrefix   = prefix + "api/"
+	clusterPath = apiPrefix + "cluster"
 
 	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
@@ -52,6 +53,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusForbidden, err.Error())
 	case strings.HasPrefix(path, apiPrefix):
 		h.callAPI(w, r)
+	case path == sessionPath && r.Method == http.MethodGet:
+		answer(w, http.StatusOK, map[string]bool{"guest": h.api.OffersGuest(r)})
 	case path == sessionPath && r.Method == http.MethodPost:
 		h.sessions.logIn(w, r)
 	case path == sessionPath && r.Method == http.MethodDelete:
@@ -66,7 +69,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (h *handler) callAPI(w http.ResponseWriter, r *http.Request) {
 	// A request reaches a follower's own handler only if that is cut off, and then it may have missed a logout.
-	if err := h.api.CheckLeading(); err != nil {
+	// It still shows which nodes it reaches, since that is what an operator needs most then.
+	if err := h.api.CheckLeading(); err != nil && (r.URL.Path != clusterPath || r.Method != http.MethodGet) {
 		status, reason := api.Refusal(err)
 		refuse(w, status, reason)
 		return
@@ -88,7 +92,11 @@ func (h *handler) callAPI(w http.ResponseWriter, r *http.Request) {
 
 // refuse answers in the form of the API's errors.
 func refuse(w http.ResponseWriter, status int, reason string) {
+	answer(w, status, view.Error{Error: http.StatusText(status), Reason: reason})
+}
+
+func answer[T any](w http.ResponseWriter, status int, body T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(view.Error{Error: http.StatusText(status), Reason: reason}) // a client that has gone needs no answer
+	_ = json.NewEncoder(w).Encode(body) // a client that has gone needs no answer
 }

@@ -186,3 +186,17 @@ func TestALogoutHoldsWhenTheUserComesBack(t *testing.T) {
 	session.expect(401, "GET", "/console/api/whoami", "")
 	v.logIn("ann").expect(200, "GET", "/console/api/whoami", "")
 }
+
+func TestTheLoginSuggestsGuestOnlyWhereThatWorks(t *testing.T) {
+	v := newVisitor(t)
+	check := func(v visitor, want string) {
+		t.Helper()
+		if _, got := v.expect(200, "GET", "/console/session", ""); strings.TrimSpace(got) != `{"guest":`+want+`}` {
+			t.Fatalf("got %s, want guest to be %s", got, want)
+		}
+	}
+	check(v, "true")
+	check(v.with("X-Forwarded-For", "192.0.2.1"), "false")
+	v.asGuest().expect(204, "PATCH", "/api/users/guest", `{"password_hash":"`+auth.Hash(auth.RabbitSHA256, "other")+`"}`)
+	check(v, "false")
+}

@@ -11,6 +11,15 @@ interface Page {
   vhost: string;
   user: View.Whoami;
   signal: AbortSignal;
+  drafts: Drafts;
+}
+
+/** What the user has left unsaved at one entry of the tab's history. */
+interface Drafts {
+  dialog?: HTMLDialogElement;
+  policy?: import("./web/pages/policy.js").Draft;
+  /** Why the session is about to end, if the page has done that itself. */
+  farewell?: string;
 }
 
 /** A number that is kept as its text, because a double would round it. */
@@ -30,6 +39,8 @@ declare namespace View {
   interface Named { name: string }
   interface Count { count: number }
   interface Resent extends Count { left: number; full?: string[] }
+  interface Tally extends Count { redrivable: number; through: string }
+  interface Published { routed: boolean; kept?: number; dropped?: { queue: string; reason: string; dead_lettered?: boolean }[] }
   interface Rate { rate: number }
 
   interface Whoami { name: string; tags: string[] }
@@ -39,7 +50,12 @@ declare namespace View {
     dry_run: boolean;
     created: Record<string, number> | null; updated: Record<string, number> | null; unchanged: Record<string, number> | null;
     skipped: string[] | null; warnings: string[] | null;
+    changes: ImportChange[]; cautions: string[]; ends_login: boolean; losses: Losses;
   }
+  interface ImportChange { kind: string; vhost?: string; name: string; created: boolean; details?: string[] }
+  interface Grant { configure: boolean; write: boolean; read: boolean }
+  interface Rights { permitted: boolean; any: Grant; queues: Grant[]; exchanges: Grant[] }
+  interface Cluster { obstacle?: string; members: { address: string; voter: boolean; running: boolean; error?: string }[] }
 
   interface Depth { messages: number; messages_ready: number; messages_unacknowledged: number; messages_deferred: number }
   interface Stats { publish_details: Rate; deliver_get_details: Rate; ack_details: Rate }
@@ -58,12 +74,12 @@ declare namespace View {
   }
   interface Problem { problem: string; vhost?: string; kind: Kind | "node"; name: string; count?: number; text: string }
 
-  interface Governed { name: string; auto_delete: boolean; arguments: Table; policy?: string; effective_policy_definition: Table }
+  interface Governed { vhost: string; name: string; auto_delete: boolean; arguments: Table; policy?: string; effective_policy_definition: Table }
   interface Queue extends Governed, Depth {
     type: string; exclusive: boolean; parking: boolean; message_bytes: number; oldest_message_at: number;
-    consumers: number; consumer_details?: Consumer[]; message_stats: Stats; journal?: Journal;
+    consumers: number; consumer_details?: Consumer[]; message_stats: Stats; journal?: Journal; discards?: Record<string, number>;
   }
-  interface Journal { queue: string; enabled: boolean; entries: number; bytes: number; blob_bytes: number; spies: number; cursor_details?: Cursor[] }
+  interface Journal { vhost: string; queue: string; enabled: boolean; entries: number; bytes: number; blob_bytes: number; spies: number; cursor_details?: Cursor[] }
   interface Cursor { name: string; lookup_id: number; lag: number; spies: number; missed: number; missed_bodies: number; missed_at?: number }
   interface Exchange extends Governed {
     type: string; internal: boolean; alternate_exchange: string | null; unroutable: number;
@@ -71,8 +87,14 @@ declare namespace View {
   }
   interface Binding { source: string; destination: string; destination_type: Kind; routing_key: string; arguments: Table; properties_key: string }
   interface Policy { name: string; pattern: string; "apply-to": string; priority: number; definition: Table }
-  interface PolicyMatch { kind: Kind; name: string; applies: boolean; rival?: string }
-  interface PolicyPreview { queues: number; exchanges: number; matches: PolicyMatch[] | null; warnings: string[] | null }
+  interface PolicyMatch { kind: Kind; name: string; applies: boolean; rival?: string; replaces?: boolean; overrides?: Table }
+  interface PolicyPreview {
+    queues: number; exchanges: number; matches: PolicyMatch[]; warnings: string[];
+    replaces: Record<string, number>; loses_to: Record<string, number>; overridden: number; losses: Losses;
+  }
+  interface Loss { discarded: number; dead_lettered: number; expiring: number; journal_entries: number; deleted_queues: number; idle_queues: number }
+  interface Losses extends Loss { affected: number; queues: (Loss & { vhost: string; name: string })[] }
+  interface Use { kind: Kind; name: string; as: "alternate" | "dead-letter"; policy?: string }
 
   interface Connection {
     name: string; vhost: string; user: string; state: string; ssl: boolean; peer_host: string; peer_port: number;
@@ -91,24 +113,30 @@ declare namespace View {
     exchange: string; routing_key: string; redelivered: boolean; properties: Properties;
     payload_bytes: number; payload: string; payload_encoding: "string" | "base64";
     claim?: string; attachments?: string[]; app_specific: number;
-    ref?: string; state?: string; arrived_at?: number; due_at?: number; expires_at?: number; attempts?: number;
+    ref?: string; state?: string; arrived_at?: number; due_at?: number; expires_at?: number; attempts?: number; redrive_to?: string;
     lookup_id?: number; consumed_at?: number; consumed_by?: string; body_dropped?: boolean;
   }
   interface QueuePage { messages: Message[]; next: string | null }
   interface JournalPage { messages: Message[]; next: number | null; newest: number }
-  interface Sighting { vhost: string; queue: string; message: Message }
+  interface Sighting { vhost: string; queue: string; message: Message; step?: number }
   interface Discard {
-    at: number; reason: string; kind: Kind; name: string; exchange: string; routing_key: string;
-    message_id?: string; type?: string; payload_bytes: number;
+    vhost: string; at: number; reason: string; kind: Kind; name: string; exchange: string; routing_key: string;
+    message_id?: string; correlation_id?: string; type?: string; payload_bytes: number; step?: number;
   }
-  interface Found { queues: Sighting[] | null; journals: Sighting[] | null; discards: Discard[] | null; truncated: boolean }
+  interface Unrouted { count: number; discarded: number; returned: number; kept: number; dead_letters: number; last_key: string; last_at: number }
+  interface DiscardCounts { reasons: Record<string, number>; forgotten: number; hidden: number; crowded: boolean; unroutable: Unrouted }
+  interface Unseen { vhosts: number; unreadable: number; forgotten: number; crowded: boolean; unjournalled: number }
+  interface Found { queues: Sighting[]; journals: Sighting[]; discards: Discard[]; total: number; next: string | null; incomplete: boolean; unseen: Unseen }
 
-  interface MapNode { kind: Kind; name: string; type?: string; missing?: boolean; messages?: number; consumers?: number; holes?: string[] }
-  interface MapEdge { kind: "binding" | "alternate" | "dead-letter"; from: number; to: number; routing_key: string; arguments?: Table }
-  interface Map { nodes: MapNode[] | null; edges: MapEdge[] | null; truncated: boolean }
+  interface MapNode { kind: Kind; name: string; type?: string; missing?: boolean; internal?: boolean; hidden?: number; messages?: number; consumers?: number; holes?: string[] }
+  interface MapEdge { kind: "binding" | "alternate" | "dead-letter"; from: number; to: number; routing_key: string; arguments?: Table; more?: number }
+  interface Map { nodes: MapNode[] | null; edges: MapEdge[] | null; hidden: number }
   interface Step {
     exchange: string; key: string; destination: string; to_exchange: boolean;
     event: "match" | "no-match" | "dead-end" | "alternate" | "missing-alternate" | "loop";
   }
-  interface Explanation { queues: string[] | null; steps: Step[] | null; outcome: "routed" | "unroutable" | "missing-alternate" | "loop" }
+  interface Explanation {
+    queues: string[]; steps: Step[]; outcome: "routed" | "unroutable" | "missing-alternate" | "loop" | "over-limit";
+    internal?: boolean; forbidden?: boolean; full?: string[];
+  }
 }

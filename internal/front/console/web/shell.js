@@ -4,9 +4,10 @@ import { h, render, replace } from "./lib/dom.js";
 import { visible } from "./lib/format.js";
 import { go, linkTo } from "./lib/links.js";
 import { pages } from "./pages.js";
-import { field } from "./ui/form.js";
+import { field, option } from "./ui/form.js";
 import { icon } from "./ui/icons.js";
 import { brand, button, iconButton, named } from "./ui/parts.js";
+import { troubleNotice } from "./ui/trouble.js";
 
 const THEME_KEY = "cloakroom-theme";
 
@@ -21,7 +22,7 @@ function switchTheme() {
   applyTheme();
 }
 
-/** @param {View.Whoami} user @param {string[]} vhosts @param {() => unknown} logOut */
+/** Puts the frame in place of all that the tab showed. @param {View.Whoami} user @param {string[]} vhosts @param {() => unknown} logOut */
 export function shell(user, vhosts, logOut) {
   let section = "", vhost = "";
   const nav = h("nav", { "aria-label": "Pages" });
@@ -35,7 +36,7 @@ export function shell(user, vhosts, logOut) {
   const focusPage = () => main.querySelector("h1")?.focus({ preventScroll: true });
 
   function showHosts() {
-    render(chooser, [...new Set([...vhosts, vhost])].map((name) => h("option", { value: name, "data-key": name }, visible(name))));
+    render(chooser, [...new Set([...vhosts, vhost])].map((name) => option(name, visible(name))));
     chooser.value = vhost;
   }
 
@@ -46,18 +47,16 @@ export function shell(user, vhosts, logOut) {
     showHosts();
   }
 
-  const node = [
+  replace(document.body,
     button("Skip to the page", focusPage, { kind: "skip" }),
     h("aside", { class: "sidebar" },
       h("div", { class: "top" }, brand(), toggle),
       h("div", { class: "menu" }, field("Virtual host", chooser), nav,
         h("footer", {}, h("span", {}, named(user.name)), iconButton("theme", "Switch between light and dark", switchTheme), iconButton("leave", "Log out", logOut)))),
-    h("p", { class: "offline-note", role: "status" }, icon("warning"), "The broker is not answering. What you see may be out of date."),
-    main,
-  ];
+    troubleNotice,
+    main);
 
   return {
-    node,
     /** @param {string} name @param {string} host @param {Child} content */
     show(name, host, content) {
       section = name;

@@ -8,13 +8,16 @@ export class Refusal extends Error {
   }
 }
 
+/** A change was sent, and nothing says whether it was made. */
+export class Unanswered extends Error {}
+
 /** Whether asking again may help. @param {unknown} error */
-export const isPassing = (error) => error instanceof Refusal && [0, 502, 503, 504].includes(error.status);
+export const isPassing = (error) => error instanceof Refusal && [0, 503].includes(error.status);
 
 /** @param {unknown} error */
 export const reasonOf = (error) => (error instanceof Error ? error.message : String(error));
 
-/** Fires "ended" when the broker no longer honours the session. */
+/** Fires "refused" when the broker does not honour the session. */
 export const session = new EventTarget();
 
 /**
@@ -40,34 +43,63 @@ export function parseJSON(text) {
     typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && context && JSON.rawJSON ? JSON.rawJSON(context.source) : value);
 }
 
-/**
- * @template T
- * @param {string} method @param {string} url @param {object} [body] A Blob goes as it is, and all else as JSON. @param {AbortSignal} [signal]
- * @returns {Promise<T>}
- */
-export async function send(method, url, body, signal) {
+/** Returns the JSON of a good answer, and throws any other. @param {string} url @param {number} status @param {string | null} type @param {string} text */
+export function answerOf(url, status, type, text) {
+  const answer = text && type?.startsWith("application/json") ? parseJSON(text) : undefined;
+  if (status < 300) return answer;
+  if (status === 401 && url.startsWith(route``)) session.dispatchEvent(new Event("refused"));
+  const reason = /** @type {{reason?: string} | undefined} */ (answer)?.reason;
+  if (!reason && status >= 500) throw new Refusal(0, `The broker does not answer: a proxy gave HTTP ${status}.`);
+  throw new Refusal(status, reason ?? `The answer was HTTP ${status}.`);
+}
+
+/** @typedef {{body?: object, signal?: AbortSignal, headers?: Record<string, string>}} Request A Blob goes as it is, and any other body as JSON. */
+
+/** @param {string} method @param {string} url @param {Request} request */
+export async function call(method, url, { body, signal, headers }) {
   let response, text;
   try {
-    response = await fetch(url, { method, signal, body: body instanceof Blob ? body : JSON.stringify(body) });
+    response = await fetch(url, { method, signal, headers, body: body instanceof Blob ? body : JSON.stringify(body) });
     text = await response.text();
   } catch {
     throw new Refusal(0, "The broker does not answer.");
   }
-  const answer = text && response.headers.get("Content-Type") === "application/json" ? parseJSON(text) : undefined;
-  if (response.ok) return /** @type {T} */ (answer);
-  if (response.status === 401 && url.startsWith(route``)) session.dispatchEvent(new Event("ended"));
-  throw new Refusal(response.status, /** @type {{reason?: string} | undefined} */ (answer)?.reason ?? `The answer was HTTP ${response.status}.`);
+  return { answer: answerOf(url, response.status, response.headers.get("Content-Type"), text), headers: response.headers, text };
 }
+
+/** Is call for a request that changes something. @param {string} method @param {string} url @param {Request} request */
+export async function change(method, url, request) {
+  request.signal?.throwIfAborted();
+  try {
+    return await call(method, url, request);
+  } catch (error) {
+    if (!isPassing(error)) throw error;
+    const cause = error instanceof Refusal && error.status ? `The broker said: ${error.message}.` : "It was sent, but no answer came.";
+    throw new Unanswered(`This may or may not have taken effect. ${cause} Look before you repeat it.`);
+  }
+}
+
+/** @template T @param {string} method @param {string} url @param {object} [body] @param {AbortSignal} [signal] @returns {Promise<T>} */
+export const send = async (method, url, body, signal) => /** @type {T} */ ((await change(method, url, { body, signal })).answer);
+
+/** @param {string} url @param {AbortSignal} signal @returns {Promise<void>} */
+export const remove = (url, signal) => send("DELETE", url, undefined, signal);
 
 /** @template T @param {string} url @param {Query} [query] @param {AbortSignal} [signal] @returns {Promise<T>} */
-export const get = (url, query = {}, signal) => send("GET", url + queryText(query), undefined, signal);
+export const get = async (url, query = {}, signal) => /** @type {T} */ ((await call("GET", url + queryText(query), { signal })).answer);
 
-/** Creates what PUT would otherwise replace without a word. @param {string} url @param {object} body */
-export async function create(url, body) {
-  const exists = await get(url).then(() => true, (error) => (error instanceof Refusal && error.status === 404 ? false : Promise.reject(error)));
-  if (exists) throw new Error("That name is taken.");
-  await send("PUT", url, body);
-}
+/** A POST that can be repeated without harm. @template T @param {string} url @param {object} body @param {AbortSignal} [signal] @returns {Promise<T>} */
+export const inquire = async (url, body, signal) => /** @type {T} */ ((await call("POST", url, { body, signal })).answer);
 
 /** Only decides what to offer: the broker makes its own check. @param {View.Whoami} user @param {string} tag */
 export const holds = (user, tag) => user.tags.includes(tag) || user.tags.includes("administrator");
+
+/**
+ * What the user's permission allows for each of these names. Only the broker can match its patterns.
+ * @param {string} vhost @param {{queues?: string[], exchanges?: string[]}} names @param {AbortSignal} signal @returns {Promise<View.Rights>}
+ */
+export const rightsIn = (vhost, names, signal) => inquire(route`rights/${vhost}`, names, signal);
+
+/** @param {Page} page @param {AbortSignal} signal */
+export const maySetPolicies = async ({ user, vhost }, signal) =>
+  holds(user, "administrator") || (holds(user, "policymaker") && (await rightsIn(vhost, {}, signal)).permitted);

@@ -45,8 +45,17 @@ export const clock = (at) => timeOfDay.format(at);
 /** @param {View.Value} at */
 export const moment = (at) => (isTime(at) ? dayAndTime.format(at) : valueText(at));
 
-/** Spells out the characters that would hide in a name, or turn the text around it. @param {string} text */
-export const visible = (text) => text.replace(/[\p{Cc}\p{Bidi_Control}\u00ad\u200b\u2028\u2029\u2060\ufeff]/gu, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+/** Controls, spaces other than the plain one, and letters that draw nothing. Emoji need their joiners and selectors. */
+const hiding = /[\p{Cc}\p{Z}\u2423\u2800]|(?<![\p{Emoji}\ufe0f])[\u200d\ufe0e\ufe0f]|(?![\u200d\ufe0e\ufe0f])\p{Default_Ignorable_Code_Point}/gu;
+
+/** @param {string} character */
+const spelt = (character) => character.split("").map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`).join("");
+
+/** @param {string} spaces */
+export const boxed = (spaces) => "\u2423".repeat(spaces.length);
+
+/** Spells out the characters that would hide in a name or turn the text around it, and marks the spaces at its ends. @param {string} text */
+export const visible = (text) => text.replace(hiding, (c) => (c === " " ? c : spelt(c))).replace(/^ +|(?<! ) +$/g, boxed);
 
 /** @param {View.Value} value */
 export const valueText = (value) => (typeof value === "string" ? value : JSON.stringify(value));

@@ -16,7 +16,7 @@ export function remember(page, changes) {
     if (value) page.params.set(name, String(value));
     else page.params.delete(name);
   }
-  history.replaceState(null, "", `#/${here().name}${queryText(Object.fromEntries(page.params))}`);
+  history.replaceState(history.state, "", `#/${here().name}${queryText(Object.fromEntries(page.params))}`);
 }
 
 /** @param {string} link */

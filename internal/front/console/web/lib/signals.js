@@ -21,3 +21,10 @@ export function afterTyping(signal, act) {
     timer = setTimeout(() => signal.aborted || act(), 150);
   };
 }
+
+/** Returns a signal that also ends after a time. @param {AbortSignal} signal @param {number} ms */
+export function within(signal, ms) {
+  const late = new AbortController();
+  setTimeout(() => late.abort(), ms);
+  return AbortSignal.any([signal, late.signal]);
+}

@@ -1,6 +1,6 @@
 // Draws a graph as SVG. Each node is a link to its own neighbourhood.
 import { svg } from "../lib/dom.js";
-import { compact, exchangeName, visible } from "../lib/format.js";
+import { compact, count, exchangeName, visible } from "../lib/format.js";
 import { problemLabel } from "../pages/attention.js";
 import { icon } from "../ui/icons.js";
 import { edgeID } from "./graph.js";
@@ -19,15 +19,16 @@ function shorten(text, most) {
 }
 
 /** @param {View.MapNode} node */
-function caption({ kind, type, missing, messages }) {
+function caption({ kind, type, missing, internal, messages }) {
   if (missing) return "does not exist";
+  if (internal) return "internal";
   return kind === "exchange" ? (type ?? "exchange").replace("x-delayed-message", "delayed") : messages ? `${compact(messages)} waiting` : "queue";
 }
 
 /** A long name takes the caption's line too. @param {View.MapNode} node */
 function nodeText(node) {
   const name = exchangeName(node.name);
-  if (shorten(name, 13) === name) return [svg("text", { x: 35, y: 22, class: "title" }, name), svg("text", { x: 35, y: 37, class: "caption" }, caption(node))];
+  if (shorten(name, 13) === visible(name)) return [svg("text", { x: 35, y: 22, class: "title" }, visible(name)), svg("text", { x: 35, y: 37, class: "caption" }, caption(node))];
   const letters = [...shorten(name, 30)], half = Math.ceil(letters.length / 2);
   // The break comes after a separator, if one is near enough to the middle.
   const after = letters.findLastIndex((letter, i) => i < 15 && letters.length - i <= 16 && ".:-_/ ".includes(letter)) + 1;
@@ -39,21 +40,24 @@ function nodeText(node) {
 function drawNode(id, node, slot, look, href) {
   const holes = [...new Set(node.holes?.map(problemLabel))];
   const flag = holes.join(", ");
-  const label = [`${node.kind} ${exchangeName(node.name)}`, caption(node), ...holes].join(", ");
+  const hidden = node.hidden ? `+${count(node.hidden)} hidden` : "";
+  const label = [`${node.kind} ${visible(exchangeName(node.name))}`, caption(node), ...holes, hidden].filter(Boolean).join(", ");
   return svg("a", { "data-key": id, href: node.missing ? undefined : href, class: `node ${node.kind} ${node.missing ? "missing" : ""} ${look}`, "aria-label": label },
     svg("title", {}, label),
     svg("g", { transform: `translate(${leftOf(slot)} ${slot.y - NODE_HEIGHT / 2})` },
       svg("rect", { width: NODE_WIDTH, height: NODE_HEIGHT, rx: node.kind === "exchange" ? NODE_HEIGHT / 2 : 8 }),
       icon(node.kind, { x: 11, y: 15, width: 18, height: 18 }),
       nodeText(node),
+      hidden && svg("text", { class: "hidden", x: NODE_WIDTH - 14, y: NODE_HEIGHT + 4 }, hidden),
       flag && svg("g", { class: "flag", transform: `translate(${NODE_WIDTH - 20 - flag.length * 6} -9)` },
         svg("rect", { width: 14 + flag.length * 6, height: 17, rx: 8.5 }), svg("text", { x: 7 + flag.length * 3, y: 12 }, flag))));
 }
 
 /** @param {Edge} edge */
-function captionOf({ kind, labels }) {
+function captionOf({ kind, labels, unlisted }) {
   if (kind !== "binding") return kind.replace("-", " ");
-  return labels.length > 1 ? `${shorten(labels[0], 8)} +${labels.length - 1}` : shorten(labels[0] ?? "", 12);
+  const more = labels.length - 1 + unlisted;
+  return more > 0 ? `${shorten(labels[0], 8)} +${count(more)}` : shorten(labels[0] ?? "", 12);
 }
 
 /** @param {{id: string, edge: Edge, backwards: boolean, slots: Slot[]}} route @param {Graph} graph @param {string} look */

@@ -1,7 +1,7 @@
 // The routing map as a graph, and what a trace does to it. Nothing here touches the document.
 import { valueText } from "../lib/format.js";
 
-/** @typedef {{from: string, to: string, kind: View.MapEdge["kind"], labels: string[]}} Edge */
+/** @typedef {{from: string, to: string, kind: View.MapEdge["kind"], labels: string[], unlisted: number}} Edge */
 /** @typedef {{nodes: Map<string, View.MapNode>, edges: Map<string, Edge>}} Graph */
 
 /** @param {View.Kind} kind @param {string} name */
@@ -13,7 +13,7 @@ export const edgeID = (from, to, kind) => JSON.stringify([from, to, kind]);
 /** All the bindings between two objects share one edge. @param {Graph} graph @param {string} from @param {string} to @param {Edge["kind"]} kind */
 function edgeOf({ edges }, from, to, kind) {
   const id = edgeID(from, to, kind);
-  const edge = edges.get(id) ?? { from, to, kind, labels: [] };
+  const edge = edges.get(id) ?? { from, to, kind, labels: [], unlisted: 0 };
   edges.set(id, edge);
   return edge;
 }
@@ -35,19 +35,31 @@ function ends(step) {
 /** The node at which a step leaves the message. @param {View.Step} step */
 export const placeAfter = (step) => ends(step).to ?? ends(step).from;
 
+/** Takes one off the node's hidden neighbours. @param {Graph} graph @param {string} id */
+function countAsShown({ nodes }, id) {
+  const node = nodes.get(id);
+  if (node?.hidden) nodes.set(id, { ...node, hidden: node.hidden - 1 });
+}
+
 /** The map, with whatever the steps pass that it has left out. @param {View.Map} map @param {View.Step[]} steps */
 export function graphOf(map, steps) {
   const ids = (map.nodes ?? []).map(({ kind, name }) => nodeID(kind, name));
   /** @type {Graph} */
   const graph = { nodes: new Map(map.nodes?.map((node, i) => [ids[i], node])), edges: new Map() };
-  for (const edge of map.edges ?? []) edgeOf(graph, ids[edge.from], ids[edge.to], edge.kind).labels.push(labelOf(edge));
+  for (const given of map.edges ?? []) {
+    const edge = edgeOf(graph, ids[given.from], ids[given.to], given.kind);
+    edge.labels.push(labelOf(given));
+    edge.unlisted += given.more ?? 0;
+  }
   for (const step of steps) {
     const { from, to, kind, by } = ends(step);
     if (!graph.nodes.has(from)) graph.nodes.set(from, { kind: "exchange", name: step.exchange });
     if (!to) continue;
     if (!graph.nodes.has(to)) graph.nodes.set(to, { kind, name: step.destination, missing: step.event === "missing-alternate" });
+    if (!graph.edges.has(edgeID(from, to, by))) [from, to].forEach((id) => countAsShown(graph, id));
     // Of several bindings, the one that matched is the one to show.
     const edge = edgeOf(graph, from, to, by);
+    if (step.key && !edge.labels.includes(step.key) && edge.unlisted) edge.unlisted--;
     if (step.key) edge.labels = [step.key, ...edge.labels.filter((label) => label !== step.key)];
   }
   return graph;

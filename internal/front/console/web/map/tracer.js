@@ -1,10 +1,11 @@
 // Asks the broker where a message would go, and tells the answer step by step. Nothing is published.
-import { exchangeID, parseJSON, reasonOf, route, send } from "../lib/api.js";
-import { h, render } from "../lib/dom.js";
+import { exchangeID, inquire, isPassing, parseJSON, reasonOf, route } from "../lib/api.js";
+import { h, replace } from "../lib/dom.js";
 import { count, exchangeName, plural } from "../lib/format.js";
 import { remember } from "../lib/links.js";
+import { live } from "../lib/live.js";
 import { afterTyping, onlyLatest } from "../lib/signals.js";
-import { tableEditor } from "../ui/editor.js";
+import { rowsOf, tableEditor } from "../ui/editor.js";
 import { field, form, input, nameInput } from "../ui/form.js";
 import { card, code, muted, named, notice } from "../ui/parts.js";
 
@@ -23,10 +24,19 @@ function sentence({ exchange, event, key, destination, to_exchange }) {
   }
 }
 
+const whyNoQueue = { "unroutable": ".", "missing-alternate": ": an alternate is missing.", "loop": ": the alternates form a loop.", "over-limit": ": matching it takes too many steps, and a publish is refused." };
+
+/** @param {string[]} queues */
+const reached = (queues) => (queues.length === 1 ? h("strong", {}, named(queues[0])) : plural(queues.length, "queue"));
+
 /** @param {View.Explanation} explanation */
-function verdict({ outcome, queues }) {
-  if (outcome === "routed") return notice("good", "It reaches ", queues?.length === 1 ? h("strong", {}, named(queues[0])) : plural(queues?.length ?? 0, "queue"), ".");
-  return notice("bad", "It reaches no queue", { "unroutable": ".", "missing-alternate": ": an alternate is missing.", "loop": ": the alternates form a loop." }[outcome]);
+function verdict({ outcome, queues, internal, forbidden, full }) {
+  if (internal) {
+    return notice("bad", "A publish is refused: this exchange is internal. What another exchange passes to it goes to ", outcome === "routed" ? reached(queues) : "no queue", ".");
+  }
+  if (outcome !== "routed") return notice("bad", "It reaches no queue", whyNoQueue[outcome]);
+  if (full) return notice("bad", "A publish is refused for now: there is no room in ", reached(full), ".");
+  return notice(forbidden ? "warn" : "good", "It reaches ", reached(queues), forbidden ? ", but you may not publish to this exchange yourself." : ".");
 }
 
 /** @param {URLSearchParams} params */
@@ -38,46 +48,61 @@ function headersIn(params) {
   }
 }
 
-/** @param {Page} page @param {(steps: View.Step[], taken: number) => unknown} show */
+/** @typedef {{steps: View.Step[], taken: number, refused?: boolean}} Trace What the picture shows. */
+
+/**
+ * Plays the answer step by step, and keeps it up with the topology.
+ * @param {AbortSignal} signal @param {(signal: AbortSignal) => Promise<View.Explanation>} explain @param {(trace: Trace) => unknown} show
+ */
+function player(signal, explain, show) {
+  let taken = 0, timer = 0, playing = "";
+
+  /** @param {number} step @param {number} [last] Goes on to this one by itself. */
+  function goTo(step, last = step) {
+    clearTimeout(timer);
+    taken = step;
+    if (step < last) timer = setTimeout(() => (goTo(step + 1, last), region.redraw()), Math.min(STEP_MS, WHOLE_TRACE_MS / last));
+  }
+
+  /** @param {View.Explanation | string} answer Or why there is none. @returns {Child} */
+  function view(answer) {
+    const all = typeof answer === "string" ? [] : answer.steps, steps = all.slice(0, MAX_STEPS);
+    if (JSON.stringify(steps) !== playing) {
+      playing = JSON.stringify(steps);
+      goTo(matchMedia("(prefers-reduced-motion: reduce)").matches ? steps.length : 1, steps.length);
+    }
+    show({ steps, taken, refused: typeof answer !== "string" && answer.internal });
+    if (typeof answer === "string") return h("div", { role: "status" }, notice("warn", named(answer)));
+    return [
+      h("div", { role: "status" }, verdict(answer)),
+      h("ol", {}, steps.map((step, i) => h("li", { class: i < taken && !answer.internal ? `taken ${step.event}` : "" },
+        h("button", { type: "button", "aria-current": i + 1 === taken ? "step" : undefined, onclick: () => (goTo(i + 1), region.redraw()) }, sentence(step))))),
+      all.length > steps.length && muted(`and ${count(all.length - steps.length)} more steps`),
+    ];
+  }
+
+  signal.addEventListener("abort", () => clearTimeout(timer));
+  const region = live(signal, (signal) => explain(signal).catch((error) => (isPassing(error) ? Promise.reject(error) : reasonOf(error))), view);
+  return region.node;
+}
+
+/** @param {Page} page @param {(trace: Trace) => unknown} show */
 export function tracer(page, show) {
   const { vhost, params } = page;
   const exchange = nameInput(vhost, () => ["exchange"], { name: "exchange", value: params.get("from") ?? params.get("exchange") ?? "", placeholder: "(default)" });
   const key = input({ name: "key", value: params.get("key") ?? "", class: "mono" });
-  const headers = tableEditor("Headers", [], headersIn(params));
-  const result = h("div", { class: "trace fields" }, muted("Type a routing key, and its path lights up. Nothing is published."));
+  const headers = tableEditor("Headers", [], rowsOf(headersIn(params)));
+  const result = h("div", { class: "trace" }, muted("Type a routing key, and its path lights up. Nothing is published."));
   const nextTrace = onlyLatest(page.signal);
-  let timer = 0;
 
-  /** @param {View.Explanation} explanation @param {number} taken @param {boolean} playing */
-  function tell(explanation, taken, playing) {
-    clearTimeout(timer);
-    if (page.signal.aborted) return;
-    const all = explanation.steps ?? [], steps = all.slice(0, MAX_STEPS);
-    render(result,
-      h("div", { role: "status" }, verdict(explanation)),
-      h("ol", {}, steps.map((step, i) => h("li", { class: i < taken ? `taken ${step.event}` : "" },
-        h("button", { type: "button", "aria-current": i + 1 === taken ? "step" : undefined, onclick: () => tell(explanation, i + 1, false) }, sentence(step))))),
-      all.length > steps.length && muted(`and ${count(all.length - steps.length)} more steps`));
-    show(steps, taken);
-    if (playing && taken < steps.length) timer = setTimeout(() => tell(explanation, taken + 1, true), Math.min(STEP_MS, WHOLE_TRACE_MS / steps.length));
+  /** @param {AbortSignal} signal @returns {Promise<View.Explanation>} */
+  async function explain(signal) {
+    const from = exchangeID(exchange.input.value), probe = { routing_key: key.value, headers: headers.value() };
+    remember(page, { from, key: key.value, headers: Object.keys(probe.headers).length && JSON.stringify(probe.headers) });
+    return inquire(route`exchanges/${vhost}/${from}/explain`, probe, signal);
   }
 
-  async function trace() {
-    const signal = nextTrace();
-    try {
-      const probe = { routing_key: key.value, headers: headers.value() };
-      remember(page, { from: exchangeID(exchange.input.value), key: key.value, headers: Object.keys(probe.headers).length && JSON.stringify(probe.headers) });
-      /** @type {View.Explanation} */
-      const explanation = await send("POST", route`exchanges/${vhost}/${exchangeID(exchange.input.value)}/explain`, probe, signal);
-      const still = matchMedia("(prefers-reduced-motion: reduce)").matches;
-      if (!signal.aborted) tell(explanation, still ? Math.min(MAX_STEPS, explanation.steps?.length ?? 0) : 1, true);
-    } catch (error) {
-      if (signal.aborted) return;
-      clearTimeout(timer);
-      render(result, h("div", { role: "status" }, notice("warn", named(reasonOf(error)))));
-      show([], 0);
-    }
-  }
+  const trace = () => replace(result, player(nextTrace(), explain, show));
 
   if (params.has("key") || params.has("from")) trace();
   return {

@@ -1,73 +1,130 @@
 // What an operator can do to chosen messages.
-import { queryText, route, send } from "../lib/api.js";
+import { get, queryText, route, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, plural, visible } from "../lib/format.js";
 import { ask } from "../ui/dialog.js";
 import { field, input, nameInput } from "../ui/form.js";
-import { named } from "../ui/parts.js";
+import { button, named, notice } from "../ui/parts.js";
 
-/** @param {string} done @param {View.Count} answer @param {number} [asked] */
-function outcome(done, answer, asked = 0) {
-  const missed = asked - answer.count;
-  return `${done} ${plural(answer.count, "message")}.` + (missed > 0 ? ` ${count(missed)} had moved on, or went out to a consumer.` : "");
+/** @import { Outcome } from "../ui/dialog.js" */
+
+/** @param {string} done @param {View.Count} answer @param {number} asked @returns {Outcome} */
+function outcome(done, answer, asked) {
+  const missed = asked - answer.count, did = `${done} ${plural(answer.count, "message")}.`;
+  if (!answer.count) return { warning: "Nothing was done: what you chose is gone, or is out with a consumer." };
+  return missed > 0 ? { warning: `${did} ${count(missed)} had moved on, or went out to a consumer.` } : did;
 }
 
-/** Fails if some did not fit, so that the dialog stays open to say so. @param {string} done @param {View.Resent} answer @param {string} rest @param {number} [asked] */
+/** Fails if some did not fit, so that the dialog stays open to say so. @param {string} done @param {View.Resent} answer @param {string} rest @param {number} asked */
 function resent(done, answer, rest, asked) {
   if (!answer.left) return outcome(done, answer, asked);
-  throw new Error(`${outcome(done, answer)} ${count(answer.left)} did not fit in ${visible(answer.full?.join(", ") ?? "")}. ${rest}`);
+  throw new Error(`${done} ${plural(answer.count, "message")}. ${count(answer.left)} did not fit in ${answer.full?.map(visible).join(", ")}. ${rest}`);
 }
 
 /** @param {string} vhost @param {string} queue @param {string[]} refs @param {() => unknown} after */
-export const deleteMessages = (vhost, queue, refs, after) => ask({
+const deleteMessages = (vhost, queue, refs, after) => ask({
   title: `Delete ${plural(refs.length, "message")}?`, verb: "Delete", danger: true, after,
   body: h("p", {}, "This takes ", refs.length === 1 ? "it" : "them", " out of ", named(queue), " for good. The log of discards keeps a line for each, without the body."),
-  act: async () => outcome("Deleted", await send("POST", route`queues/${vhost}/${queue}/messages/delete`, { refs }), refs.length),
+  act: async (signal) => outcome("Deleted", await send("POST", route`queues/${vhost}/${queue}/messages/delete`, { refs }, signal), refs.length),
 });
 
-/** @param {string} vhost @param {string} queue @param {string[] | Query} chosen Refs, or a query for all that it selects. @param {() => unknown} after */
-export function redrive(vhost, queue, chosen, after) {
-  const refs = Array.isArray(chosen) ? chosen : undefined;
-  const url = route`queues/${vhost}/${queue}/redrive` + (Array.isArray(chosen) ? "" : queryText(chosen));
-  const filters = Object.entries(refs ? {} : chosen).flatMap(([name, value]) => (name === "state" ? [] : [`${name} ${value}`]));
-  let asked = refs?.length;
-  const to = nameInput(vhost, () => ["queue"], { name: "to", placeholder: "Where each came from" });
+const STAYS = "What is left stays where it is: make room, and try again.";
+
+/** @param {string} queue */
+const startsAgain = (queue) => h("p", {}, "Each leaves ", named(queue), " and starts again, with a fresh count of attempts.");
+
+/**
+ * Sends messages back, or moves them to a queue that the user names if any has nowhere to go back to.
+ * @param {string} vhost @param {string} queue @param {View.Message[]} messages @param {() => unknown} after
+ */
+function resend(vhost, queue, messages, after) {
+  const back = messages.every((message) => message.redrive_to), refs = messages.map(({ ref = "" }) => ref);
+  const origins = [...new Set(messages.map(({ redrive_to = "" }) => visible(redrive_to)))];
+  const to = nameInput(vhost, () => ["queue"], { name: "to", required: !back });
+  const [verb, done] = back ? ["Redrive", "Redrove"] : ["Move", "Moved"];
+  let asked = refs.length;
   ask({
-    title: refs ? `Redrive ${plural(refs.length, "message")}?` : filters.length ? ["Redrive all with ", named(filters.join(", ")), "?"] : "Redrive every ready message?",
-    verb: "Redrive",
-    body: [h("p", {}, "Each leaves ", named(queue), " and starts again, with a fresh count of attempts."), field("To the queue", to.node)],
-    async act() {
+    title: `${verb} ${plural(refs.length, "message")}?`, verb,
+    body: [startsAgain(queue), field("To the queue", to.node, back && `Leave it empty to send each back to where it came from: ${origins.join(", ")}.`)],
+    async act(signal) {
       /** @type {View.Resent} */
-      const answer = await send("POST", url, { refs, all: !refs, to: to.input.value || undefined });
+      const answer = await send("POST", route`queues/${vhost}/${queue}/redrive`, { refs, to: to.input.value || undefined }, signal);
       const expected = asked;
-      asked &&= answer.left; // for another try
+      asked = answer.left; // for another try
       if (answer.count || !answer.left) after();
-      return resent("Redrove", answer, "What is left stays where it is: make room, and redrive again.", expected);
+      return resent(done, answer, STAYS, expected);
+    },
+  });
+}
+
+/** Takes only the messages that it has counted. @param {string} vhost @param {string} queue @param {Query} filter @param {Node | undefined} about The filter in words. @param {() => unknown} after */
+export function redriveAll(vhost, queue, filter, about, after) {
+  const to = nameInput(vhost, () => ["queue"], { name: "to" });
+  /** @type {View.Tally} */
+  let shown;
+  /** @param {View.Tally} tally */
+  function view(tally) {
+    shown = tally;
+    const stranded = tally.count - tally.redrivable;
+    to.input.required = stranded > 0;
+    return [
+      h("p", {}, h("strong", {}, plural(tally.count, "ready message")), about ? [" with ", about] : ", with no filter", ". Any that come later stay."),
+      stranded > 0 && notice("warn", `${count(stranded)} cannot go back: no queue that you may write to sent them here. Name one queue for all, or choose the others in the list.`),
+    ];
+  }
+  ask({
+    title: about ? ["Redrive all with ", about.cloneNode(true), "?"] : "Redrive every ready message?", verb: "Redrive",
+    stakes: { load: (signal) => get(route`queues/${vhost}/${queue}/messages/count`, filter, signal), view },
+    body: [startsAgain(queue), field("To the queue", to.node, "Leave it empty to send each back to where it came from.")],
+    async act(signal) {
+      const { count: asked, through } = shown;
+      /** @type {View.Resent} */
+      const answer = await send("POST", route`queues/${vhost}/${queue}/redrive` + queryText({ ...filter, through }), { all: true, to: to.input.value || undefined }, signal);
+      after();
+      return resent("Redrove", answer, STAYS, asked);
     },
   });
 }
 
 /** @param {string} vhost @param {string} queue @param {string[]} refs @param {() => unknown} after */
-export function reschedule(vhost, queue, refs, after) {
+function reschedule(vhost, queue, refs, after) {
   const due = input({ type: "datetime-local", name: "due", step: 1 });
   ask({
     title: `Reschedule ${plural(refs.length, "message")}?`, verb: "Reschedule", after,
     body: [h("p", {}, "Each stays in ", named(queue), " and keeps its id and its count of attempts."), field("Due at", due, "In your time zone. Leave it empty for now.")],
-    async act() {
+    async act(signal) {
       if (due.validity.badInput) throw new Error("Give a whole date and time, or none.");
       const due_at = due.value ? new Date(due.value).getTime() : Date.now();
-      return outcome("Rescheduled", await send("POST", route`queues/${vhost}/${queue}/reschedule`, { refs, due_at }), refs.length);
+      return outcome("Rescheduled", await send("POST", route`queues/${vhost}/${queue}/reschedule`, { refs, due_at }, signal), refs.length);
     },
   });
 }
 
-/** @param {string} vhost @param {string} queue @param {number} lookupID */
-export function replay(vhost, queue, lookupID) {
-  const to = nameInput(vhost, () => ["queue"], { name: "to", placeholder: queue });
+/**
+ * The buttons for messages that wait in a queue, as far as the user may use them.
+ * @param {string} vhost @param {string} queue @param {View.Message[]} messages @param {View.Rights} rights In that queue.
+ * @param {string} deleteLabel @param {() => unknown} after
+ */
+export function messageButtons(vhost, queue, messages, rights, deleteLabel, after) {
+  const refs = messages.map(({ ref = "" }) => ref);
+  return [
+    rights.any.write && button(messages.every((message) => message.redrive_to) ? "Redrive" : "Move", () => resend(vhost, queue, messages, after), { icon: "again" }),
+    rights.queues[0].write && messages[0].state === "deferred" && button("Reschedule", () => reschedule(vhost, queue, refs, after), { icon: "pause" }),
+    button(deleteLabel, () => deleteMessages(vhost, queue, refs, after), { icon: "discard" }),
+  ];
+}
+
+/** @param {string} vhost @param {string} queue @param {number} lookupID @param {View.Rights} rights In that queue. */
+export function replay(vhost, queue, lookupID, rights) {
+  const own = rights.queues[0].write;
+  const to = nameInput(vhost, () => ["queue"], { name: "to", required: !own });
   ask({
     title: `Replay entry ${lookupID}?`, verb: "Replay",
-    body: [h("p", {}, "A copy goes into the queue, and its consumer handles it again. The entry stays in the journal."), field("To the queue", to.node)],
-    act: async () => resent("Replayed",
-      await send("POST", route`journals/${vhost}/${queue}/replay`, { lookup_ids: [lookupID], to: to.input.value || undefined }), "Make room, and replay again."),
+    body: [
+      h("p", {}, "A copy goes into the queue, and its consumer handles it again. The entry stays in the journal."),
+      field("To the queue", to.node, own ? ["Leave it empty for ", named(queue), "."] : ["You may not write to ", named(queue), " itself."]),
+    ],
+    act: async (signal) => resent("Replayed",
+      await send("POST", route`journals/${vhost}/${queue}/replay`, { lookup_ids: [lookupID], to: to.input.value || undefined }, signal), "Make room, and replay again.", 1),
   });
 }

@@ -4,6 +4,9 @@ import { isTime, moment, relative, valueText } from "../lib/format.js";
 import { linkTo } from "../lib/links.js";
 import { code, facts, muted, named, objectLink } from "../ui/parts.js";
 
+/** The header that holds the name of the file from which a body came. */
+export const FILE_NAME = "x-filename";
+
 /** @param {View.Message} message @param {string} name @returns {View.Value | undefined} */
 export const header = ({ properties }, name) => properties.headers?.[name];
 
@@ -24,6 +27,7 @@ export function envelope(vhost, message) {
     ["Message id", p.message_id && h("a", { href: linkTo("find", vhost, { q: p.message_id }) }, named(p.message_id))],
     ["Correlation id", p.correlation_id && h("a", { href: linkTo("find", vhost, { by: "correlation_id", q: p.correlation_id }) }, named(p.correlation_id))],
     ["Type", text(p.type)],
+    ["File", text(valueText(header(message, FILE_NAME) ?? ""))],
     ["Content type", text([p.content_type, p.content_encoding].filter(Boolean).join(", "))],
     ["Sent by", [named(p.user_id ?? "Anonymous"), p.app_id && muted(" with ", named(p.app_id))]],
     ["Reply to", text(p.reply_to)],

@@ -3,6 +3,8 @@ import { get } from "../lib/api.js";
 import { GLIMPSE_BYTES } from "./rows.js";
 
 const STEP = 25, MAX_PAGE = 200, MAX_KEPT = 500;
+/** How often it checks that the entries in view are still in the journal. */
+const RECHECK_MS = 1500;
 
 /** @param {View.Message} entry */
 const idOf = (entry) => entry.lookup_id ?? 0;
@@ -17,7 +19,7 @@ export function follow(url, tags) {
   };
   /** The lookup id up to which the journal has been read. */
   let seen = 0;
-  let wanted = STEP;
+  let wanted = STEP, checkedAt = 0;
 
   /** @type {(after: number, limit: number, signal: AbortSignal) => Promise<View.JournalPage>} */
   const read = (after, limit, signal) => get(url, { after, limit, app_specific: tags, truncate: GLIMPSE_BYTES }, signal);
@@ -44,10 +46,32 @@ export function follow(url, tags) {
     return { found, more: below > 1 };
   }
 
+  /** Leaves out what a purge, retention or a get has removed. @param {View.Message[]} entries @param {AbortSignal} signal */
+  async function remaining(entries, signal) {
+    /** @type {Map<number, View.Message>} */
+    const present = new Map();
+    /** @type {number | null} */
+    let after = entries.length ? idOf(entries[entries.length - 1]) - 1 : 0;
+    do {
+      /** @type {View.JournalPage} */
+      const page = await get(url, { after, limit: entries.length || 1, app_specific: tags, truncate: 0 }, signal);
+      for (const entry of page.messages) present.set(idOf(entry), entry);
+      after = page.next;
+    } while (after !== null && entries.length && after < idOf(entries[0]));
+    return entries.flatMap((entry) => {
+      const now = present.get(idOf(entry));
+      return now ? [now.body_dropped ? now : entry] : [];
+    });
+  }
+
   return {
     /** Changes nothing if it fails or is aborted. @param {AbortSignal} signal @param {boolean} advance Whether to take in new entries. */
     async load(signal, advance) {
       let { entries, older } = view, upTo = seen;
+      if (Date.now() - checkedAt > RECHECK_MS) {
+        entries = await remaining(entries, signal);
+        checkedAt = Date.now();
+      }
       if (advance || !seen) {
         const { messages, next, newest } = await read(seen, wanted, signal);
         const behind = next !== null || newest < seen; // it has run ahead of this window, or is a new journal

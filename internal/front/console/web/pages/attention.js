@@ -35,7 +35,7 @@ export const problemLabel = (problem) => kinds[problem]?.[0] ?? problem;
 /** @param {View.Problem} problem @param {string} fallback The virtual host for a problem that has none. @returns {[label: string, link: string] | undefined} */
 function lead({ problem, kind, name, vhost }, fallback) {
   vhost ??= fallback;
-  if (problem === "alarm") return ["Connections", linkTo("connections", vhost)];
+  if (problem === "alarm") return ["Connections", linkTo("connections", vhost, { all: true })];
   if (kind === "node") return undefined;
   if (problem === "unroutable") return ["See them", linkTo("discards", vhost, { exchange: name })];
   if (problem === "cursor-overtaken") return ["Cursors", linkTo("spy", vhost, { name })];
@@ -56,8 +56,9 @@ export function attention(page) {
       next && h("a", { href: next[1] }, next[0], icon("next")));
   }
 
-  /** @param {View.Paged<View.Problem>} found */
-  function view({ items, total_count }) {
+  /** @param {View.Paged<View.Problem>} found @param {boolean} stale */
+  function view({ items, total_count }, stale) {
+    if (!items.length && stale) return notice("warn", "Whether anything needs attention now is not known.");
     if (!items.length) return notice("good", "Nothing needs attention: no unroutable or parked messages, no blocked publishers, and no holes in the topology.");
     const resize = () => ((limit = limit === FEW ? MANY : FEW), region.reload());
     return card(["Needs attention ", badge(count(total_count), "bad")],

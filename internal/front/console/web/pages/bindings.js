@@ -1,12 +1,13 @@
 // The bindings that lead to a queue or an exchange, or from an exchange.
-import { exchangeID, route, send } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { exchangeID, remove, rightsIn, route, send } from "../lib/api.js";
+import { h, render } from "../lib/dom.js";
 import { ask, confirm } from "../ui/dialog.js";
 import { tableEditor } from "../ui/editor.js";
 import { field, fieldRow, input, nameInput, select } from "../ui/form.js";
 import { pagedList } from "../ui/list.js";
 import { button, code, empty, muted, named, objectLink, pairs } from "../ui/parts.js";
 import { bindingArguments } from "../ui/presets.js";
+import { usesCard } from "./uses.js";
 
 /** @param {string} vhost @param {string} source @param {string} kind @param {string} destination */
 const between = (vhost, source, kind, destination) => route`bindings/${vhost}/e/${exchangeID(source)}/${kind[0]}/${exchangeID(destination)}`;
@@ -24,9 +25,9 @@ function bind(vhost, kind, name, way, after) {
       field("Routing key", key, "On a topic exchange, * stands for one word and # for any number."),
       table.node,
     ],
-    async act() {
+    async act(signal) {
       const url = way === "to" ? between(vhost, other.input.value, kind, name) : between(vhost, name, otherKind.value, other.input.value);
-      await send("POST", url, { routing_key: key.value, arguments: table.value() });
+      await send("POST", url, { routing_key: key.value, arguments: table.value() }, signal);
       return "The binding was added.";
     },
   });
@@ -36,10 +37,23 @@ function bind(vhost, kind, name, way, after) {
 export function bindings(page, kind, name, way) {
   const { vhost } = page;
   const reload = () => list.reload();
+  const tools = h("div", { class: "actions" });
+  /** A binding takes read permission on its source, and write permission on its destination. @type {Set<View.Binding>} */
+  let removable = new Set();
+
+  /** @param {View.Binding[]} items @param {AbortSignal} signal */
+  async function prepare(items, signal) {
+    const names = [name, ...items.map((b) => (way === "to" ? b.source : b.destination))];
+    const rights = await rightsIn(vhost, { queues: names, exchanges: names }, signal);
+    const own = rights[`${kind}s`][0];
+    removable = new Set(items.filter((b, i) => (way === "to" ? own.write && rights.exchanges[i + 1].read : own.read && rights[`${b.destination_type}s`][i + 1].write)));
+    const mayBind = !!name && (way === "to" ? own.write && rights.any.read : own.read && rights.any.write);
+    render(tools, mayBind && button("New binding", () => bind(vhost, kind, name, way, reload), { icon: "plus" }));
+  }
 
   /** @param {View.Binding} b */
   const unbind = (b) => confirm("Delete", "this binding", [named(b.source), " will no longer send these messages to ", named(b.destination), "."],
-    () => send("DELETE", `${between(vhost, b.source, b.destination_type, b.destination)}/~${encodeURIComponent(b.properties_key)}`), reload);
+    (signal) => remove(`${between(vhost, b.source, b.destination_type, b.destination)}/~${encodeURIComponent(b.properties_key)}`, signal), reload);
 
   /** @type {import("../ui/table.js").Column<View.Binding>[]} */
   const columns = [
@@ -48,16 +62,15 @@ export function bindings(page, kind, name, way) {
       : { title: "To", cell: (b) => [objectLink(vhost, b.destination_type, b.destination), " ", muted(b.destination_type)] },
     { title: "Routing key", cell: (b) => (b.routing_key ? code(b.routing_key) : muted("none")) },
     { title: "Arguments", kind: "wide", cell: (b) => pairs(b.arguments) },
-    { title: h("span", { class: "unseen" }, "Actions"), kind: "tight", cell: (b) => (b.source ? button("Unbind", () => unbind(b), { kind: "small" }) : muted("built in")) },
+    { title: h("span", { class: "unseen" }, "Actions"), kind: "tight", cell: (b) => (b.source ? removable.has(b) && button("Unbind", () => unbind(b), { kind: "small" }) : muted("built in")) },
   ];
   const list = pagedList(page, {
     url: kind === "queue"
       ? route`queues/${vhost}/${name}/bindings`
       : route`exchanges/${vhost}/${exchangeID(name)}/bindings/${way === "to" ? "destination" : "source"}`,
-    noun: "bindings", columns, search: false,
+    noun: "bindings", columns, search: false, tools, prepare,
     key: (b) => JSON.stringify([b.source, b.destination_type, b.destination, b.properties_key]),
-    tools: !!name && button("New binding", () => bind(vhost, kind, name, way, reload), { icon: "plus" }),
-    none: () => empty("map", "No bindings", way === "to" ? "No exchange passes messages on to this one." : "All that is published here goes to the alternate, or is unroutable."),
+    none: () => empty("map", "No bindings", way === "to" ? "No exchange is bound to this one." : "All that is published here goes to the alternate, or is unroutable."),
   });
-  return list;
+  return { node: h("div", {}, way === "to" && usesCard(page, kind, name), list.node), reload };
 }

@@ -1,4 +1,6 @@
-import { create, route } from "../lib/api.js";
+import { rightsIn, route } from "../lib/api.js";
+import { h, render } from "../lib/dom.js";
+import { create } from "../lib/edits.js";
 import { count, rate } from "../lib/format.js";
 import { go, linkTo } from "../lib/links.js";
 import { ask } from "../ui/dialog.js";
@@ -30,11 +32,11 @@ function newExchange(vhost) {
       field("Alternate exchange", alternate.node, "Optional. It gets what this one cannot bring to any queue."),
       internal.node, autoDelete.node, others.node,
     ],
-    async act() {
+    async act(signal) {
       await create(route`exchanges/${vhost}/${name.value}`, {
         type: type.value, durable: true, internal: internal.box.checked, auto_delete: autoDelete.box.checked,
         arguments: { ...(alternate.input.value && { "alternate-exchange": alternate.input.value }), ...others.value() },
-      });
+      }, signal);
       return "The exchange was created.";
     },
     after: () => go(linkTo("exchange", vhost, { name: name.value })),
@@ -44,6 +46,7 @@ function newExchange(vhost) {
 /** @param {Page} page */
 export function exchangesPage(page) {
   const { vhost } = page;
+  const actions = h("div", { class: "actions" });
   /** @type {import("../ui/table.js").Column<View.Exchange>[]} */
   const columns = [
     { title: "Name", sort: "name", cell: (x) => [objectLink(vhost, "exchange", x.name), " ", exchangeBadges(x)] },
@@ -51,10 +54,16 @@ export function exchangesPage(page) {
     { title: "Alternate", kind: "wide", cell: (x) => (x.alternate_exchange === null ? muted("–") : objectLink(vhost, "exchange", x.alternate_exchange)) },
     { title: "In", sort: "message_stats.publish_in_details.rate", kind: "number wide", cell: (x) => figure(x.message_stats.publish_in_details.rate, rate) },
     { title: "Out", sort: "message_stats.publish_out_details.rate", kind: "number wide", cell: (x) => figure(x.message_stats.publish_out_details.rate, rate) },
-    { title: "Unroutable", sort: "unroutable", kind: "number", cell: (x) => (x.unroutable ? badge(count(x.unroutable), "bad") : figure(0)) },
+    { title: "Unroutable", sort: "unroutable", kind: "number", cell: (x) => (x.unroutable ? h("a", { href: linkTo("discards", vhost, { exchange: x.name }) }, badge(count(x.unroutable), "bad")) : figure(0)) },
   ];
   return [
-    pageHead("Exchanges", "Where messages are published, and routed along bindings.", button("New exchange", () => newExchange(vhost), { icon: "plus", kind: "primary" })),
-    pagedList(page, { url: route`exchanges/${vhost}`, noun: "exchanges", columns, key: (x) => x.name, none: () => null }).node,
+    pageHead("Exchanges", "Where messages are published, and routed along bindings.", actions),
+    pagedList(page, {
+      url: route`exchanges/${vhost}`, noun: "exchanges", columns, key: (x) => x.name, none: () => null,
+      async prepare(_, signal) {
+        const { any } = await rightsIn(vhost, {}, signal);
+        render(actions, any.configure && button("New exchange", () => newExchange(vhost), { icon: "plus", kind: "primary" }));
+      },
+    }).node,
   ];
 }

@@ -1,25 +1,34 @@
-import { send } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { get, inquire } from "../lib/api.js";
+import { h, replace } from "../lib/dom.js";
+import { sessionChanged, trouble } from "../lib/health.js";
+import { within } from "../lib/signals.js";
 import { attempt } from "../ui/dialog.js";
 import { field, form, input } from "../ui/form.js";
 import { brand, notice } from "../ui/parts.js";
 
-/** @param {() => Promise<void>} enter @param {string} [why] */
-export function loginPage(enter, why) {
+/** Passwords are checked in turn, which takes a while when many clients connect at once. */
+const PATIENCE_MS = 30_000;
+
+/** @param {string} [why] */
+export function loginPage(why) {
   const name = input({ name: "name", autocomplete: "username", required: true });
   const password = input({ name: "password", type: "password", autocomplete: "current-password" });
   const problem = h("div", { role: "alert" }, why && notice("warn", why));
   const submit = attempt(problem, async () => {
-    await send("POST", "console/session", { name: name.value, password: password.value });
-    await enter();
-    if (problem.isConnected) throw new Error("The browser did not keep the session's cookie. Allow cookies for this site.");
+    await inquire("console/session", { name: name.value, password: password.value }, within(new AbortController().signal, PATIENCE_MS));
+    await sessionChanged();
+    if (problem.isConnected) throw new Error(trouble?.reason ?? "The browser did not keep the session's cookie. Allow cookies for this site.");
   });
-  const local = ["localhost", "127.0.0.1", "[::1]"].includes(location.hostname);
+  const hint = h("div", { "aria-busy": true });
+  get("console/session")
+    .then((/** @type {{guest: boolean}} */ { guest }) => replace(hint, guest && h("small", { class: "muted" }, "This broker has the user guest, with the password guest.")))
+    .catch(() => {}) // one can log in without the hint
+    .finally(() => hint.removeAttribute("aria-busy"));
   return h("main", { class: "login" }, form(submit, { class: "card fields" },
     h("h1", {}, brand()),
     field("User", name),
     field("Password", password),
     problem,
     h("button", { class: "button primary" }, "Log in"),
-    local && h("small", { class: "muted" }, "A new broker has the user guest, with the password guest.")));
+    hint));
 }

@@ -1,17 +1,18 @@
 import { exchangeID, get, route } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
-import { go, linkTo } from "../lib/links.js";
+import { count } from "../lib/format.js";
+import { linkTo } from "../lib/links.js";
 import { live } from "../lib/live.js";
 import { draw } from "../map/draw.js";
 import { graphOf, lightsOf, nodeID, placeAfter } from "../map/graph.js";
+import { mapSearch } from "../map/search.js";
 import { tracer } from "../map/tracer.js";
-import { form, nameInput } from "../ui/form.js";
 import { empty, linkButton, objectLink, pageHead } from "../ui/parts.js";
 
 /** More nodes than this cannot be read as one picture. */
 const MAX_NODES = 60;
 
-/** @typedef {{kind: View.Kind, name: string}} Focus */
+/** @import { Focus } from "../map/search.js" */
 
 /** The exchange that is not fed by others and has the most edges. @param {View.Map} map @returns {Focus | undefined} */
 function busiest({ nodes, edges }) {
@@ -24,24 +25,29 @@ export function mapPage(page) {
   const { vhost, params } = page;
   const kind = params.has("queue") ? "queue" : "exchange";
   /** @type {Focus | undefined} */
-  let focus = params.has(kind) ? { kind, name: params.get(kind) ?? "" } : undefined;
-  /** @type {{steps: View.Step[], taken: number}} */
+  const focus = params.has(kind) ? { kind, name: params.get(kind) ?? "" } : undefined;
+  /** @type {import("../map/tracer.js").Trace} */
   let trace = { steps: [], taken: 0 };
   /** @type {string | undefined} */
   let revealed;
   const about = h("span");
 
-  /** @type {(signal: AbortSignal) => Promise<View.Map>} */
-  const read = (signal) => get(route`routing/${vhost}`, { limit: MAX_NODES, ...(focus && { [focus.kind]: exchangeID(focus.name) }) }, signal);
+  /** Another part of the map, with the same trace. @param {Focus} [to] */
+  const linkOf = (to) => linkTo("map", vhost, {
+    ...(to && { [to.kind]: to.name }), ...Object.fromEntries([...params].filter(([name]) => ["from", "key", "headers"].includes(name))),
+  });
 
-  /** @param {AbortSignal} signal */
+  /** @type {(signal: AbortSignal, around?: Focus) => Promise<View.Map>} */
+  const read = (signal, around) => get(route`routing/${vhost}`, { limit: MAX_NODES, ...(around && { [around.kind]: exchangeID(around.name) }) }, signal);
+
+  /** @param {AbortSignal} signal @returns {Promise<View.Map & {around?: Focus}>} */
   async function load(signal) {
-    const map = await read(signal);
+    const map = { ...(await read(signal, focus)), around: focus };
     const start = busiest(map);
     if (start?.kind === "exchange") tracing.suggest(start.name);
-    if (focus || !map.truncated) return map;
-    focus = start;
-    return read(signal);
+    if (focus || !map.hidden) return map;
+    const hub = map.nodes?.find((node) => !node.missing); // a map that is cut short begins with what has the most neighbours
+    return read(signal, hub).then((near) => ({ ...near, around: hub }));
   }
 
   /** Scrolls the picture to a node, once, so that a refresh does not undo the user's own scrolling. @param {string | undefined} id */
@@ -54,38 +60,43 @@ export function mapPage(page) {
     canvas.scrollBy(box.x - frame.x - (frame.width - box.width) / 2, box.y - frame.y - (frame.height - box.height) / 2);
   }
 
-  /** @param {View.Map} map */
+  /** @param {View.Map & {around?: Focus}} map */
   function view(map) {
-    render(about, !focus ? "How messages get from exchanges to queues. Choose one to see only its neighbourhood." : [
-      `The neighbourhood of the ${focus.kind} `, objectLink(vhost, focus.kind, focus.name), map.truncated ? `, as far as the ${MAX_NODES} nearest. ` : ". ",
-      params.has(kind) ? h("a", { href: linkTo("map", vhost) }, "Show everything") : "The whole is too large for one picture.",
+    const { around } = map;
+    render(about, !around ? "How messages get from exchanges to queues. Choose one to see only its neighbourhood." : [
+      `The neighbourhood of the ${around.kind} `, objectLink(vhost, around.kind, around.name), map.hidden ? `: ${MAX_NODES} of its ${count(MAX_NODES + map.hidden)} objects. ` : ". ",
+      focus ? h("a", { href: linkOf() }, "Show everything") : "The whole is too large for one picture.",
     ]);
-    const graph = graphOf(map, trace.steps), lights = lightsOf(trace.steps.slice(0, trace.taken));
+    const graph = graphOf(map, trace.steps);
+    const lights = trace.refused ? new Map([[nodeID("exchange", trace.steps[0]?.exchange), "fault"]]) : lightsOf(trace.steps.slice(0, trace.taken));
     if (!graph.nodes.size) {
       return empty("map", "Nothing to draw yet", "Exchanges, queues and the bindings between them will show here.", linkButton("Queues", linkTo("queues", vhost), "queue"));
     }
-    const centre = focus && nodeID(focus.kind, focus.name);
+    const centre = around && nodeID(around.kind, around.name);
     const { width, picture } = draw(graph,
       (id) => `${lights.get(id) ?? (trace.steps.length ? "dim" : "")} ${id === centre ? "centre" : ""}`,
-      (node) => linkTo("map", vhost, { [node.kind]: node.name }));
+      linkOf);
     canvas.style.setProperty("--natural-width", `${width}px`);
     const reached = trace.steps[trace.taken - 1];
     queueMicrotask(() => reveal(reached ? placeAfter(reached) : centre));
     return picture;
   }
 
-  const search = nameInput(vhost, () => ["exchange", "queue"], { name: "focus", required: true, placeholder: "Exchange or queue", "aria-label": "Exchange or queue to show" });
-  async function jump() {
-    const name = search.input.value;
-    const isExchange = await get(route`exchanges/${vhost}/${name}`).then(() => true, () => false);
-    go(linkTo("map", vhost, { [isExchange ? "exchange" : "queue"]: name }));
+  /** The picture is loaded again when the path changes, since the topology may have. @param {typeof trace} next */
+  function retrace(next) {
+    const rerouted = JSON.stringify(next.steps) !== JSON.stringify(trace.steps);
+    trace = next;
+    region.redraw();
+    if (rerouted) region.reload();
   }
 
-  const tracing = tracer(page, (steps, taken) => ((trace = { steps, taken }), region.redraw()));
+  const search = mapSearch(page, linkOf);
+  const tracing = tracer(page, retrace);
   const region = live(page.signal, load, view, { everyMs: 5000 });
   const canvas = h("div", { class: "canvas" }, region.node);
   return [
-    pageHead("Routing map", about, form(jump, { class: "joined" }, search.node, h("button", { class: "button" }, "Show"))),
+    pageHead("Routing map", about, search.node),
+    search.results,
     h("div", { class: "map" },
       h("section", { class: "card" }, canvas,
         h("footer", { class: "key" }, ["binding", "alternate", "dead-letter"].map((edge) => h("span", { class: edge }, edge.replace("-", " "))))),

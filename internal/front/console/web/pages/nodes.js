@@ -18,10 +18,13 @@ function memory({ mem_used: used, memory_limit: limit, mem_alarm: alarm }) {
   return [alarm && badge("low", "bad"), alarm && " ", bytes(used), !!limit && muted(` of ${bytes(limit)}`)];
 }
 
-/** @type {import("../ui/table.js").Column<View.Node>[]} */
-const columns = [
+/** @param {View.Node} node @returns {[string, import("../ui/parts.js").Tone]} */
+const role = (node) => (!node.running ? ["down", "bad"] : node.leader ? ["leader", "good"] : node.voter ? ["follower", ""] : ["catching up", "warn"]);
+
+/** @param {boolean} stale @returns {import("../ui/table.js").Column<View.Node>[]} */
+const columns = (stale) => [
   { title: "Address", cell: (node) => [named(node.address), !!node.uptime && muted(` up ${duration(node.uptime)}`), node.error && h("div", { class: "muted" }, node.error), ...(node.warnings ?? []).map(warning)] },
-  { title: "Role", cell: (node) => (!node.running ? badge("down", "bad") : node.leader ? badge("leader", "good") : node.voter ? badge("follower") : badge("catching up", "warn")) },
+  { title: "Role", cell: (node) => (stale ? muted(`was ${role(node)[0]}`) : badge(...role(node))) },
   { title: "Lag", kind: "number", cell: (node) => (node.running ? plural(node.lag, "entry", "entries") : muted("–")) },
   { title: "Memory", kind: "number wide", cell: memory },
   { title: "Missing packs", kind: "number wide", cell: (node) => (node.running ? count(node.missing_packs) : muted("–")) },
@@ -35,7 +38,9 @@ const gauge = (label, figure, note, share, alarm) =>
 
 /** @param {View.Node[]} nodes */
 function disk(nodes) {
-  const { disk_total: total = 0, disk_free: free = 0, disk_free_alarm: alarm } = nodes.find((node) => node.leader) ?? {};
+  const leader = nodes.find((node) => node.leader);
+  const { disk_total: total, disk_free: free = 0, disk_free_alarm: alarm } = leader ?? {};
+  if (total === undefined) return gauge("The leader's disk", "not known", leader ? "The leader has not reported it." : "There is no leader.");
   if (!total) return gauge("Disk", "not used", "This broker keeps everything in memory.");
   return gauge("The leader's disk", `${bytes(free)} free`, `${bytes(total - free)} used of ${bytes(total)}`, 1 - free / total, alarm);
 }
@@ -50,7 +55,7 @@ export function nodesAndStorage({ signal }) {
   /** @type {(signal: AbortSignal) => Promise<View.Node[]>} */
   const survey = (signal) => get(route`nodes`, {}, signal);
   return h("div", { class: "split" },
-    card("Nodes", null, live(signal, survey, (nodes) => table(columns, nodes, (node) => node.id), every).node),
+    card("Nodes", null, live(signal, survey, (nodes, stale) => table(columns(stale), nodes, (node) => node.id), every).node),
     card("Storage", null, h("div", { class: "padded fields" },
       live(signal, survey, disk, every).node,
       live(signal, (signal) => get(route`blobs`, {}, signal), blobs, every).node)));

@@ -1,84 +1,163 @@
-// The form for one policy, beside a preview of what its pattern matches.
-import { create, get, parseJSON, reasonOf, route, send } from "../lib/api.js";
-import { h, render } from "../lib/dom.js";
-import { count, plural } from "../lib/format.js";
+// The form for one policy, beside a preview of what it would do.
+import { Refusal, inquire, maySetPolicies, parseJSON, reasonOf, route } from "../lib/api.js";
+import { h, replace } from "../lib/dom.js";
+import { changeVersion, merge, readStored } from "../lib/edits.js";
+import { beforeChange } from "../lib/health.js";
 import { go, linkTo } from "../lib/links.js";
-import { live, once } from "../lib/live.js";
+import { live } from "../lib/live.js";
 import { afterTyping, onlyLatest } from "../lib/signals.js";
-import { attempt, confirm, toast } from "../ui/dialog.js";
-import { tableEditor } from "../ui/editor.js";
+import { ask, attempt, confirm, toast } from "../ui/dialog.js";
+import { rowsOf, tableEditor } from "../ui/editor.js";
 import { field, fieldRow, form, input, select } from "../ui/form.js";
-import { badge, button, card, empty, muted, named, notice, objectLink, pageHead } from "../ui/parts.js";
+import { lossNotice, sizeOfLoss } from "../ui/losses.js";
+import { button, card, code, empty, facts, named, notice, pageHead, pairs } from "../ui/parts.js";
 import { policyKeys } from "../ui/presets.js";
-import { table } from "../ui/table.js";
+import { matchesOf } from "./matches.js";
+
+/** @typedef {import("../lib/edits.js").Stored<View.Policy>} Stored */
+/** @typedef {{fields: Record<string, string>, rows: import("../ui/editor.js").Row[]}} Typed What the form holds. */
+/** @typedef {Typed & {base: Stored}} Draft */
 
 /** @type {[string, string][]} */
 const targets = [["all", "Queues and exchanges"], ["queues", "Queues"], ["exchanges", "Exchanges"], ["classic_queues", "Classic queues"], ["quorum_queues", "Quorum queues"]];
 
-/** @param {string} vhost @param {View.PolicyPreview} preview */
-function matchesOf(vhost, { queues, exchanges, matches, warnings }) {
-  const notes = warnings?.map((warning) => notice("warn", named(warning)));
-  if (!matches?.length) return [notes, empty("search", "Nothing matches", "The policy would still apply to what is created later.")];
-  const left = queues + exchanges - matches.length;
-  return [notes, h("p", { class: "padded" }, h("strong", {}, `${plural(queues, "queue")} and ${plural(exchanges, "exchange")}`)), table([
-    { title: "Name", cell: (m) => [objectLink(vhost, m.kind, m.name), " ", muted(m.kind)] },
-    { title: "Effect", cell: (m) => (!m.applies ? badge(["loses to ", named(m.rival ?? "")], "warn") : m.rival ? badge(["replaces ", named(m.rival)], "info") : badge("applies", "good")) },
-  ], matches, (m) => m.kind + m.name), left > 0 && h("footer", { class: "pager muted" }, `and ${count(left)} more`)];
+/** @param {View.Policy} [policy] @returns {Typed} */
+const typedOf = (policy) => ({
+  fields: { name: policy?.name ?? "", pattern: policy?.pattern ?? "", target: policy?.["apply-to"] ?? "all", priority: JSON.stringify(policy?.priority ?? 0) },
+  rows: rowsOf(policy?.definition ?? {}),
+});
+
+/** Carries the user's changes over to a version that someone else has saved. @param {Draft} draft @param {Stored} theirs @returns {Draft} */
+function rebased(draft, theirs) {
+  if (!theirs.value) return { ...draft, base: theirs };
+  const before = typedOf(draft.base.value), other = typedOf(theirs.value);
+  const byName = (/** @type {Typed} */ { rows }) => Object.fromEntries(rows.map((row) => [row[0], row]));
+  return { base: theirs, fields: merge(before.fields, draft.fields, other.fields), rows: Object.values(merge(byName(before), byName(draft), byName(other))) };
 }
 
-/** @param {Page} page @param {View.Policy} [old] */
-function editor({ vhost, signal }, old) {
-  const name = input({ name: "name", value: old?.name, required: true, readonly: !!old });
-  const pattern = input({ name: "pattern", value: old?.pattern, class: "mono", placeholder: "^orders\\." });
-  const target = select("apply-to", old && !targets.some(([value]) => value === old["apply-to"]) ? [[old["apply-to"], old["apply-to"]], ...targets] : targets, old?.["apply-to"]);
-  const priority = input({ name: "priority", type: "number", value: JSON.stringify(old?.priority ?? 0), required: true });
-  const definition = tableEditor("Definitions", policyKeys, old?.definition);
-  const problem = h("div", { role: "alert" }), preview = h("div", { class: "matches live", "aria-busy": true });
-  const url = () => route`policies/${vhost}/${old?.name ?? (name.value || "new")}`;
-  const scope = () => ({ pattern: pattern.value, "apply-to": target.value, priority: parseJSON(priority.value.replace(/^(-?)0+(?=\d)/, "$1") || "0") });
-  const done = () => go(linkTo("policies", vhost));
-  const nextPreview = onlyLatest(signal);
+/** @param {View.Policy} policy */
+const described = (policy) => facts([
+  ["Pattern", code(policy.pattern)], ["Applies to", policy["apply-to"]], ["Priority", JSON.stringify(policy.priority)], ["Definition", pairs(policy.definition)],
+]);
 
-  async function showPreview() {
-    const mine = nextPreview();
-    /** @type {(draft: () => View.Table) => Promise<View.PolicyPreview>} */
-    const ask = async (draft) => send("POST", `${url()}/preview`, { ...scope(), definition: draft() }, mine);
+/** @param {Stored} theirs */
+const conflict = ({ value }) => (value
+  ? [notice("warn", "Nothing was saved: someone else has changed this policy, to what follows. The form now has their version with your changes. Check it, and save again."), described(value)]
+  : notice("warn", "Nothing was saved: someone else has deleted this policy. Save again to create it anew."));
+
+/** @param {Page} page @param {Draft} draft @param {Child} note @param {(draft: Draft, note: Child) => unknown} restart */
+function editor(page, { base, fields, rows }, note, restart) {
+  const { vhost, signal, drafts } = page, isNew = !page.params.get("name");
+  const name = input({ name: "name", value: fields.name, required: true, readonly: !isNew });
+  const pattern = input({ name: "pattern", value: fields.pattern, class: "mono", required: true });
+  const target = select("apply-to", targets.some(([value]) => value === fields.target) ? targets : [[fields.target, fields.target], ...targets], fields.target);
+  const priority = input({ name: "priority", type: "number", value: fields.priority, required: true });
+  const definition = tableEditor("Definitions", policyKeys, rows);
+  const problem = h("div", { role: "alert", class: "fields" }, note);
+  const url = () => route`policies/${vhost}/${name.value || "(new)"}`;
+  /** @returns {Draft} */
+  const draft = () => ({ base, fields: { name: name.value, pattern: pattern.value, target: target.value, priority: priority.value }, rows: definition.rows() });
+  const scope = () => ({ pattern: pattern.value, "apply-to": target.value, priority: parseJSON(priority.value.replace(/^(-?)0+(?=\d)/, "$1") || "0") });
+  const done = () => ((drafts.policy = undefined), go(linkTo("policies", vhost)));
+
+  /** @type {(table: () => View.Table, signal: AbortSignal) => Promise<View.PolicyPreview>} */
+  const preview = async (table, signal) => inquire(`${url()}/preview`, { ...scope(), definition: table() }, signal);
+
+  /** A definition that is half typed is no reason to hide the matches. @param {AbortSignal} signal @returns {Promise<View.PolicyPreview | string>} */
+  async function look(signal) {
+    if (!pattern.value) return "";
     try {
-      // A definition that is half typed is no reason to hide the matches.
-      const answer = await ask(definition.value).catch(async (error) => ({ ...(await ask(() => ({}))), warnings: [reasonOf(error)] }));
-      if (!mine.aborted) render(preview, matchesOf(vhost, answer));
+      return await preview(definition.value, signal).catch(async (error) => ({ ...(await preview(() => ({}), signal)), warnings: [reasonOf(error)] }));
     } catch (error) {
-      if (!mine.aborted) render(preview, notice("warn", named(reasonOf(error))));
+      if (error instanceof Refusal && error.status === 400) return error.message;
+      throw error;
     }
-    preview.removeAttribute("aria-busy");
+  }
+
+  const matches = live(signal, look, (found) => (typeof found !== "string" ? matchesOf(vhost, found)
+    : found ? notice("warn", named(found)) : empty("search", "No pattern yet", "Type one to see what it matches.")), { everyMs: 5000 });
+  const lookSoon = afterTyping(signal, matches.reload);
+
+  /** Starts again from their version, if someone else has saved one. @param {AbortSignal} signal */
+  async function refuseConflict(signal) {
+    const theirs = await readStored(url(), signal);
+    if (theirs.version === base.version) return;
+    if (isNew) throw new Error("That name is taken.");
+    restart(rebased(draft(), theirs), conflict(theirs));
+    throw new Error("Nothing was changed: someone else has changed this policy meanwhile. The form says how.");
+  }
+
+  /** @param {string} method @param {object | undefined} body @param {AbortSignal} signal */
+  async function store(method, body, signal) {
+    if (await changeVersion(method, url(), base.version, body, signal)) return;
+    await refuseConflict(signal);
+    throw new Error("Nothing was changed: someone else was changing this policy. Try again.");
   }
 
   const save = attempt(problem, async () => {
-    const policy = { ...scope(), definition: definition.value() };
-    await (old ? send("PUT", url(), policy) : create(url(), policy));
+    const table = definition.value(), policy = { ...scope(), definition: table };
+    const act = (/** @type {AbortSignal} */ signal) => store("PUT", policy, signal).then(() => "The policy was saved, and is in effect.");
+    const load = async (/** @type {AbortSignal} */ signal) => (await preview(() => table, signal)).losses;
+    await beforeChange(signal);
+    await refuseConflict(signal);
+    if ((await load(signal)).affected) {
+      const view = (/** @type {View.Losses} */ losses) => lossNotice(losses, vhost) || h("p", {}, "By now it would discard nothing.");
+      return ask({ title: ["Save ", named(name.value), "?"], verb: "Save anyway", danger: true, stakes: { load, view, size: sizeOfLoss }, act, after: done });
+    }
+    toast(await act(signal));
     done();
-    toast("The policy was saved, and is in effect.");
   });
-  const remove = () => confirm("Delete", named(name.value), "What it matches falls back on the next policy, or on its own arguments.", () => send("DELETE", url()), done);
 
-  showPreview();
+  const remove = () => confirm("Delete", named(name.value), {
+    load: (signal) => /** @type {Promise<View.Losses>} */ (inquire(`${url()}/preview-delete`, {}, signal)),
+    view: (losses) => [h("p", {}, "What it matches falls back on the next policy, or on its own arguments."), lossNotice(losses, vhost)],
+    size: sizeOfLoss,
+  }, (signal) => store("DELETE", undefined, signal), done);
+
   return h("div", { class: "split" },
-    form(save, { class: "card padded fields", oninput: afterTyping(signal, showPreview) },
+    form(save, { class: "card padded fields", oninput: () => ((drafts.policy = draft()), lookSoon()) },
       field("Name", name),
-      field("Pattern", pattern, "A regular expression, found anywhere in a name unless anchored. Lookahead works."),
+      field("Pattern", pattern, ["A regular expression, such as ", code("^orders\\."), ", found anywhere in a name unless anchored. For every name, write ", code(".*")]),
       fieldRow(field("Apply to", target), field("Priority", priority, "Only the highest that matches applies.")),
       definition.node,
       problem,
-      h("div", { class: "actions" }, h("button", { class: "button primary" }, "Save"), button("Cancel", done), old && button("Delete", remove))),
-    card("What it matches", null, preview));
+      h("div", { class: "actions" }, h("button", { class: "button primary" }, "Save"), button("Cancel", done), base.value && button("Delete", remove))),
+    card("What it matches", null, h("div", { class: "matches" }, matches.node)));
 }
 
 /** @param {Page} page */
 export function policyPage(page) {
-  const name = page.params.get("name");
-  if (!name) return [pageHead("New policy", "The preview follows as you type."), editor(page)];
-  const holder = h("div");
-  /** The form has state of its own, so it stands outside the region. @param {View.Policy} policy */
-  const view = (policy) => void holder.replaceChildren(editor(page, policy));
-  return [pageHead(named(name), "Policy"), live(page.signal, (signal) => get(route`policies/${page.vhost}/${name}`, {}, signal), view, once).node, holder];
+  const { vhost, drafts } = page, name = page.params.get("name");
+  const holder = h("div"), nextForm = onlyLatest(page.signal);
+  /** The version from which the form in view started. @type {string | undefined} */
+  let editing;
+
+  /** The form has state of its own, so it stands outside the region. @param {Draft} draft @param {Child} [note] */
+  function open(draft, note) {
+    editing = draft.base.version;
+    replace(holder, editor({ ...page, signal: nextForm() }, draft, note, (next, why) => {
+      drafts.policy = next;
+      open(next, why);
+      region.reload();
+    }));
+  }
+
+  /** @param {[Stored, boolean]} found */
+  function view([stored, allowed]) {
+    if (!allowed || (name && !stored.value && !drafts.policy)) {
+      editing = undefined;
+      nextForm();
+      replace(holder);
+      if (stored.value) return card("Only a policymaker of this virtual host may change it", null, h("div", { class: "padded" }, described(stored.value)));
+      return name ? empty("warning", "This does not exist", "No policy here has that name.") : empty("warning", "You may not set policies here", "That takes the tag policymaker, and a permission in this virtual host.");
+    }
+    // A form in which nothing has been typed follows what others save.
+    if (editing === undefined || (editing !== stored.version && !drafts.policy)) open(drafts.policy ?? { base: stored, ...typedOf(stored.value) });
+    return editing !== stored.version && notice("warn", `Someone else has ${stored.value ? "changed" : "deleted"} this policy since you began. Save will show how, before it stores anything.`);
+  }
+
+  /** @type {(signal: AbortSignal) => Promise<Stored>} */
+  const read = async (signal) => (name ? readStored(route`policies/${vhost}/${name}`, signal) : { version: "" });
+  const region = live(page.signal, (signal) => Promise.all([read(signal), maySetPolicies(page, signal)]), view);
+  return [name ? pageHead(named(name), "Policy") : pageHead("New policy", "The preview follows as you type."), region.node, holder];
 }

@@ -1,4 +1,4 @@
-import { get, route, send } from "../lib/api.js";
+import { change, get, remove, rightsIn, route } from "../lib/api.js";
 import { h, render, replace } from "../lib/dom.js";
 import { bytes, count, duration, plural, rate, stored } from "../lib/format.js";
 import { go, linkTo, remember } from "../lib/links.js";
@@ -11,6 +11,7 @@ import { badge, button, empty, facts, linkButton, muted, named, pageHead, pairs,
 import { table } from "../ui/table.js";
 import { bindings } from "./bindings.js";
 import { queueBadges } from "./queues.js";
+import { readUses, usesWarning } from "./uses.js";
 
 const MAX_CONSUMERS = 200;
 
@@ -42,12 +43,38 @@ const settings = (vhost, queue) => h("div", { class: "padded" }, facts([
   ["Journal", queue.journal?.entries ? `${plural(queue.journal.entries, "entry", "entries")}, ${bytes(queue.journal.bytes)}` : muted("empty")],
 ]));
 
+/** @type {(vhost: string, name: string, signal: AbortSignal) => Promise<View.Queue>} */
+const readQueue = (vhost, name, signal) => get(route`queues/${vhost}/${name}`, {}, signal);
+
+/** @param {string} vhost @param {string} name @param {() => unknown} after */
+function purge(vhost, name, after) {
+  const size = (/** @type {View.Queue} */ q) => q.messages_ready + q.messages_deferred;
+  confirm("Purge", named(name), {
+    load: (signal) => readQueue(vhost, name, signal), size,
+    view: (q) => h("p", {}, h("strong", {}, plural(size(q), "ready or deferred message")),
+      " will be gone for good, whatever is filtered or chosen in the list. Those that consumers hold will stay."),
+  }, async (signal) => {
+    const { headers } = await change("DELETE", route`queues/${vhost}/${name}/contents`, { signal });
+    const purged = Number(headers.get("X-Purged-Count"));
+    return purged ? `Purged ${plural(purged, "message")}.` : { warning: "Nothing was purged: no message was waiting." };
+  }, after);
+}
+
+/** @param {string} vhost @param {string} name */
+const deleteQueue = (vhost, name) => confirm("Delete", named(name), {
+  load: (signal) => Promise.all([readQueue(vhost, name, signal), readUses(vhost, "queue", name, signal)]),
+  view: ([q, uses]) => [
+    h("p", {}, `The queue, its bindings and ${plural(stored(q), "message")} will be gone for good.`, q.consumers > 0 && ` ${plural(q.consumers, "consumer")} will be cancelled.`),
+    usesWarning(vhost, uses),
+  ],
+  size: ([q, uses]) => stored(q) + uses.total_count,
+}, (signal) => remove(route`queues/${vhost}/${name}`, signal), () => go(linkTo("queues", vhost)));
+
 /** @param {Page} page */
 export function queuePage(page) {
   const { vhost, params } = page;
   const name = params.get("name") ?? "";
-  const url = route`queues/${vhost}/${name}`;
-  const about = h("span"), switcher = h("div"), panel = h("div");
+  const about = h("span"), switcher = h("div"), panel = h("div"), actions = h("div", { class: "actions" });
   /** @type {View.Queue | undefined} */
   let queue;
   const nextTab = onlyLatest(page.signal);
@@ -57,7 +84,7 @@ export function queuePage(page) {
   const tab = () => params.get("tab") ?? "ready";
   const reload = () => (summary.reload(), content?.reload());
   /** @type {(signal: AbortSignal) => Promise<View.Queue>} */
-  const load = (signal) => get(url, {}, signal);
+  const load = (signal) => readQueue(vhost, name, signal);
 
   function showTabs() {
     const counted = (/** @type {string} */ label, /** @type {number | undefined} */ n) => [label, n !== undefined && badge(count(n))];
@@ -78,14 +105,26 @@ export function queuePage(page) {
     if (chosen === "bindings") content = bindings(inner, "queue", name, "to");
     else if (chosen === "consumers") content = live(inner.signal, load, (q) => consumers(vhost, q));
     else if (chosen === "settings") content = live(inner.signal, load, (q) => settings(vhost, q));
-    else content = browser(inner, name, chosen, reload);
+    else content = browser(inner, name, ["deferred", "unacked"].includes(chosen) ? chosen : "ready", reload);
     replace(panel, content.node);
     showTabs();
   }
 
-  const summary = live(page.signal, load, (q) => {
+  /** @param {View.Queue} q @param {View.Rights} rights @returns {Child} */
+  const buttons = (q, { queues: [may, journal], exchanges: [byDefault] }) => [
+    linkButton("Map", linkTo("map", vhost, { queue: name }), "map"),
+    journal.read && linkButton("Spy", linkTo("spy", vhost, { name }), "spy"),
+    // Only the connection that owns an exclusive queue may do these.
+    !q.exclusive && [may.read && button("Purge", () => purge(vhost, name, reload)), may.configure && button("Delete", () => deleteQueue(vhost, name))],
+    byDefault.write && button("Publish", () => publish(vhost, "", name, reload), { icon: "send", kind: "primary" }),
+  ];
+
+  const names = { queues: [name, `${name};journal`], exchanges: [""] };
+  const summary = live(page.signal, (signal) => Promise.all([load(signal), rightsIn(vhost, names, signal)]), ([q, rights]) => {
     queue = q;
-    render(about, "Queue ", queueBadges(q));
+    const discarded = Object.values(q.discards ?? {}).reduce((sum, n) => sum + n, 0);
+    render(about, "Queue ", queueBadges(q), " ", discarded > 0 && h("a", { href: linkTo("discards", vhost, { queue: name }) }, `${count(discarded)} discarded`));
+    render(actions, buttons(q, rights));
     showTabs();
     return tiles(
       ["Messages", count(stored(q)), bytes(q.message_bytes)],
@@ -95,18 +134,8 @@ export function queuePage(page) {
   });
   openTab(tab());
 
-  const purge = () => confirm("Purge", named(name),
-    `${plural((queue?.messages_ready ?? 0) + (queue?.messages_deferred ?? 0), "ready or deferred message")}, and any that arrive meanwhile, will be gone for good. Those that consumers hold will stay.`,
-    () => send("DELETE", `${url}/contents`), reload);
-  const remove = () => confirm("Delete", named(name), `The queue, its bindings and ${plural(queue ? stored(queue) : 0, "message")} will be gone for good.`,
-    () => send("DELETE", url), () => go(linkTo("queues", vhost)));
-
   return [
-    pageHead(named(name), about,
-      linkButton("Map", linkTo("map", vhost, { queue: name }), "map"),
-      linkButton("Spy", linkTo("spy", vhost, { name }), "spy"),
-      button("Purge", purge), button("Delete", remove),
-      button("Publish", () => publish(vhost, "", name, reload), { icon: "send", kind: "primary" })),
+    pageHead(named(name), about, actions),
     summary.node,
     h("section", { class: "card details" }, switcher, panel),
   ];

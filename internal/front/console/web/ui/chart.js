@@ -1,5 +1,6 @@
 import { h, render, svg } from "../lib/dom.js";
 import { clock, compact } from "../lib/format.js";
+import { staleMark } from "./parts.js";
 
 const WIDTH = 600, HEIGHT = 100, MIN_SPAN_MS = 60_000;
 
@@ -19,6 +20,7 @@ export function chart(title, format, series) {
   let samples = [];
   /** Where the pointer is, from 0 to 1. @type {number | undefined} */
   let pointer;
+  let stale = false;
 
   /** @param {Event} event */
   function point(event) {
@@ -39,7 +41,7 @@ export function chart(title, format, series) {
         i === 0 && svg("polygon", { points: `${x(samples[0])},${HEIGHT} ${points} ${WIDTH},${HEIGHT}` }), svg("polyline", { points }));
     });
     render(node,
-      h("header", {}, h("h2", {}, title), pointer !== undefined && h("span", { class: "muted" }, clock(shown.at))),
+      h("header", {}, h("h2", {}, title), pointer !== undefined ? h("span", { class: "muted" }, clock(shown.at)) : stale && staleMark(latest.at)),
       h("dl", { class: "legend" }, series.map(([label, read], i) => h("div", { class: `series-${i}` }, h("dt", {}, label), h("dd", {}, format(read(shown)))))),
       h("div", { class: "plot", "aria-hidden": true },
         h("div", { class: "y-axis" }, [top, top / 2, 0].map((value) => h("span", {}, compact(value)))),
@@ -52,9 +54,11 @@ export function chart(title, format, series) {
 
   return {
     node,
-    /** @param {View.Sample[]} all At least one, oldest first. */
-    show(all) {
+    /** @param {View.Sample[]} all At least one, oldest first. @param {boolean} outOfDate */
+    show(all, outOfDate) {
       samples = all;
+      stale = outOfDate;
+      node.classList.toggle("stale", stale);
       draw();
     },
   };

@@ -7,6 +7,7 @@ import { button, iconButton } from "./parts.js";
 
 /** @typedef {"text" | "number" | "flag" | "json"} ValueType */
 /** @typedef {[name: string, type: ValueType, hint: string]} Preset */
+/** @typedef {[name: string, type: ValueType, text: string]} Row As it was typed. */
 
 /** @type {[ValueType, string][]} */
 const types = [["text", "Text"], ["number", "Number"], ["flag", "True/false"], ["json", "JSON"]];
@@ -26,9 +27,18 @@ function parse(name, type, text) {
   throw new Error(`The value of ${name} must be ${wanted}.`);
 }
 
-/** @param {string} legend @param {Preset[]} presets @param {View.Table} [initial] */
-export function tableEditor(legend, presets, initial = {}) {
-  /** @type {Set<() => [string, View.Value][]>} */
+/** @param {View.Table} table @returns {Row[]} */
+export const rowsOf = (table) => Object.entries(table).map(([name, value]) => [name, typeOf(value), valueText(value)]);
+
+/** @param {Row} row @returns {[string, View.Value][]} */
+function entryOf([name, type, text]) {
+  if (!name && text) throw new Error(`The value ${text} needs a name.`);
+  return name ? [[name, parse(name, type, text)]] : [];
+}
+
+/** @param {string} legend @param {Preset[]} presets @param {Row[]} [initial] */
+export function tableEditor(legend, presets, initial = []) {
+  /** @type {Set<() => Row>} */
   const readers = new Set();
   const rows = h("div", { class: "rows" });
   const changed = () => rows.dispatchEvent(new Event("input", { bubbles: true }));
@@ -44,11 +54,8 @@ export function tableEditor(legend, presets, initial = {}) {
       value.placeholder = preset?.[2] ?? "Value";
       if (preset && !value.value) type.value = preset[1];
     }
-    /** @returns {[string, View.Value][]} */
-    const read = () => {
-      if (!name.value && value.value) throw new Error(`The value ${value.value} needs a name.`);
-      return name.value ? [[name.value, parse(name.value, type.value, value.value)]] : [];
-    };
+    /** @returns {Row} */
+    const read = () => [name.value, /** @type {ValueType} */ (type.value), value.value];
     const row = h("div", {}, name, value, type, iconButton("close", "Remove this row", () => {
       readers.delete(read);
       row.remove();
@@ -70,13 +77,15 @@ export function tableEditor(legend, presets, initial = {}) {
     if (preset) addRow(preset[0], preset[1], preset[1] === "flag" ? "true" : "").focus();
     changed();
   });
-  for (const [name, value] of Object.entries(initial)) addRow(name, typeOf(value), valueText(value));
+  for (const row of initial) addRow(...row);
+  const typed = () => [...readers].map((read) => read());
 
   return {
     node: h("fieldset", { class: "editor" }, h("legend", {}, legend), rows, h("div", { class: "actions" }, add, presets.length > 0 && known)),
+    rows: typed,
     /** Throws if a row is not what its type says. @returns {View.Table} */
     value() {
-      const entries = [...readers].flatMap((read) => read());
+      const entries = typed().flatMap(entryOf);
       const twice = entries.find(([name], i) => entries.findIndex(([other]) => other === name) < i);
       if (twice) throw new Error(`${twice[0]} is given twice.`);
       return Object.fromEntries(entries);

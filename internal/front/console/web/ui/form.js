@@ -1,5 +1,6 @@
 import { get, route } from "../lib/api.js";
 import { h, replace } from "../lib/dom.js";
+import { boxed, visible } from "../lib/format.js";
 import { onlyLatest } from "../lib/signals.js";
 import { icon } from "./icons.js";
 
@@ -16,9 +17,12 @@ export const fieldRow = (...fields) => h("div", { class: "field-row" }, fields);
 /** @param {import("../lib/dom.js").Props} [props] */
 export const input = (props = {}) => h("input", { type: "text", autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...props });
 
+/** A browser would show several spaces as one. @param {string} value @param {string} label @param {boolean} [selected] */
+export const option = (value, label, selected) => h("option", { value, selected, "data-key": value }, label.replace(/ {2,}/g, boxed));
+
 /** @param {string} name @param {[value: string, label: string][]} options @param {string} [current] */
 export const select = (name, options, current) =>
-  h("select", { name }, options.map(([value, label]) => h("option", { value, selected: value === current }, label)));
+  h("select", { name }, options.map(([value, label]) => option(value, label, value === current)));
 
 /** @param {string} name @param {string} label @param {boolean} [checked] @param {string} [hint] */
 export function checkbox(name, label, checked, hint) {
@@ -46,7 +50,7 @@ export function nameInput(vhost, kinds, props) {
     /** @type {Promise<View.Paged<View.Named>>[]} */
     const lists = kinds().map((kind) => get(route`${kind + "s"}/${vhost}`, query, signal));
     const found = await Promise.all(lists).catch(() => []); // the name can still be typed
-    if (!signal.aborted) replace(options, found.flatMap((list) => list.items).map(({ name }) => name && h("option", { value: name })));
+    if (!signal.aborted) replace(options, found.flatMap((list) => list.items).map(({ name }) => name && h("option", { value: name }, visible(name) !== name && visible(name))));
   }
   control.addEventListener("focus", suggest);
   control.addEventListener("input", suggest);

@@ -1,7 +1,7 @@
 // The small pieces that every page is made of.
-import { Refusal, reasonOf } from "../lib/api.js";
+import { Refusal, isPassing, reasonOf } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, exchangeName, isTime, moment, relative, valueText, visible } from "../lib/format.js";
+import { clock, count, exchangeName, isTime, moment, relative, valueText, visible } from "../lib/format.js";
 import { linkTo } from "../lib/links.js";
 import { icon } from "./icons.js";
 
@@ -24,6 +24,15 @@ export const brand = () => h("span", { class: "brand" }, h("img", { src: new URL
 
 /** @param {Child} text @param {Tone} [tone] */
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
+
+/** @param {string} reason Of a discard. */
+export const reasonBadge = (reason) => badge(reason, reason === "unroutable" ? "bad" : ["duplicate", "purged"].includes(reason) ? "" : "warn");
+
+/** @param {number} at When what it stands above was last true. */
+export const staleMark = (at) => h("p", { class: "stale-mark", "data-key": "stale" }, badge(`Out of date: as of ${clock(at)}`, "warn"));
+
+/** A count that leads to what it counts. @param {number} n @param {string} href */
+export const countLink = (n, href) => (n ? h("a", { href, class: "count" }, count(n)) : figure(0));
 
 /** @param {string} vhost @param {View.Kind} kind @param {string} name */
 export const objectLink = (vhost, kind, name) => h("a", { href: linkTo(kind, vhost, { name }) }, named(exchangeName(name)));
@@ -72,7 +81,7 @@ export const notice = (tone, ...text) => h("p", { class: `notice ${tone}` }, ico
 export function failure(error, retry) {
   const status = error instanceof Refusal ? error.status : 0;
   const title = { 403: "You may not see this", 404: "This does not exist" }[status] ?? "This could not be loaded";
-  return h("div", { role: "alert", "data-key": "failure" }, empty("warning", title, named(reasonOf(error)), button("Try again", retry)));
+  return h("div", { role: "alert", "data-key": "failure" }, empty("warning", title, [named(reasonOf(error)), isPassing(error) && " It will load once the broker answers."], button("Try again", retry)));
 }
 
 /** A row of choices, of which one is on. @template {string} T @param {string} label @param {T} current @param {(choice: T) => unknown} choose @param {[T, Child][]} choices */

@@ -4,11 +4,11 @@
 
 /** @type {Preset[]} */
 const queueKeys = [
-  ["journal", "flag", "true"],
+  ["journal", "flag", "true or false"],
   ["journal-max-age", "number", "milliseconds"],
   ["journal-max-bytes", "number", "bytes"],
   ["journal-max-blob-bytes", "number", "bytes"],
-  ["retry-delays", "text", "30s,2m,5m"],
+  ["retry-delays", "text", "such as 30s,2m,5m"],
   ["delivery-limit", "number", "retries"],
   ["dead-letter-exchange", "text", "an exchange"],
   ["dead-letter-routing-key", "text", "a routing key"],
@@ -19,7 +19,7 @@ const queueKeys = [
   ["overflow", "text", "drop-head or reject-publish"],
   ["max-priority", "number", "0 to 255"],
   ["dedup-window", "number", "milliseconds"],
-  ["single-active-consumer", "flag", "true"],
+  ["single-active-consumer", "flag", "true or false"],
   ["consumer-timeout", "number", "milliseconds"],
 ];
 
@@ -37,7 +37,7 @@ export const bindingArguments = [["x-match", "text", "all or any"]];
 
 /** @type {Preset[]} */
 export const messageHeaders = [
-  ["x-journal", "flag", "true"],
+  ["x-journal", "flag", "true or false"],
   ["x-app-specific", "number", "a tag for spies"],
   ["x-ignore-until", "number", "Unix milliseconds"],
   ["x-expires-at", "number", "Unix milliseconds"],
