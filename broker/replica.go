@@ -28,7 +28,7 @@ func (n *node) startReplica() error {
 		return err
 	}
 	n.packs.Store(manager)
-	n.accept(packService, manager.ServePeer)
+	manager.Serve(n.member.Listen(packService))
 	n.accept(definitionsService, n.receiveDefinitions)
 	n.tasks.Go(n.agreeOnStore)
 	n.tasks.Go(n.offerDefinitions)

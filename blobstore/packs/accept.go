@@ -11,10 +11,10 @@ import (
 
 // accept begins a pack that the leader sends. The leader sends one again if the answer was lost,
 // so a pack that is here already is compared with what comes.
-func (m *Manager) accept(id claim.PackID) (blobstore.Writer, error) {
+func (m *Manager) accept(id claim.PackID, sizeHint int64) (blobstore.Writer, error) {
 	stored, err := m.cfg.Store.Read(m.ctx, m.name(id), 0, -1)
 	if errors.Is(err, blobstore.ErrNotFound) {
-		return blobstore.CreateNew(m.ctx, m.cfg.Store, m.name(id), -1)
+		return blobstore.CreateNew(m.ctx, m.cfg.Store, m.name(id), sizeHint)
 	} else if err != nil {
 		return nil, err
 	}

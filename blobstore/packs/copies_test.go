@@ -45,7 +45,7 @@ func TestAFollowerTakesAPackAgainOnlyIfItIsTheSame(t *testing.T) {
 	pack := n.ledger.place(id).Pack
 	same := n.raw(pack)
 	for _, sent := range [][]byte{same, same[:len(same)-1], append(n.raw(pack), 0), make([]byte, len(same))} {
-		dst, err := n.accept(pack)
+		dst, err := n.accept(pack, -1)
 		check(t, err)
 		_, err = dst.Write(sent)
 		check(t, err)

@@ -36,7 +36,8 @@ type flight struct {
 	landed  bool // no lane will be added
 }
 
-func (w *Writer) takeOff(sizeHint int64) *flight {
+// takeOff begins a pack of exactly size bytes, or of any number if that is -1.
+func (w *Writer) takeOff(size int64) *flight {
 	m := w.m
 	f := &flight{w: w, id: w.beginPack(), changed: make(chan struct{}, 1), peers: map[string]*lane{}}
 	f.ctx, f.cancel = context.WithCancelCause(w.ctx)
@@ -46,7 +47,7 @@ func (w *Writer) takeOff(sizeHint int64) *flight {
 	defer f.mu.Unlock()
 	f.local = f.startLane(&m.buffered, func(l *lane) error {
 		defer m.storing(f.id)()
-		err := l.storeNew(sizeHint)
+		err := l.storeNew(size)
 		if l.ctx.Err() == nil {
 			w.noteWrite(err)
 		}
@@ -61,7 +62,7 @@ func (w *Writer) takeOff(sizeHint int64) *flight {
 			continue
 		}
 		f.peers[peer] = f.startLane(&link.backlog, func(l *lane) error {
-			return l.pump(func() (blobstore.Writer, error) { return link.put(l.ctx, f.id) })
+			return l.pump(func() (blobstore.Writer, error) { return link.put(l.ctx, f.id, size) })
 		})
 	}
 	return f

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -116,6 +117,14 @@ func encodeTrailer(id claim.PackID, offset, payload int64) []byte {
 
 // framedSize is the room that a blob takes in a pack.
 func framedSize(size int64) int64 { return size + (size+blockSize-1)/blockSize*sumSize }
+
+// streamedSize is the size of the pack that a blob has to itself, or -1 if the blob's is unknown or absurd.
+func streamedSize(size int64) int64 {
+	if size < 0 || size > math.MaxInt64/2 {
+		return -1
+	}
+	return headerSize(0) + framedSize(size) + trailerSize
+}
 
 // Prefix starts the object name of each of a cluster's packs.
 func Prefix(clusterID string) string { return "pack." + clusterID + "." }

@@ -149,7 +149,7 @@ func (l *lane) copyStored(to *link) error {
 		return err
 	}
 	defer func() { _ = src.Close() }()
-	dst, err := to.put(l.ctx, l.f.id)
+	dst, err := to.put(l.ctx, l.f.id, -1) // with no size, so that the peer waits for the verdict below
 	if err != nil {
 		return err
 	}

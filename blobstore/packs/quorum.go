@@ -19,7 +19,7 @@ var ErrReplaced = errors.New("the member has been replaced")
 type Peers interface {
 	// Members returns the latest membership. It is called for each pack, and must be quick.
 	Members() Members
-	// Dial opens an authenticated stream to a member, which hands its end to Manager.ServePeer.
+	// Dial opens an authenticated stream to a member, where it comes out of the listener given to Manager.Serve.
 	Dial(ctx context.Context, member string) (net.Conn, error)
 }
 

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"net"
 	"slices"
 	"sync"
@@ -72,15 +74,9 @@ func startGroup(t *testing.T, cfg Config, voters ...string) *group {
 func (g *group) add(id string, cfg Config) *node {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(g.t, err)
-	var serving sync.WaitGroup
-	g.t.Cleanup(func() { _ = listener.Close(); serving.Wait() })
 	cfg.Peers = groupPeers{g, id}
 	n := startNode(g.t, g.ledger, cfg)
-	serving.Go(func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			serving.Go(func() { n.ServePeer(conn) })
-		}
-	})
+	n.Serve(listener)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.nodes[id], g.addresses[id] = n, listener.Addr().String()
@@ -271,11 +267,11 @@ func TestAStreamFromAHungLeaderDoesNotKeepAPackAway(t *testing.T) {
 	g.setCut(true, "c")
 	o := <-a.send(noise(5000))
 	check(t, o.err)
-	hung, served := net.Pipe()
+	hung, err := net.Dial("tcp", g.addresses["c"])
+	check(t, err)
 	defer hung.Close()
-	go c.ServePeer(served)
-	stream := newPeerConn(hung, time.Minute)
-	check(t, errors.Join(stream.writeFrame(request{op: opPut, pack: o.place.Pack}.encode()), stream.out.Flush()))
+	_, err = fmt.Fprintf(hung, "PUT %s%s HTTP/1.1\r\nHost: peer\r\nContent-Length: 9999\r\n\r\n", packsPath, c.name(o.place.Pack))
+	check(t, err)
 	eventually(t, "the stream has begun", func() bool { return c.isIncoming(o.place.Pack) })
 	a.commit(o)
 	g.setCut(true, "a")
@@ -318,4 +314,35 @@ func TestALeaderWhoseStoreHangsOrKeepsFailingSaysSo(t *testing.T) {
 		wantErr(t, (<-a.send(noise(5000))).err, broken)
 	}
 	wantErr(t, <-a.Failing(), broken)
+}
+
+func TestAPutThatIsGivenUpStoresNothing(t *testing.T) {
+	g := startGroup(t, noBackground, "a", "b")
+	a, b := g.nodes["a"], g.nodes["b"]
+	for seq, size := range []int64{-1, 1 << 20} {
+		id := claim.PackID{Term: 1, Seq: uint64(seq + 1)}
+		dst, err := a.links.to(a.Manager, "b").put(t.Context(), id, size)
+		check(t, err)
+		_, err = dst.Write(noise(1<<20 - 1))
+		check(t, err)
+		eventually(t, "the stream has begun", func() bool { return b.isIncoming(id) })
+		dst.Abort()
+		eventually(t, "the stream has ended", func() bool { return !b.isIncoming(id) })
+		if b.raw(id) != nil || a.links.to(a.Manager, "b").isDown() {
+			t.Errorf("with the size %d, the peer has stored a part, or counts as down", size)
+		}
+	}
+}
+
+func TestARangeThatABrokenConnectionCutsShortIsNotDamage(t *testing.T) {
+	g := startGroup(t, noBackground, "a", "b")
+	a := g.nodes["a"]
+	pack := g.ledger.place(a.publish(noise(1 << 20))).Pack
+	src, err := a.links.to(a.Manager, "b").get(t.Context(), pack, 1, -1)
+	check(t, err)
+	defer src.Close()
+	g.setCut(true, "b")
+	if _, err := readFull(src, make([]byte, 2<<20)); err == nil || errors.Is(err, io.EOF) || isFinal(err) {
+		t.Errorf("the read ended with %v", err)
+	}
 }

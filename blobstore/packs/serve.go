@@ -5,9 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
+	"net/http"
 	"slices"
+	"strconv"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
@@ -16,90 +21,134 @@ import (
 // stalledTicks is how long a stream may be silent once its pack no longer depends on a publisher.
 const stalledTicks = 3
 
-// ServePeer answers a peer's requests until the connection breaks or the manager closes. It closes conn.
-func (m *Manager) ServePeer(conn net.Conn) {
-	c := newPeerConn(conn, m.cfg.Patience)
-	defer c.abandon()
-	defer context.AfterFunc(m.ctx, c.abandon)()
-	// A pack comes as slowly as its publisher sends it. TCP's keep-alive notices a peer that is gone.
-	c.unhurried = true
-	ended := make(chan struct{})
-	if m.spawn(func() {
-		defer close(ended)
-		for m.serveRequest(c) == nil {
-		}
-	}) {
-		<-ended
+// Serve answers the requests of peers until the manager closes, and then closes the listener. It returns at once.
+func (m *Manager) Serve(peers net.Listener) {
+	routes := http.NewServeMux()
+	routes.HandleFunc("PUT "+packsPath+"{name}", m.packHandler(m.servePut))
+	routes.HandleFunc("GET "+packsPath+"{name}", m.packHandler(m.serveGet))
+	routes.HandleFunc("POST "+heldPath, m.listHandler(m.holdsOrFetches))
+	routes.HandleFunc("POST "+neededPath, m.listHandler(m.needs))
+	// No read is timed, since a pack comes as slowly as its publisher sends it. TCP's keep-alive
+	// notices a peer that is gone.
+	server := &http.Server{ //nolint:gosec // see above; every peer has shown the cluster's secret
+		Handler: routes, ErrorLog: slog.NewLogLogger(m.cfg.Logger.Handler(), slog.LevelError),
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew: // reported from within Serve, which is a task too
+				m.tasks.Add(1)
+			case http.StateClosed:
+				m.tasks.Done()
+			default:
+			}
+		},
+	}
+	started := m.spawn(func() {
+		context.AfterFunc(m.ctx, func() { _ = server.Close() })
+		_ = server.Serve(peers)
+	})
+	if !started {
+		_ = peers.Close()
 	}
 }
 
-// serveRequest returns an error if the connection is of no more use.
-func (m *Manager) serveRequest(c *peerConn) error {
-	req, err := readRequest(c)
-	if err != nil {
+// A reply is the answer to a peer's request. The peer has Config.Patience to take each write.
+type reply struct {
+	http.ResponseWriter
+	control  *http.ResponseController
+	patience time.Duration
+	begun    bool
+}
+
+func (r *reply) Write(p []byte) (int, error) {
+	r.begun = true
+	_ = r.control.SetWriteDeadline(time.Now().Add(r.patience)) // a failure shows in the write
+	return r.ResponseWriter.Write(p)
+}
+
+// handler reports serve's error in the status, or in the trailer if it is too late for that.
+func (m *Manager) handler(serve func(*reply, *http.Request) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, req *http.Request) {
+		r := &reply{ResponseWriter: w, control: http.NewResponseController(w), patience: m.cfg.Patience}
+		if req.Method == http.MethodGet {
+			w.Header().Set("Trailer", failureTrailer)
+		}
+		switch err := serve(r, req); {
+		case err == nil:
+		case r.begun:
+			w.Header().Set(failureTrailer, encodeFailure(err))
+		default:
+			if req.Method == http.MethodPut {
+				w.Header().Set("Connection", "close") // or the answer would wait for the rest of the pack
+			}
+			http.Error(r, err.Error(), statusOf(err))
+		}
+	}
+}
+
+func (m *Manager) packHandler(serve func(*reply, *http.Request, claim.PackID) error) http.HandlerFunc {
+	return m.handler(func(r *reply, req *http.Request) error {
+		id, ok := ParseName(m.cfg.ClusterID, req.PathValue("name"))
+		if !ok {
+			return fmt.Errorf("%.80q is no pack of this cluster", req.PathValue("name"))
+		}
+		return serve(r, req, id)
+	})
+}
+
+// listHandler answers a question about each pack of a list.
+func (m *Manager) listHandler(judge func([]claim.PackID) []bool) http.HandlerFunc {
+	return m.handler(func(r *reply, req *http.Request) error {
+		ids, err := decodeIDs(req.Body)
+		if err != nil {
+			return err
+		}
+		flags := make([]byte, len(ids))
+		for i, yes := range judge(ids) {
+			if yes {
+				flags[i] = 1
+			}
+		}
+		_, err = r.Write(flags)
 		return err
-	}
-	if req.op == opPut {
-		return m.servePut(c, req.pack)
-	}
-	body, err := io.ReadAll(io.LimitReader(c, 16*maxAsked+1))
-	if err != nil {
-		return err
-	}
-	if len(body)%16 != 0 {
-		return errors.New("malformed list of packs")
-	}
-	switch req.op {
-	case opGet:
-		err = m.serveGet(c, req)
-	case opHas:
-		err = serveFlags(c, body, m.holdsOrFetches)
-	case opNeeds:
-		err = serveFlags(c, body, m.needs)
-	default:
-		err = fmt.Errorf("unknown pack request %d", req.op)
-	}
-	return c.writeEnd(err)
+	})
 }
 
 // servePut stores a pack. It does not verify it: the bytes come from the leader's memory, under TLS.
-func (m *Manager) servePut(c *peerConn, id claim.PackID) error {
-	stored := m.storing(id)
-	dst, err := m.accept(id)
+func (m *Manager) servePut(r *reply, req *http.Request, id claim.PackID) error {
+	defer m.storing(id)()
+	dst, err := m.accept(id, req.ContentLength)
+	if err == nil {
+		defer dst.Abort()
+		if err := m.receive(dst, req.Body, id, func() { _ = r.control.SetReadDeadline(time.Now()) }); err != nil {
+			return err
+		}
+		err = dst.Commit()
+	}
 	if err != nil {
-		stored()
-		m.warn("a peer's pack could not be stored", id, err)
-		return err
-	}
-	if err = m.receive(dst, c, id); err != nil {
-		dst.Abort()
-		stored()
-		return err
-	}
-	if err = dst.Commit(); err != nil {
-		dst.Abort()
 		m.warn("a peer's pack could not be stored", id, err)
 	}
-	stored()
-	return c.writeEnd(err)
+	return err
 }
 
 // receive gives up a stream that stalls once its pack is live or retired. The leader then has no
 // publisher to wait for, so it has hung or vanished, and the stream would keep this node from fetching the pack.
-func (m *Manager) receive(dst io.Writer, c *peerConn, id claim.PackID) error {
-	src := &awaitedReader{src: c}
+func (m *Manager) receive(dst io.Writer, body io.Reader, id claim.PackID, giveUp func()) error {
+	src := &awaitedReader{src: body}
 	ctx, cancel := context.WithCancel(m.ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait() // giveUp must not reach the connection's next request
 	defer cancel()
-	m.spawn(func() {
+	watching.Go(func() {
 		for seen := int64(0); wakeup.Sleep(ctx, stalledTicks*m.cfg.Tick); {
 			before := seen
 			seen = src.turns.Load()
 			if seen == before && seen%2 == 1 && m.isDecided(id) && ctx.Err() == nil {
-				c.abandon()
+				giveUp()
 			}
 		}
 	})
-	return m.relay(dst, src)
+	_, err := m.relay(dst, src)
+	return err
 }
 
 // An awaitedReader counts the beginnings and ends of reads, so the count is odd during one.
@@ -124,36 +173,28 @@ func (m *Manager) isDecided(id claim.PackID) bool {
 
 // serveGet verifies a whole pack as it goes. A learner that cannot fetch one gets its vote only if the
 // leader knows that it lacks a sound copy too.
-func (m *Manager) serveGet(c *peerConn, req request) (err error) {
+func (m *Manager) serveGet(r *reply, req *http.Request, id claim.PackID) (err error) {
+	query := req.URL.Query()
+	offset, offsetErr := strconv.ParseInt(query.Get("offset"), 10, 64)
+	length, lengthErr := strconv.ParseInt(query.Get("length"), 10, 64)
+	if offsetErr != nil || lengthErr != nil || offset < 0 || length < -1 {
+		return fmt.Errorf("%.80q is no range", req.URL.RawQuery)
+	}
 	defer func() {
 		if errors.Is(classify(err), ErrDamaged) {
-			m.noteDamage(req.pack, err)
+			m.noteDamage(id, err)
 		}
 	}()
-	src, err := m.readStore(m.ctx, req.pack, req.offset, req.length)
+	src, err := m.readStore(m.ctx, id, offset, length)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = src.Close() }()
-	if req.offset == 0 && req.length < 0 {
-		return Verify(io.TeeReader(src, c), req.pack)
+	if offset == 0 && length < 0 {
+		return Verify(io.TeeReader(src, r), id)
 	}
-	return m.relay(c, src)
-}
-
-// serveFlags answers a question about each pack of a list.
-func serveFlags(c *peerConn, list []byte, judge func([]claim.PackID) []bool) error {
-	var ids []claim.PackID
-	for ; len(list) > 0; list = list[16:] {
-		ids = append(ids, decodeID(list))
-	}
-	flags := make([]byte, len(ids))
-	for i, yes := range judge(ids) {
-		if yes {
-			flags[i] = 1
-		}
-	}
-	return c.writeFrame(flags)
+	_, err = m.relay(r, src)
+	return err
 }
 
 func (m *Manager) holdsOrFetches(ids []claim.PackID) []bool {
@@ -175,19 +216,18 @@ func (m *Manager) needs(ids []claim.PackID) []bool {
 }
 
 // relay copies in writes of half a block, however the bytes come.
-func (m *Manager) relay(dst io.Writer, src io.Reader) error {
+func (m *Manager) relay(dst io.Writer, src io.Reader) (copied int64, _ error) {
 	buf := m.chunks.get(blockSize / 2)
 	defer buf.release()
 	for {
 		n, readErr := readFull(src, buf.data[:blockSize/2])
-		if _, err := dst.Write(buf.data[:n]); err != nil {
-			return err
-		}
-		if errors.Is(readErr, io.EOF) {
-			return nil
+		n, err := dst.Write(buf.data[:n])
+		copied += int64(n)
+		if err != nil || errors.Is(readErr, io.EOF) {
+			return copied, err
 		}
 		if readErr != nil {
-			return readErr
+			return copied, readErr
 		}
 	}
 }

@@ -279,7 +279,7 @@ func (s *sweeper) mayDelete() error {
 func (s *sweeper) unpinned(ids []claim.PackID) (free []claim.PackID, err error) {
 	m, needed := s.m, make([]bool, len(ids))
 	if members := m.members(); len(ids) > 0 && members.Leader != "" && members.Leader != members.Self {
-		if needed, err = m.links.to(m, members.Leader).askAbout(m.ctx, opNeeds, ids); err != nil {
+		if needed, err = m.links.to(m, members.Leader).askAbout(m.ctx, neededPath, ids); err != nil {
 			return nil, fmt.Errorf("ask the leader which it still reads: %w", err)
 		}
 	}

@@ -122,7 +122,7 @@ func (u *Upload) flush() error {
 		if err := m.streams.acquire(u.ctx, 1, m.cfg.Patience); err != nil {
 			return err
 		}
-		u.stream = u.w.takeOff(u.declared)
+		u.stream = u.w.takeOff(streamedSize(u.declared))
 		u.stream.send([]*chunk{looseChunk(encodeHeader(u.stream.id, 0, entry{tag: tagOf(u.claim)}))}, false)
 	}
 	u.sendChunks(false)
