@@ -225,7 +225,7 @@ func (m *Mesh) dial(ctx context.Context, node, address, service string) (_ net.C
 	// network, tell streams apart.
 	labelled := m.tls.Clone()
 	labelled.NextProtos = []string{"cloakroom:" + m.config.Node + ":" + service + ";"}
-	secure := tls.Client(raw, labelled)
+	secure := newStream(raw, tls.Client, labelled)
 	err = within(ctx, raw, func() (err error) {
 		callee, err = m.call(secure, node, service)
 		return err
@@ -233,10 +233,10 @@ func (m *Mesh) dial(ctx context.Context, node, address, service string) (_ net.C
 	if err != nil {
 		return nil, callee, fmt.Errorf("peer %s: %w", address, err)
 	}
-	return stream{secure}, callee, nil
+	return secure, callee, nil
 }
 
-func (m *Mesh) call(secure *tls.Conn, node, service string) (callee greeting, err error) {
+func (m *Mesh) call(secure *stream, node, service string) (callee greeting, err error) {
 	if _, err := io.WriteString(secure.NetConn(), Prefix); err != nil {
 		return callee, err
 	}
@@ -273,7 +273,7 @@ func (m *Mesh) admit(raw net.Conn) {
 	}
 	ctx, cancel := context.WithTimeout(m.ctx, handshakeTimeout)
 	defer cancel()
-	secure := tls.Server(raw, m.tls)
+	secure := newStream(raw, tls.Server, m.tls)
 	var caller greeting
 	err := within(ctx, raw, func() (err error) {
 		if _, err := io.CopyN(io.Discard, raw, int64(len(Prefix))); err != nil {
@@ -298,7 +298,7 @@ func (m *Mesh) admit(raw net.Conn) {
 		_ = raw.Close()
 	default:
 		m.learn(caller)
-		m.Listen(caller.Service).OfferUntil(ctx.Done(), stream{secure})
+		m.Listen(caller.Service).OfferUntil(ctx.Done(), secure)
 	}
 }
 
@@ -314,8 +314,3 @@ func within(ctx context.Context, conn net.Conn, exchange func() error) error {
 	}
 	return err
 }
-
-// A stream closes at once. TLS would first spend up to five seconds saying goodbye to a stalled peer.
-type stream struct{ *tls.Conn }
-
-func (s stream) Close() error { return s.NetConn().Close() }
