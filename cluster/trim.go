@@ -40,8 +40,8 @@ func (n *Node) oldestNeeded(snapshots *snapshotStore) uint64 {
 	oldest := n.log.Snapshot().Index
 	if len(n.Members()) > 1 {
 		followers := snapshots.oldestPin(n.transport.Load().Needed())
-		followers = max(followers, n.log.Tail(catchUpFactor*n.config.CheckpointBytes))
-		oldest = min(oldest, followers, n.log.Tail(n.config.CheckpointBytes))
+		followers = max(followers, n.log.Newest(catchUpFactor*n.config.CheckpointBytes))
+		oldest = min(oldest, followers, n.log.Newest(n.config.CheckpointBytes))
 	}
 	return oldest
 }

@@ -97,13 +97,18 @@ func crashed(t *testing.T) (*daemon.Daemon, *ledger) {
 func TestALoneNodeRefusesADamagedLogOrState(t *testing.T) {
 	t.Parallel()
 	d, l := crashed(t)
-	for _, name := range []string{"raft.db", "state.db"} {
+	// The last message of all is in the tail file alone, where its damage must not pass for a torn end.
+	for name, number := range map[string]int{"raft.db": 20, "state.db": 20, "raft.tail": 45} {
 		path := filepath.Join(d.Data, name)
 		sound, err := os.ReadFile(path)
 		check(t, err)
+		mark := markOf(number)
+		if !bytes.Contains(sound, mark) { // the end of a sector has cut it in two
+			mark = bodyOf(number, 64)[32:]
+		}
 		for _, spoil := range []func(){
-			func() { flipIn(t, path, markOf(20)) },
-			func() { check(t, os.Truncate(path, int64(bytes.Index(sound, markOf(20))))) },
+			func() { flipIn(t, path, mark) },
+			func() { check(t, os.Truncate(path, int64(bytes.Index(sound, mark)))) },
 			func() { check(t, os.Truncate(path, 0)) },
 		} {
 			spoil()

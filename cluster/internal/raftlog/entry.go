@@ -10,11 +10,12 @@ import (
 )
 
 const (
-	formatVersion = 1
+	entryVersion = 1
 
 	// bbolt rewrites a whole leaf to add a key, and never splits a leaf of four keys or fewer, so
-	// each large entry would be written about four times. Four empty spacers after it make the
-	// last leaf a small one. An entry's key is its index times keysPerEntry; its spacers follow.
+	// each large entry would be written about four times. Four empty spacers after a large
+	// write make the last leaf a small one.
+	// An entry's key is its index times keysPerEntry; its spacers follow.
 	keysPerEntry    = 8
 	spacers         = 4
 	spaceAboveBytes = pageBytes
@@ -25,11 +26,12 @@ const (
 
 func weight(entry *raft.Log) int64 { return int64(len(entry.Data)) + overheadBytes }
 
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
 func checksum(parts ...[]byte) uint32 {
-	table := crc32.MakeTable(crc32.Castagnoli) // shared by the standard library, not rebuilt
 	var sum uint32
 	for _, part := range parts {
-		sum = crc32.Update(sum, table, part)
+		sum = crc32.Update(sum, castagnoli, part)
 	}
 	return sum
 }
@@ -40,7 +42,7 @@ func seal(entry *raft.Log) []byte {
 	binary.BigEndian.PutUint64(head[:], entry.Index)
 	binary.BigEndian.PutUint64(head[8:], entry.Term)
 	head[16] = byte(entry.Type)
-	return binary.BigEndian.AppendUint32([]byte{formatVersion}, checksum(head[:], entry.Data))
+	return binary.BigEndian.AppendUint32([]byte{entryVersion}, checksum(head[:], entry.Data))
 }
 
 func writeEntries(to raft.LogStore, entries []*raft.Log) error {
@@ -48,10 +50,11 @@ func writeEntries(to raft.LogStore, entries []*raft.Log) error {
 	for _, entry := range entries {
 		key := entry.Index * keysPerEntry
 		rows = append(rows, &raft.Log{Index: key, Term: entry.Term, Type: entry.Type, Data: entry.Data, Extensions: seal(entry)})
-		if len(entry.Data) > spaceAboveBytes {
-			for i := range uint64(spacers) {
-				rows = append(rows, &raft.Log{Index: key + 1 + i})
-			}
+	}
+	if commitBytes(entries) > spaceAboveBytes {
+		key := rows[len(rows)-1].Index
+		for i := range uint64(spacers) {
+			rows = append(rows, &raft.Log{Index: key + 1 + i})
 		}
 	}
 	return to.StoreLogs(rows)

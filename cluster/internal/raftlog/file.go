@@ -60,15 +60,25 @@ func (s *Store) openFile(dir string) (err error) {
 			err = s.adoptCopy()
 		}
 	} else if err == nil {
-		s.record, s.run, err = load(s.path)
-		if err == nil {
-			s.backend, err = openBolt(s.path, false)
-		}
+		err = s.reopen()
 	}
 	if err != nil {
 		return err
 	}
 	return s.dropStale()
+}
+
+func (s *Store) reopen() error {
+	stored, err := load(s.path)
+	if err == nil && stored.record.Tail != 0 {
+		err = syncTail(tailPath(s.path))
+	}
+	if err != nil {
+		return err
+	}
+	s.record, s.run, s.undrained = stored.record, stored.run, stored.undrained
+	s.backend, err = openBolt(s.path, false)
+	return err
 }
 
 func openBolt(path string, readOnly bool) (backend, error) {

@@ -34,8 +34,8 @@ func FuzzLoad(f *testing.F) {
 		if _, err := file.WriteAt(broken, 0); err != nil {
 			t.Fatal(err)
 		}
-		if _, entries, err := load(path); err == nil && (entries.first != 1 || entries.last() != 12) || err != nil && !errors.Is(err, ErrDamaged) {
-			t.Errorf("entries %d to %d were read, with error %v", entries.first, entries.last(), err)
+		if c, err := load(path); err == nil && (c.run.first != 1 || c.run.last() != 12) || err != nil && !errors.Is(err, ErrDamaged) {
+			t.Errorf("entries %d to %d were read, with error %v", c.run.first, c.run.last(), err)
 		}
 	})
 }

@@ -12,6 +12,10 @@ import (
 
 const (
 	recordKey = "node"
+	// A record has the later version while it names a tail file. The first release would pass over
+	// that file, and so must refuse the log.
+	plainRecordVersion = 1
+	recordVersion      = 2
 
 	// Raft's own names.
 	termKey     = "CurrentTerm"
@@ -56,6 +60,8 @@ type record struct {
 	Values   map[string][]byte `json:"values"`
 	Pledged  int               `json:"pledged,omitempty"`
 	Diverged string            `json:"diverged,omitempty"`
+	// Tail is the id of the tail file, or 0 if all entries are in this one.
+	Tail uint64 `json:"tail,omitempty"`
 }
 
 func newRecord() record {
@@ -67,7 +73,10 @@ func writeRecord(to raft.StableStore, r record) error {
 	if err != nil {
 		return err
 	}
-	value := append([]byte{formatVersion}, text...)
+	value := append([]byte{plainRecordVersion}, text...)
+	if r.Tail != 0 {
+		value[0] = recordVersion
+	}
 	return to.Set([]byte(recordKey), binary.BigEndian.AppendUint32(value, checksum(value)))
 }
 
@@ -81,7 +90,7 @@ func readRecord(from raft.StableStore) (record, error) {
 	if end < 1 || checksum(value[:end]) != binary.BigEndian.Uint32(value[end:]) {
 		return r, errors.New("the node's record fails its checksum")
 	}
-	if value[0] > formatVersion {
+	if value[0] > recordVersion {
 		return r, ErrNewerFormat
 	}
 	err = json.Unmarshal(value[1:end], &r)
@@ -174,13 +183,21 @@ func (s *Store) GetUint64(key []byte) (uint64, error) { return s.current().Numbe
 
 // Set implements raft.StableStore.
 func (s *Store) Set(key, value []byte) error {
-	return s.update(func(r *record) { r.Values[string(key)] = value })
+	return s.updateElection(func(r *record) { r.Values[string(key)] = value })
+}
+
+// updateElection first waits for an early append. A leader stores a new term before it answers
+// any other, and from then on its answers say that it holds its entries.
+func (s *Store) updateElection(change func(*record)) error {
+	s.appending.Lock()
+	defer s.appending.Unlock()
+	return s.update(change)
 }
 
 // SetUint64 implements raft.StableStore. Raft panics if it cannot store a term, so that error goes
 // to the store's owner alone. No vote or entry can be stored after it.
 func (s *Store) SetUint64(key []byte, value uint64) error {
-	err := s.update(func(r *record) {
+	err := s.updateElection(func(r *record) {
 		// Raft stores a vote in two steps. A crash between them must not revive the last candidate.
 		if string(key) == voteTermKey {
 			delete(r.Values, voteKey)

@@ -15,7 +15,7 @@ import (
 
 const (
 	fullDiskRetry = 250 * time.Millisecond
-	// trimSliceBytes bounds one deletion, since appends wait behind it.
+	// trimSliceBytes bounds one deletion, since large appends wait behind it.
 	trimSliceBytes = 4 << 20
 )
 
@@ -29,22 +29,45 @@ type memory struct{ *raft.InmemStore }
 
 func (memory) Close() error { return nil }
 
-// A Store is a raft.LogStore and a raft.StableStore.
+// A writer is a lock that admits one goroutine to a file, and tells how long its write has taken.
+type writer struct {
+	sync.Mutex
+	began atomic.Pointer[time.Time]
+}
+
+func (w *writer) busy() time.Duration {
+	if began := w.began.Load(); began != nil {
+		return time.Since(*began)
+	}
+	return 0
+}
+
+// A Store is a raft.LogStore and a raft.StableStore. Its three locks are taken in the order in which
+// they stand. A small append needs only the first, so it waits for no drain and no trim.
 type Store struct {
 	path        string // "" in memory
 	lock        *flock.Flock
 	onFail      func(error)
 	failure     atomic.Pointer[error]
-	writeBegan  atomic.Pointer[time.Time]
 	interrupted chan struct{}
 	interrupt   sync.Once
+	early       atomic.Pointer[earlyAppend] // the latest
 
-	// writeMu admits one writer. The writer takes mu only to publish, never across an fsync.
-	writeMu sync.Mutex
-	mu      sync.RWMutex
-	backend backend
-	record  record
-	run     run
+	// appending is held to change the end of the log, until that change is durable.
+	appending writer
+	tail      *tail     // nil until this run's first small append
+	noRoomAt  time.Time // when the disk last had no room for a tail file
+	draining  sync.WaitGroup
+
+	// writing is held to change the backend.
+	writing writer
+
+	// mu is held to publish a change, and never across an append's fsync.
+	mu        sync.RWMutex
+	backend   backend
+	record    record
+	run       run
+	undrained []*raft.Log // the end of the run, which the backend lacks
 }
 
 // Open opens or creates the log in dir, or in memory if dir is empty. onFail is called at the first
@@ -64,11 +87,21 @@ func Open(dir string, onFail func(error)) (*Store, error) {
 // Interrupt makes writes give up instead of waiting for room on the disk.
 func (s *Store) Interrupt() { s.interrupt.Do(func() { close(s.interrupted) }) }
 
-// Close releases the file and the directory.
+// Close drains and removes the tail file that this run has written, and releases the directory.
 func (s *Store) Close() error {
+	s.appending.Lock()
+	defer s.appending.Unlock()
+	s.draining.Wait()
 	var err error
+	if s.tail != nil && s.failed() == nil {
+		err = s.dropTail()
+	}
+	if syserr.Full.Has(err) {
+		err = nil // the next start reads the tail file
+	}
+	s.closeTail()
 	if s.backend != nil {
-		err = s.backend.Close()
+		err = errors.Join(err, s.backend.Close())
 	}
 	if s.lock != nil {
 		err = errors.Join(err, s.lock.Close())
@@ -76,23 +109,23 @@ func (s *Store) Close() error {
 	return err
 }
 
-// Busy returns how long the write in progress has taken, or 0.
-func (s *Store) Busy() time.Duration {
-	if began := s.writeBegan.Load(); began != nil {
-		return time.Since(*began)
-	}
-	return 0
+// Busy returns how long the oldest write in progress has taken, or 0.
+func (s *Store) Busy() time.Duration { return max(s.appending.busy(), s.writing.busy()) }
+
+// write runs one step of writing to the backend.
+func (s *Store) write(step func() error) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.attempt(&s.writing, s.path, step)
 }
 
-// write runs one step of writing, again if need be. A step must be safe to repeat.
-func (s *Store) write(step func() error) error {
-	s.writeMu.Lock()
-	defer s.writeMu.Unlock()
-	if failure := s.failure.Load(); failure != nil {
-		return *failure
+// attempt runs a step for the holder of w, again if need be. A step must be safe to repeat.
+func (s *Store) attempt(w *writer, path string, step func() error) error {
+	if err := s.failed(); err != nil {
+		return err
 	}
-	s.writeBegan.Store(new(time.Now()))
-	defer s.writeBegan.Store(nil)
+	w.began.Store(new(time.Now()))
+	defer w.began.Store(nil)
 	for {
 		err := step()
 		if err == nil {
@@ -105,8 +138,15 @@ func (s *Store) write(step func() error) error {
 			case <-s.interrupted:
 			}
 		}
-		return s.fail(fmt.Errorf("write %s: %w", s.path, err))
+		return s.fail(fmt.Errorf("write %s: %w", path, err))
 	}
+}
+
+func (s *Store) failed() error {
+	if failure := s.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
 }
 
 func (s *Store) fail(err error) error {
@@ -144,8 +184,8 @@ func (s *Store) Bytes(after, through uint64) int64 {
 	return s.run.end(through) - s.run.end(after)
 }
 
-// Tail returns the index at which the newest keepBytes of the log begin.
-func (s *Store) Tail(keepBytes int64) uint64 {
+// Newest returns the index at which the newest keepBytes of the log begin.
+func (s *Store) Newest(keepBytes int64) uint64 {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.run.reaching(s.run.end(s.run.last()) - keepBytes)
@@ -171,7 +211,7 @@ func (s *Store) Entry(index uint64) (entry raft.Log, held bool) {
 	if !s.run.holds(index) {
 		return entry, false
 	}
-	if recent, ok := s.run.cached(index); ok {
+	if recent, ok := s.inMemory(index); ok {
 		return recent, true
 	}
 	var stored raft.Log
@@ -191,38 +231,39 @@ func (s *Store) read(index uint64, entry *raft.Log) (err error) {
 		}
 		return raft.ErrLogNotFound
 	}
-	if recent, ok := s.run.cached(index); ok {
+	if recent, ok := s.inMemory(index); ok {
 		*entry = recent
 		return nil
 	}
 	return contain(func() error { return readEntry(s.backend, index, entry) })
 }
 
-// StoreLog implements raft.LogStore.
-func (s *Store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
-
-// StoreLogs implements raft.LogStore. The entries are on the disk when it returns.
-func (s *Store) StoreLogs(entries []*raft.Log) error {
-	return s.write(func() error {
-		if _, last := s.Bounds(); last != 0 && entries[0].Index != last+1 {
-			return fmt.Errorf("entry %d does not follow entry %d", entries[0].Index, last)
-		}
-		if err := contain(func() error { return writeEntries(s.backend, entries) }); err != nil {
-			return err
-		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		for _, entry := range entries {
-			s.run.push(entry)
-		}
-		return nil
-	})
+// inMemory returns an entry of the run, if it is cached or not yet drained. The caller holds s.mu.
+func (s *Store) inMemory(index uint64) (raft.Log, bool) {
+	if len(s.undrained) > 0 && index >= s.undrained[0].Index {
+		return *s.undrained[index-s.undrained[0].Index], true
+	}
+	return s.run.cached(index)
 }
 
 // DeleteRange implements raft.LogStore. The range must include one end of the log.
 func (s *Store) DeleteRange(from, through uint64) error {
-	if first, last := s.Bounds(); last == 0 || through < first || from > last {
+	first, last := s.Bounds()
+	if last == 0 || through < first || from > last {
 		return nil
+	}
+	// A start takes from the tail file all that follows the backend's last entry. So that entry must
+	// stay, unless the tail file goes first.
+	if through >= last {
+		s.appending.Lock()
+		defer s.appending.Unlock()
+		if err := s.dropTail(); err != nil {
+			return err
+		}
+	} else if !s.isDrained(through + 1) {
+		if err := s.drain(); err != nil {
+			return err
+		}
 	}
 	forgotten := false
 	return s.write(func() error {

@@ -88,8 +88,8 @@ func TestLogSurvivesTruncationTrimmingAndReopening(t *testing.T) {
 	must(t, f.Trim(28))
 	for range 2 {
 		f.expect(28, 35, size)
-		if f.Term() != 7 || f.Bytes(30, math.MaxUint64) != 5*(size+overheadBytes) || f.Tail(size) != 35 || f.Tail(2*size) != 34 {
-			t.Errorf("term %d, %d bytes after entry 30, tail at %d", f.Term(), f.Bytes(30, math.MaxUint64), f.Tail(size))
+		if f.Term() != 7 || f.Bytes(30, math.MaxUint64) != 5*(size+overheadBytes) || f.Newest(size) != 35 || f.Newest(2*size) != 34 {
+			t.Errorf("term %d, %d bytes after entry 30, tail at %d", f.Term(), f.Bytes(30, math.MaxUint64), f.Newest(size))
 		}
 		if err := f.GetLog(27, new(raft.Log)); !errors.Is(err, raft.ErrLogNotFound) {
 			t.Errorf("a trimmed entry: %v", err)
@@ -186,7 +186,7 @@ func TestDamageIsRefusedOrHarmless(t *testing.T) {
 
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	f := newFixture(t)
-	value := []byte{formatVersion + 1, '?'}
+	value := []byte{recordVersion + 1, '?'}
 	must(t, f.backend.Set([]byte(recordKey), binary.BigEndian.AppendUint32(value, checksum(value))))
 	must(t, f.Close())
 	before, _ := os.ReadFile(f.path)
@@ -199,6 +199,7 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 func TestDamagedReadFailsTheStoreInsteadOfPanickingRaft(t *testing.T) {
 	f := newFixture(t)
 	f.fill(1, 3, 8)
+	must(t, f.drain())
 	f.run.recent = nil
 	must(t, f.backend.StoreLog(&raft.Log{Index: 2 * keysPerEntry, Data: []byte("rot")}))
 	var entry raft.Log

@@ -42,29 +42,51 @@ func Verify(dir string) error {
 	if err != nil {
 		return err
 	}
-	_, _, err = load(path)
+	_, err = load(path)
 	return errors.Join(err, lock.Close())
 }
 
-// load reads and checks the whole file, before it is opened for writing.
-func load(path string) (r record, entries run, err error) {
+// contents is all that a directory holds of the log.
+type contents struct {
+	record    record
+	run       run
+	undrained []*raft.Log
+}
+
+// load reads and checks the whole log, before it is opened for writing.
+func load(path string) (c contents, err error) {
 	err = contain(func() error {
 		first, last, err := checkPages(path)
 		if err != nil {
 			return err
 		}
-		r, entries, err = readAll(path, first, last)
+		c.record, c.run, err = readAll(path, first, last)
 		return err
 	})
+	if err != nil || c.record.Tail == 0 {
+		return c, explain(path, err)
+	}
+	path = tailPath(path)
+	c.undrained, err = readTail(path, c.record.Tail, c.run.last())
+	for _, entry := range c.undrained {
+		c.run.push(entry)
+	}
+	if covered := c.record.Snapshot.Index; err == nil && c.run.first > covered+1 {
+		err = fmt.Errorf("entries %d to %d are missing", covered+1, c.run.first-1)
+	}
+	return c, explain(path, err)
+}
+
+// explain adds the remedy to a failure to load a file.
+func explain(path string, err error) error {
 	switch {
 	case errors.Is(err, ErrNewerFormat):
-		err = fmt.Errorf("%s was %w", path, err)
-	case errors.Is(err, fs.ErrPermission), syserr.Busy.Has(err):
+		return fmt.Errorf("%s was %w", path, err)
+	case err == nil, errors.Is(err, fs.ErrPermission), syserr.Busy.Has(err):
 		// The file may be sound, so the advice to replace the directory must not be given.
-	case err != nil:
-		err = damaged(path, err)
+		return err
 	}
-	return r, entries, err
+	return damaged(path, err)
 }
 
 func readAll(path string, first, last uint64) (r record, entries run, err error) {
