@@ -90,7 +90,7 @@ func (n *Node) run(machine StateMachine) error {
 	snapshots := newSnapshotStore(n.log, apply)
 	config := raftConfig(n.id)
 	config.Logger = logger
-	r, err := raft.NewRaft(config, apply, n.log, n.log, snapshots, peers)
+	r, err := raft.NewRaft(config, apply, overlappingLog{n.log, n}, n.log, snapshots, peers)
 	if err != nil {
 		return fmt.Errorf("start Raft: %w", err)
 	}

@@ -8,5 +8,6 @@
 //   - A follower stops rather than let a leader overwrite, or build on, a history that is not the leader's.
 //   - A follower whose state machine lags holds back the leader, instead of queueing entries.
 //   - A node whose disk hangs falls silent, so that the others elect a leader.
+//   - A follower's answer waits until the leader's own copy is durable, so that both can write at once.
 //   - Close closes every connection.
 package transport

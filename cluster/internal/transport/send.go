@@ -99,7 +99,12 @@ func (t *Transport) AppendEntries(id raft.ServerID, address raft.ServerAddress, 
 	case err != nil:
 		t.awaitReturn(id, req.Term)
 	case resp.Success:
-		t.holds(id, req.PrevLogEntry+uint64(len(req.Entries)))
+		last := req.PrevLogEntry + uint64(len(req.Entries))
+		t.holds(id, last)
+		// Raft has counted the leader's own copy already, and would commit on this answer.
+		if len(req.Entries) > 0 {
+			err = t.local.AwaitDurable(t.ctx, last)
+		}
 	}
 	return err
 }

@@ -38,6 +38,8 @@ type Local interface {
 	ExpectSnapshot(index uint64, starts []raftlog.TermStart)
 	// Entry returns an entry, if the log holds it.
 	Entry(index uint64) (entry raft.Log, held bool)
+	// AwaitDurable returns nil once the node's own entries through an index are on its disk.
+	AwaitDurable(ctx context.Context, index uint64) error
 	// Diverge is told that the leader's history is not the node's, and must cut the node off.
 	Diverge(cause error)
 	// Backlogged reports whether too much is committed but not yet applied.

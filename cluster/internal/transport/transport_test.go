@@ -11,8 +11,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
-	"github.com/cloakroom-mq/cloakroom/cluster/internal/raftlog"
 	"go.uber.org/goleak"
+
+	"github.com/cloakroom-mq/cloakroom/cluster/internal/raftlog"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -30,6 +31,7 @@ type node struct {
 	listeners                 map[string]net.Listener
 	stalled, backlogged, away atomic.Bool
 	backlogChecks             chan struct{}
+	awaitDurable              func(index uint64) error
 }
 
 func (*node) Term() uint64                          { return 5 }
@@ -39,6 +41,13 @@ func (n *node) Stalled() bool                       { return n.stalled.Load() }
 func (*node) Committed() []Point            { return nil }
 func (*node) Entry(uint64) (raft.Log, bool) { return raft.Log{}, false }
 func (*node) Diverge(error)                 {}
+
+func (n *node) AwaitDurable(_ context.Context, index uint64) error {
+	if n.awaitDurable == nil {
+		return nil
+	}
+	return n.awaitDurable(index)
+}
 
 func (*node) TermStarts() []raftlog.TermStart            { return nil }
 func (*node) ExpectSnapshot(uint64, []raftlog.TermStart) {}
@@ -108,6 +117,26 @@ func TestHeartbeatIsAnsweredBesideABusyMainLoopButNeverHandledThere(t *testing.T
 	must(t, <-leader.send(0, 0, 0))
 	if _, err := leader.AppendEntriesPipeline("b", "somewhere"); !errors.Is(err, raft.ErrPipelineReplicationNotSupported) {
 		t.Errorf("asking for a pipeline: %v", err)
+	}
+}
+
+func TestFollowersAnswerWaitsForTheLeadersOwnDiskButAHeartbeatDoesNot(t *testing.T) {
+	leader, follower := newPair(t)
+	asked, outcome := make(chan uint64), make(chan error)
+	leader.awaitDurable = func(index uint64) error { asked <- index; return <-outcome }
+	for _, want := range []error{nil, errors.New("the disk has failed")} {
+		sent := leader.send(12, 14, 12)
+		follower.accept()
+		if index := <-asked; index != 14 {
+			t.Errorf("the leader waits for its entry %d", index)
+		}
+		if must(t, <-leader.send(0, 0, 0)); len(sent) > 0 {
+			t.Fatal("the answer did not wait")
+		}
+		outcome <- want
+		if got := <-sent; !errors.Is(got, want) {
+			t.Errorf("the call ended with %v, want %v", got, want)
+		}
 	}
 }
 
