@@ -58,6 +58,9 @@ func (s *encryptedStore) CreateNew(ctx context.Context, name string, sizeHint in
 }
 
 func (s *encryptedStore) seal(dst Writer) (Writer, error) {
+	if file, isFile := dst.(*fileWriter); isFile {
+		file.overlaps = true
+	}
 	w := &encryptedWriter{dst: dst, buffers: &s.buffers}
 	err := w.gather(func() (err error) {
 		w.sealer, err = age.Encrypt(&w.out, s.keys)

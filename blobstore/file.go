@@ -19,6 +19,33 @@ import (
 // NewFile returns a store that keeps each object as a file in dir, which it makes if need be.
 // Several processes may share dir, also over a network file system that honours fsync.
 func NewFile(dir string) (Store, error) {
+	s, err := newFileStore(dir)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// NewPrivateFile is [NewFile] for a folder that no other process uses meanwhile. While objects are
+// being written, it keeps the files of deleted ones for a few seconds and overwrites them, which is faster.
+// room returns how many more bytes the disk can spare, of which those files take at most a quarter.
+func NewPrivateFile(dir string, room func() int64) (Store, error) {
+	s, err := newFileStore(dir)
+	if err != nil {
+		return nil, err
+	}
+	var left []string
+	for entry, err := range s.entries(context.Background(), sparePrefix) {
+		if err != nil {
+			return nil, fmt.Errorf("blob folder: %w", err)
+		}
+		left = append(left, s.path(entry.Name()))
+	}
+	s.spares = newSpares(s.dir, room, left)
+	return s, nil
+}
+
+func newFileStore(dir string) (*fileStore, error) {
 	dir, err := filepath.Abs(dir)
 	if err == nil {
 		err = durable.MakeDir(dir)
@@ -26,12 +53,14 @@ func NewFile(dir string) (Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("blob folder: %w", err)
 	}
-	return &fileStore{dir: dir, open: openFiles{files: map[string]*openFile{}}}, nil
+	return &fileStore{dir: dir, open: openFiles{files: map[string]*openFile{}, readers: map[string]int{}}}, nil
 }
 
 type fileStore struct {
-	dir  string
-	open openFiles
+	dir    string
+	open   openFiles
+	pace   pace
+	spares *spares // nil unless the folder is private
 }
 
 func (s *fileStore) path(name string) string { return s.dir + string(filepath.Separator) + name }
@@ -51,23 +80,28 @@ func (s *fileStore) Read(ctx context.Context, name string, offset, length int64)
 	if err := admit(ctx, name); err != nil {
 		return nil, err
 	}
-	file, err := s.open.acquire(s.path(name))
+	path := s.path(name)
+	s.open.countReader(path, 1)
+	file, err := s.open.acquire(path)
 	if err != nil {
+		s.open.countReader(path, -1)
 		return nil, s.explain(name, err)
 	}
 	if length < 0 {
 		length = math.MaxInt64 - offset
 	}
-	return &fileReader{SectionReader: *io.NewSectionReader(file, offset, length), file: file}, nil
+	return &fileReader{SectionReader: *io.NewSectionReader(file, offset, length), file: file, open: &s.open}, nil
 }
 
 type fileReader struct {
 	io.SectionReader
 	file *openFile
+	open *openFiles
 }
 
 func (r *fileReader) Close() error {
 	if r.file != nil {
+		r.open.countReader(r.file.Name(), -1)
 		r.file.release()
 		r.file = nil
 	}
@@ -91,6 +125,13 @@ func (s *fileStore) Delete(ctx context.Context, name string) error {
 	}
 	path := s.path(name)
 	s.open.forget(path) // Windows removes no open file
+	isRead := func() bool {
+		s.open.forget(path)
+		return s.open.countReader(path, 0) > 0
+	}
+	if s.spares.adopt(path, isRead) {
+		return nil
+	}
 	err := os.Remove(path)
 	s.open.forget(path)
 	if err = s.explain(name, err); errors.Is(err, ErrNotFound) {
@@ -166,6 +207,7 @@ func (s *fileStore) Tidy(ctx context.Context, prefix string, abandoned func(stri
 
 func (s *fileStore) Close() error {
 	s.open.forgetAll()
+	s.spares.close()
 	return nil
 }
 

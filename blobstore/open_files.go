@@ -17,7 +17,8 @@ const (
 type openFiles struct {
 	mu      sync.Mutex
 	files   map[string]*openFile
-	forgets uint64 // a file opened across a change of this count may be stale, and is not shared
+	readers map[string]int // by path, from before the file is opened
+	forgets uint64         // a file opened across a change of this count may be stale, and is not shared
 }
 
 type openFile struct {
@@ -30,6 +31,19 @@ func (f *openFile) release() {
 	if f.users.Add(-1) == 0 {
 		_ = f.Close() // it was only read
 	}
+}
+
+// countReader changes the number of a file's readers, and returns it.
+func (o *openFiles) countReader(path string, delta int) int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	n := o.readers[path] + delta
+	if n > 0 {
+		o.readers[path] = n
+	} else {
+		delete(o.readers, path)
+	}
+	return n
 }
 
 func (o *openFiles) acquire(path string) (*openFile, error) {

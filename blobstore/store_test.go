@@ -36,6 +36,16 @@ func TestFileStoreConforms(t *testing.T) {
 	})
 }
 
+func TestPrivateFileStoreConforms(t *testing.T) {
+	t.Parallel()
+	storetest.Run(t, func(t *testing.T) blobstore.Store {
+		store, err := blobstore.NewPrivateFile(t.TempDir(), func() int64 { return 1 << 40 })
+		check(t, err)
+		t.Cleanup(func() { check(t, store.Close()) })
+		return store
+	})
+}
+
 func TestAVanishedFolderIsAnOutageAndNotAMissingObject(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "mount")

@@ -168,14 +168,14 @@ func (n *node) open(hooks harness.Hooks) (err error) {
 	if store, ok := c.BlobStore.(blobstore.LoggingStore); ok {
 		store.SetLogger(c.Logger)
 	}
-	n.home, err = blobhome.Open(n.ctx, blobhome.Config{Dir: c.DataDir, Shared: c.BlobStore, Keys: c.BlobKeys})
+	n.memory = memwatch.New(c.MemoryLimit, c.Logger)
+	n.tasks.Go(func() { n.memory.Run(n.ctx) })
+	n.disks = n.watchDisks()
+	n.home, err = blobhome.Open(n.ctx, blobhome.Config{Dir: c.DataDir, Shared: c.BlobStore, Keys: c.BlobKeys, Room: n.disks.Room})
 	if err != nil {
 		return err
 	}
 	n.tasks.Go(n.watchFailures)
-	n.memory = memwatch.New(c.MemoryLimit, c.Logger)
-	n.tasks.Go(func() { n.memory.Run(n.ctx) })
-	n.disks = n.watchDisks()
 	if n.member.ClusterID() != "" {
 		if err := n.startReplica(); err != nil {
 			return err

@@ -24,6 +24,8 @@ type Config struct {
 	Shared blobstore.Store
 	// Keys encrypt the packs, unless nil.
 	Keys *blobstore.Keys
+	// Room, if set, lets a store in Dir reuse its files: see [blobstore.NewPrivateFile].
+	Room func() int64
 }
 
 // A Home is a node's store, checked against its record. It is safe for concurrent use.
@@ -77,6 +79,9 @@ func open(ctx context.Context, cfg Config) (_ *Home, err error) {
 	folder := func(name string) (blobstore.Store, error) {
 		if cfg.Dir == "" {
 			return blobstore.NewMemory(), nil
+		}
+		if name == localFolder && cfg.Room != nil {
+			return blobstore.NewPrivateFile(filepath.Join(cfg.Dir, name), cfg.Room)
 		}
 		return blobstore.NewFile(filepath.Join(cfg.Dir, name))
 	}

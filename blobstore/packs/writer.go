@@ -15,8 +15,8 @@ const (
 	maxSharedBody = 1 << 20
 	// sharedPackBytes is the size at which a shared pack takes no more.
 	sharedPackBytes = 4 << 20
-	// maxSharedFlights bounds the shared packs that are written at once. Only a full pack starts
-	// beside another: the rest wait for company, which is what keeps fsyncs and requests few.
+	// maxSharedFlights bounds the shared packs that are written at once. Only one with enoughBytes
+	// starts beside another: the rest wait for company, which is what keeps fsyncs and requests few.
 	maxSharedFlights = 4
 )
 
@@ -139,7 +139,7 @@ func (w *Writer) share(u *Upload) {
 	w.mu.Lock()
 	w.waiting = append(w.waiting, u)
 	w.waitingBytes += u.size
-	start := w.flights == 0 || w.flights < maxSharedFlights && w.waitingBytes >= sharedPackBytes
+	start := w.flights == 0 || w.flights < maxSharedFlights && w.waitingBytes >= w.enoughBytes()
 	var batch []*Upload
 	if start {
 		w.flights++
@@ -151,6 +151,15 @@ func (w *Writer) share(u *Upload) {
 	if start {
 		w.spawn(func() { w.writeShared(batch) })
 	}
+}
+
+// enoughBytes is the size at which a pack waits for no more company. A local file costs less than a
+// request to a shared store, and smaller packs keep publishers and the disk busy at the same time.
+func (w *Writer) enoughBytes() int64 {
+	if w.m.cfg.Shared {
+		return sharedPackBytes
+	}
+	return sharedPackBytes / 2
 }
 
 // takeBatch removes one pack's worth of waiting bodies. The caller holds w.mu.
@@ -170,7 +179,7 @@ func (w *Writer) takeBatch() []*Upload {
 func (w *Writer) nextBatch() []*Upload {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(w.waiting) == 0 || w.flights > 1 && w.waitingBytes < sharedPackBytes {
+	if len(w.waiting) == 0 || w.flights > 1 && w.waitingBytes < w.enoughBytes() {
 		w.flights--
 		return nil
 	}

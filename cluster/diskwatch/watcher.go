@@ -83,6 +83,14 @@ func (w *Watcher) Reading() (Reading, <-chan struct{}) {
 	return w.reading, w.changed
 }
 
+// Room returns how many bytes the worst disk has above its limit, or 0 unless it is Roomy.
+func (w *Watcher) Room() int64 {
+	if r, _ := w.Reading(); r.Level == Roomy {
+		return r.Free - r.Limit
+	}
+	return 0
+}
+
 // Run keeps the reading fresh until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
 	if len(w.config.Dirs) == 0 {

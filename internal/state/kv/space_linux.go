@@ -1,12 +1,13 @@
 package kv
 
 import (
-	"errors"
+	"context"
 	"os"
-	"time"
 
 	"go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
+
+	"github.com/cloakroom-mq/cloakroom/internal/system/durable"
 )
 
 // release takes a large file's pages out of the process's resident memory, which would otherwise
@@ -28,7 +29,7 @@ func punchHole(f *os.File, offset, size int64) error {
 }
 
 // holdBlocks keeps the blocks of a file that is about to be replaced until free is called, which gives them
-// back a little at a time. All at once, they would hold up every sync on the disk, the log's among them.
+// back a little at a time.
 // A file that still has a name by then, such as a hard link that an operator has made, is left whole.
 func holdBlocks(path string) (free func()) {
 	const stepBytes = 16 << 20
@@ -39,11 +40,8 @@ func holdBlocks(path string) (free func()) {
 	return func() {
 		defer f.Close()
 		var stat unix.Stat_t
-		err := unix.Fstat(int(f.Fd()), &stat)
-		for size := stat.Size - stepBytes; err == nil && stat.Nlink == 0 && size > 0; size -= stepBytes {
-			began := time.Now()
-			err = errors.Join(f.Truncate(size), f.Sync())
-			time.Sleep(time.Since(began)) // the others' turn at the disk
+		if unix.Fstat(int(f.Fd()), &stat) == nil && stat.Nlink == 0 {
+			durable.FreeSlowly(context.Background(), f, stat.Size, stepBytes)
 		}
 	}
 }
