@@ -16,8 +16,8 @@ const (
 	// tickMillis is the longest that the leader sleeps, and so the longest that it takes to notice
 	// that the clock has jumped.
 	tickMillis = 200
-	// retireInterval spaces the commands that retire packs.
-	retireInterval = time.Second
+	// retireInterval spaces the commands that retire packs. It is under a tick, so that files are soon free for reuse.
+	retireInterval = 100 * time.Millisecond
 	// producerGraceMillis is how long a new leader forgets no producer.
 	producerGraceMillis = 10 * 60 * 1000
 )

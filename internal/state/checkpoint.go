@@ -18,6 +18,9 @@ const (
 	checkpointInterval   = time.Second
 	checkpointDirtyBytes = 6 << 20
 	checkpointLogBytes   = 64 << 20
+	// It also starts once this much of packs has died. They can be swept only after it, and new
+	// packs are faster if they overwrite their files.
+	checkpointDeadPackBytes = 32 << 20
 	// Past congestedBytes the leader holds back all but the lightest work. Past maxDirtyBytes Apply
 	// waits, which holds up everyone: that is for a follower whose disk is slower, and for a replay.
 	congestedBytes = 12 << 20
@@ -48,6 +51,7 @@ type checkpoints struct {
 	full      bool // the last attempt found no room on the disk
 	// Packs whose last blob has died: since the last checkpoint began, and before it.
 	dropping, dropped []claim.PackID
+	droppingBytes     int64
 }
 
 func (m *Machine) startCheckpoints() {
@@ -123,7 +127,7 @@ func (m *Machine) Unwritten() int64 { return m.checkpoints.unwritten.Load() }
 
 func (m *Machine) scheduleCheckpoint() {
 	m.checkpoints.unwritten.Store(m.db.Growth())
-	if m.dirty() > checkpointDirtyBytes || m.checkpoints.logBytes > checkpointLogBytes {
+	if m.dirty() > checkpointDirtyBytes || m.checkpoints.logBytes > checkpointLogBytes || m.checkpoints.droppingBytes > checkpointDeadPackBytes {
 		wakeup.Signal(m.checkpoints.wanted)
 	}
 }
@@ -150,7 +154,7 @@ func (m *Machine) Checkpoint() (uint64, error) {
 	}
 	m.storeSummaries()
 	frozen, dropping, logBytes := m.meta, c.dropping, c.logBytes
-	c.dropping, c.logBytes = nil, 0
+	c.dropping, c.droppingBytes, c.logBytes = nil, 0, 0
 	asked := m.digests.pending
 	m.digests.pending = nil
 	err := m.db.Freeze()

@@ -38,6 +38,7 @@ func (m *Machine) leavePack(b claim.Blob) {
 		return
 	}
 	m.db.Delete(key)
+	m.checkpoints.droppingBytes += pack.Size
 	if c := &m.checkpoints; len(c.dropping) < maxDropped {
 		c.dropping = append(c.dropping, pack.ID)
 	}
