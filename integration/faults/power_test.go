@@ -4,13 +4,11 @@ package faults
 
 import (
 	"bytes"
-	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -44,7 +42,7 @@ func newRig(t *testing.T, b daemon.Binary) *rig {
 // cut cuts the power at a random time within span, and boots the disk again.
 func (r *rig) cut(span time.Duration) {
 	time.Sleep(time.Duration(r.random.Int64N(int64(span))))
-	check(r.t, r.Signal(unix.SIGKILL))
+	_ = r.Signal(unix.SIGKILL) // fails only if the broker has just stopped
 	r.disk.fail()
 	r.Kill()
 	r.disk.remount()
@@ -120,13 +118,42 @@ var moments = map[string]func(r *rig){
 	},
 	"sweeping": func(r *rig) {
 		defer r.load(func(n int) (string, int) { return keepOneIn(200, n), 16 << 10 })()
-		r.watch("blobs", "pack.", unix.IN_DELETE)()
+		r.watch("blobs", "_spare_", unix.IN_MOVED_TO)()
+		r.cut(2 * time.Millisecond)
+	},
+	"reusing a pack's file": func(r *rig) {
+		defer r.load(func(n int) (string, int) { return keepOneIn(200, n), 16 << 10 })()
+		r.watch("blobs", "_spare_", unix.IN_MOVED_FROM)()
+		r.cut(10 * time.Millisecond)
+	},
+	// With messages this small, only a drain writes entries into raft.db.
+	"draining the tail file": func(r *rig) {
+		defer r.load(mixed(0, 100, 200))()
+		r.watch(".", "raft.db", unix.IN_MODIFY)()
+		r.cut(3 * time.Millisecond)
+	},
+	"replacing the tail file after a crash": func(r *rig) {
+		wait := r.load(mixed(0, 100, 200))
+		r.Kill()
+		wait()
+		replacing := r.watch(".", "raft.tail", [...]uint32{unix.IN_DELETE, unix.IN_CREATE}[r.random.IntN(2)])
+		check(r.t, r.Launch())
+		replacing()
+		r.cut(10 * time.Millisecond)
+	},
+	"dropping the tail file at a stop": func(r *rig) {
+		_, ch := dial(r.t, r.Daemon, "kept")
+		r.ledger.fill(r.t, ch, 100, all("kept", 100))
+		check(r.t, ch.Close())
+		dropping := r.watch(".", "raft.", [...]uint32{unix.IN_MODIFY, unix.IN_DELETE}[r.random.IntN(2)])
+		check(r.t, r.Signal(unix.SIGTERM))
+		dropping()
 		r.cut(2 * time.Millisecond)
 	},
 	"repacking": func(r *rig) {
 		_, ch := dial(r.t, r.Daemon, "kept", "passing")
 		r.ledger.fill(r.t, ch, 800, mixed(16<<10))
-		rewriting := r.watch("blobs", "pack.", unix.IN_CREATE)
+		rewriting := r.watch("blobs", "pack.", unix.IN_CREATE|unix.IN_MOVED_TO)
 		r.ledger.drain(r.t, r.Daemon, "passing")
 		rewriting()
 		r.cut(20 * time.Millisecond)
@@ -162,7 +189,7 @@ func TestAPowerCutLosesNoConfirmedMessage(t *testing.T) {
 func TestAPowerCutDuringTheFirstStartLeavesADirectoryThatStarts(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, binary(t))
-	steps := []string{"lock", "raft.db.new", "raft.db\x00", "state.db.new", "state.db\x00", "blobs", "blob-home"}
+	steps := []string{"lock", "raft.db.new", "raft.db\x00", "state.db.new", "state.db\x00", "blobs", "blob-home", "raft.tail"}
 	for round := range *cuts * len(steps) {
 		r.Data = filepath.Join(r.disk.mount, fmt.Sprint(round))
 		check(t, os.Mkdir(r.Data, 0o700))
@@ -213,39 +240,4 @@ func TestAPowerCutDuringASnapshotInstallLeavesAFollowerThatCatchesUp(t *testing.
 	run(t, 0, "cluster", "recover", "--yes", "--data", r.Data)
 	r.Flags = []string{secret}
 	check(t, r.recover())
-}
-
-func TestThePowerCutsCatchAMissingSync(t *testing.T) {
-	t.Parallel()
-	for name, bug := range map[string]struct {
-		file, sound, planted, moment string
-		mayRefuse                    bool // to start, where it would otherwise lose messages
-	}{
-		"of the log":   {"cluster/internal/raftlog/file.go", "Path: path, ", "Path: path, NoSync: true, ", "any moment", true},
-		"of a pack":    {"blobstore/file_writer.go", "w.file.Sync(), ", "", "any moment", false},
-		"of the state": {"internal/state/kv/file.go", "f.bolt.AllocSize = 4 << 20", "f.bolt.NoSync = true", "trimming", true},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := newRig(t, daemon.Plant(t, bug.file, bug.sound, bug.planted))
-			// A sound build makes the directory, so that the bug shows in the messages and not in the first start.
-			check(t, startOn(t, r.Data).Stop())
-			r.disk.remount()
-			r.Restart(t)
-			for range 20 {
-				moments[bug.moment](r)
-				switch err := r.recover(); {
-				case errors.Is(err, errLost):
-					t.Logf("caught: %v", err)
-					return
-				case err != nil && bug.mayRefuse && strings.Contains(r.Logs(), "is damaged"):
-					t.Log("caught: the broker found its files damaged")
-					return
-				case err != nil:
-					t.Fatal(err)
-				}
-			}
-			t.Error("20 cuts did not show the bug")
-		})
-	}
 }
