@@ -51,7 +51,7 @@ func makeFixture(t *testing.T, to string) {
 	expectHTTP(t, untidy, http.StatusNoContent, http.MethodDelete, "/api/queues/%2F/purged/contents", "")
 	defer leaveUnfinished(t, untidy).Wait()
 	run(t, 0, "backup", filepath.Join(root, "backup"), "--url", untidy.URL())
-	check(t, untidy.Stop())
+	untidy.Kill() // which leaves the last entries in the tail file. The backup has made a checkpoint
 	expectEveryKindOfRecord(t, filepath.Join(d.Data, "state.db"))
 
 	check(t, os.MkdirAll(filepath.Dir(to), 0o750))
