@@ -124,6 +124,12 @@ func TestPublishSaysWhatBecameOfTheMessage(t *testing.T) {
 	s.click("Publish")
 	s.sees("This may or may not have taken effect")
 	equal(t, "the messages", s.ready("work"), "2")
+
+	s.click("Cancel", "Publish")
+	s.spoil("/publish", cutTheLine)
+	s.click("Publish")
+	s.sees("This may or may not have taken effect")
+	equal(t, "the messages, after the browser's resends", s.ready("work"), "3")
 }
 
 func TestAnUploadShowsItsProgressAndKeepsItsName(t *testing.T) {

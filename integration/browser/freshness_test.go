@@ -17,7 +17,7 @@ func TestALostMajorityIsToldAndOutlived(t *testing.T) {
 	c := brokertest.NewCluster(t, 3)
 	survivor := c.Leader()
 	p := asGuest(t, c.HTTP[survivor])
-	p.sees("Nothing needs attention", "follower")
+	p.sees("Nothing needs attention", "follower", "The leader's disk", "Blob store", "Journal entries")
 	c.Stop((survivor + 1) % 3)
 	c.Stop((survivor + 2) % 3)
 

@@ -87,3 +87,9 @@ func loseTheAnswer(w http.ResponseWriter, r *http.Request, broker http.Handler) 
 	broker.ServeHTTP(httptest.NewRecorder(), r)
 	w.WriteHeader(http.StatusGatewayTimeout)
 }
+
+// cutTheLine makes the browser send the request again, if that went on a connection which it had used before.
+func cutTheLine(_ http.ResponseWriter, r *http.Request, broker http.Handler) {
+	broker.ServeHTTP(httptest.NewRecorder(), r)
+	panic(http.ErrAbortHandler)
+}

@@ -92,7 +92,7 @@ func (o Operator) addLosses(t *view.Totals) {
 		tally := o.l.TotalTally()
 		t.MessageStats, t.Discards = o.l.Totals.Show(), showReasons(tally.Discards)
 		t.Events = *o.l.Events // what has closed is worked out from what is open
-		churn, open := &t.Events.Churn, t.ObjectTotals
+		churn, open := &t.Churn, t.ObjectTotals
 		churn.ConnectionClosed, churn.ChannelClosed = churn.ConnectionCreated-int64(open.Connections), churn.ChannelCreated-int64(open.Channels)
 		addFaults(&t.Faults, tally.Faults)
 		if n := len(o.a.history); n > 0 {

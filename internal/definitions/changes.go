@@ -98,7 +98,7 @@ func (n *narrator) user(u *state.User) {
 	}
 	next := access.Identity{Tags: u.Tags}
 	if password != "" {
-		n.caution("It replaces your own password with the one in the file, if that has any. Your console sessions end.")
+		n.caution("It replaces your own password with the file's, or with none if that has none. Your console sessions end.")
 	}
 	if !next.Is(access.Administrator) {
 		n.caution("It takes away your own tag administrator.")

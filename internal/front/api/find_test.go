@@ -130,3 +130,15 @@ func TestAnEmptyAnswerTellsWhatItCouldNotSee(t *testing.T) {
 		equal(t, len(get[[]view.Connection](c, "connections?search="+search)) > 0, want)
 	}
 }
+
+func TestCopiesThatMeetInOneQueueAreAllFound(t *testing.T) {
+	c := start(t)
+	c.create("queues/%2F/dead", "{}")
+	for _, name := range []string{"a", "b"} {
+		c.create("queues/%2F/"+name, `{"arguments":{"x-max-length":0,"x-dead-letter-exchange":"","x-dead-letter-routing-key":"dead"}}`)
+		c.bind("amq.fanout", "q/"+name, "")
+	}
+	c.send("amq.fanout", "", "", `"message_id":"1","correlation_id":"talk"`)
+	c.broker.Advance(0)
+	equal(t, c.conversation(1, func() {}), "1 1")
+}

@@ -63,7 +63,6 @@ func (s *step) place() (vhost, name string) {
 
 // inOrder sorts steps by their arrival, but puts none before the first that has the id of its cause.
 func inOrder(steps []step) []step {
-	steps = withoutDoubles(steps)
 	byRank := func(a, b step) int {
 		aHost, aName := a.place()
 		bHost, bName := b.place()
@@ -94,30 +93,6 @@ func inOrder(steps []step) []step {
 	}
 	slices.SortStableFunc(steps, byRank)
 	return steps
-}
-
-// withoutDoubles keeps only the later find of a message that was consumed or discarded during the search.
-func withoutDoubles(steps []step) []step {
-	type identity struct {
-		vhost, name string
-		arrival     uint64
-	}
-	identify := func(s *step) identity {
-		vhost, name := s.place()
-		return identity{vhost, name, s.rank.arrival}
-	}
-	isQueued := func(s *step) bool { return s.sighting != nil && s.sighting.Message.Ref != "" }
-	last := map[identity]int{}
-	for i := range steps {
-		last[identify(&steps[i])] = i
-	}
-	kept := make([]step, 0, len(steps))
-	for i := range steps {
-		if s := &steps[i]; !isQueued(s) || s.rank.arrival == 0 || last[identify(s)] == i {
-			kept = append(kept, *s)
-		}
-	}
-	return kept
 }
 
 // A bookmark is where a page begins: after so many of the steps that have a rank.

@@ -23,6 +23,7 @@ const (
 type handler struct {
 	api       *api.Server
 	sessions  *sessions
+	changes   changes
 	crossSite http.CrossOriginProtection
 }
 
@@ -31,7 +32,7 @@ type handler struct {
 // Nodes with the same secret honour each other's sessions, so that a new leader logs nobody out.
 // With no secret, sessions end with the process.
 func New(server *api.Server, secret []byte) http.Handler {
-	return &handler{api: server, sessions: newSessions(server, secret)}
+	return &handler{api: server, sessions: newSessions(server, secret), changes: newChanges()}
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -78,6 +79,10 @@ func (h *handler) callAPI(w http.ResponseWriter, r *http.Request) {
 	user, err := h.sessions.resume(r)
 	if err != nil {
 		refuse(w, http.StatusUnauthorized, err.Error())
+		return
+	}
+	if h.changes.isRepeat(user.Name, r) {
+		refuse(w, http.StatusServiceUnavailable, "this came before and its answer was lost, so it was not done a second time")
 		return
 	}
 	// Browsers resolve the segments "." and "..", however they are escaped, and both are lawful names.

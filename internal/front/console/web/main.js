@@ -82,6 +82,7 @@ async function follow(user, signal) {
   /** @type {View.Named[]} */
   const list = await get(route`vhosts`, { columns: "name" }, signal);
   const vhosts = list.map(({ name }) => name);
+  leave();
   current = { user, vhosts, frame: shell(user, vhosts, logOut) };
   atLogin = false;
   showPage();

@@ -70,8 +70,9 @@ export async function call(method, url, { body, signal, headers }) {
 /** Is call for a request that changes something. @param {string} method @param {string} url @param {Request} request */
 export async function change(method, url, request) {
   request.signal?.throwIfAborted();
+  const id = crypto.getRandomValues(new Uint32Array(4)).join("-"); // by which the broker knows a resend of the browser's
   try {
-    return await call(method, url, request);
+    return await call(method, url, { ...request, headers: { ...request.headers, "Cloakroom-Change": id } });
   } catch (error) {
     if (!isPassing(error)) throw error;
     const cause = error instanceof Refusal && error.status ? `The broker said: ${error.message}.` : "It was sent, but no answer came.";

@@ -31,5 +31,5 @@ export const blindSpots = ({ vhosts, unreadable, forgotten, crowded, unjournalle
   forgotten > 0 && `The log of discards no longer has ${plural(forgotten, "discard")}: it keeps the latest 100 of each queue and exchange.`,
   crowded && "The log of discards is kept only for the 1,000 queues and exchanges that were affected last.",
   unjournalled > 0 && `A consumed message leaves no trace without a journal, and ${plural(unjournalled, "queue keeps", "queues keep")} none.`,
-  "Nor is there a trace of a message that was returned to its publisher, has left its journal, or is in a virtual host that you cannot see.",
+  "A message does not show if it was returned to its publisher, has left its journal, or is in a virtual host that you cannot see.",
 ].map((text) => text && h("li", {}, text)));

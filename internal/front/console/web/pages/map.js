@@ -1,4 +1,4 @@
-import { exchangeID, get, route } from "../lib/api.js";
+import { exchangeID, get, rightsIn, route } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { linkTo } from "../lib/links.js";
@@ -42,7 +42,9 @@ export function mapPage(page) {
 
   /** @param {AbortSignal} signal @returns {Promise<View.Map & {around?: Focus}>} */
   async function load(signal) {
-    const map = { ...(await read(signal, focus)), around: focus };
+    const [first, { permitted }] = await Promise.all([read(signal, focus), rightsIn(vhost, {}, signal)]);
+    const map = { ...first, around: focus };
+    tracing.node.hidden = !permitted;
     const start = busiest(map);
     if (start?.kind === "exchange") tracing.suggest(start.name);
     if (focus || !map.hidden) return map;

@@ -23,4 +23,4 @@ export const usesWarning = (vhost, uses) => uses.total_count > 0 && [notice("war
 /** Shows nothing while there are none. @param {Page} page @param {View.Kind} kind @param {string} name */
 export const usesCard = ({ vhost, signal }, kind, name) =>
   live(signal, (signal) => readUses(vhost, kind, name, signal, ON_A_PAGE),
-    (uses) => uses.total_count > 0 && card("Also fed by", null, h("div", { class: "padded" }, list(vhost, uses))), { everyMs: 5000 }).node;
+    (uses) => uses.total_count > 0 && card("With no binding", null, h("div", { class: "padded" }, list(vhost, uses))), { everyMs: 5000 }).node;
