@@ -132,6 +132,7 @@ func TestOverviewSaysFirstThatPublishersAreBlocked(t *testing.T) {
 	p := asGuest(t, b.HTTP)
 	p.sees("Publishers blocked", "The leader's disk")
 	p.has("progress.bad")
+	p.has(`.problems a[href="#/connections?all=true"]`) // the alarm is of every virtual host
 }
 
 func TestDemoTour(t *testing.T) {
