@@ -50,7 +50,8 @@ type Moved struct {
 
 // Run carries out the move. If it is interrupted, running it again goes on from there.
 func (mv Move) Run(ctx context.Context) (Moved, error) {
-	from, err := open(ctx, Config{Dir: mv.Dir, Shared: mv.From, Keys: mv.Keys})
+	noRoom := func() int64 { return 0 } // which frees the spare files that a crash has left
+	from, err := open(ctx, Config{Dir: mv.Dir, Shared: mv.From, Keys: mv.Keys, Room: noRoom})
 	if err != nil {
 		return Moved{}, err
 	}

@@ -70,8 +70,11 @@ func (s *Store) openFile(dir string) (err error) {
 
 func (s *Store) reopen() error {
 	stored, err := load(s.path)
+	if err == nil {
+		err = syncLoaded(s.path)
+	}
 	if err == nil && stored.record.Tail != 0 {
-		err = syncTail(tailPath(s.path))
+		err = syncLoaded(tailPath(s.path))
 	}
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 
 	"github.com/hashicorp/raft"
@@ -15,7 +16,9 @@ import (
 // readTail returns the entries that follow the drained ones in the tail file with the given id.
 func readTail(path string, id, drained uint64) ([]*raft.Log, error) {
 	file, err := os.Open(path)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.New("it is missing, and the node did not stop cleanly")
+	} else if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
@@ -28,9 +31,9 @@ func readTail(path string, id, drained uint64) ([]*raft.Log, error) {
 	return image.entriesAfter(id, drained)
 }
 
-// syncTail makes durable what a start has read from the tail file. A process that was killed between a
-// write and its fsync has left a commit that is only in the system's cache, and Raft will vouch for it.
-func syncTail(path string) error {
+// syncLoaded makes durable what a start has read from a file. A process that was killed between a
+// write and its fsync has left entries that are only in the system's cache, and Raft will vouch for them.
+func syncLoaded(path string) error {
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
 		return err
