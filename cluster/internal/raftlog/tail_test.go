@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
@@ -59,6 +60,25 @@ func TestSmallAppendsWaitInTheTailFileAndOutlastACrash(t *testing.T) {
 	if !f.isDrained(last + 1) {
 		t.Error("a large entry did not go straight in")
 	}
+}
+
+func TestAppendsPassASlowDrainButNeverOverwriteWhatItHasYetToTake(t *testing.T) {
+	f := newFixture(t)
+	const size, bothHalves = 100_000, 18
+	f.fill(1, 1, size)
+	f.writing.Lock() // as a slow disk would
+	f.fill(2, bothHalves, size)
+	before := f.image()
+	must(t, f.StoreEarly([]*raft.Log{entryAt(bothHalves+1, size)}))
+	patience, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if f.AwaitDurable(patience, bothHalves+1) == nil || !bytes.Equal(f.image(), before) {
+		t.Error("the first half was overwritten")
+	}
+	f.writing.Unlock()
+	must(t, f.AwaitDurable(t.Context(), bothHalves+1))
+	must(t, f.crash(nil))
+	f.expect(1, bothHalves+1, size)
 }
 
 func TestTheTailFileBringsNoDeletedEntryBack(t *testing.T) {
