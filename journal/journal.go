@@ -125,6 +125,13 @@ func (j *Journal) Get(c *queue.Consumer, stored *Summary, effects []Effect) (_ [
 	return effects, err
 }
 
+// Hold takes up an entry that an earlier leader's Get has delivered, and reports whether no one else has it.
+func (j *Journal) Hold(lookupID uint64) bool {
+	_, held := j.held[lookupID]
+	j.held[lookupID], j.gotID = struct{}{}, max(j.gotID, lookupID)
+	return !held
+}
+
 // LetGo ends the hold on an entry that Get delivered, which has been taken out or is to come again.
 func (j *Journal) LetGo(lookupID uint64) { delete(j.held, lookupID) }
 

@@ -58,6 +58,9 @@ func (j *Journal) Follow(c *queue.Consumer, r Reading, after uint64) *Spy {
 	return s
 }
 
+// After returns the lookup id up to which the spy has been sent all that it wants.
+func (s *Spy) After() uint64 { return s.after }
+
 // Dismiss drops a spy that has been cancelled, and in the same pass any others.
 func (j *Journal) Dismiss(s *Spy) {
 	if s.left {
@@ -176,4 +179,12 @@ func (j *Journal) storeCursors(effects []Effect) []Effect {
 	}
 	j.moved = nil
 	return effects
+}
+
+// Reclaim says that a spy holds an entry which an earlier leader has sent it. stored is the journal's summary.
+func (j *Journal) Reclaim(s *Spy, stored *Summary, lookupID uint64) {
+	if s.cursor != "" {
+		s.open.Insert(lookupID)
+		s.stored = min(s.stored, stored.Cursors[s.cursor])
+	}
 }

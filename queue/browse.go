@@ -59,8 +59,12 @@ func (q *Queue) HeldInOrder() []Position {
 
 // WasDelivered reports whether m's next delivery would be flagged as a redelivery.
 func (q *Queue) WasDelivered(m Message) bool {
-	requeued := !q.IsHeld(m.Position) && m.Seq < q.cursor(m.Priority)
-	return m.Attempts > 0 || m.Due == 0 && (requeued || m.Seq <= q.marks.inherited)
+	if q.requeued != nil {
+		if _, requeued := q.requeued.Get(m.Position); requeued && m.Due == 0 {
+			return true
+		}
+	}
+	return q.isFlagged(m)
 }
 
 // OldestAt returns when the oldest due message arrived, or 0. It reads only the head of each priority.

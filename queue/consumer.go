@@ -4,6 +4,7 @@ import (
 	"container/heap"
 	"errors"
 	"slices"
+	"sort"
 )
 
 // A Receiver is the way to a consumer: its channel and its connection, which have limits of their own.
@@ -20,6 +21,8 @@ type Receiver interface {
 type Connection struct {
 	// ID is higher for each later connection.
 	ID uint64
+	// Lease is that of the node which has it, or 0 if it cannot outlast the leader.
+	Lease uint64
 	// FrameMax is the size of the largest frame that the client takes, or 0 for any.
 	FrameMax int
 	// Transient means that it lasts for one request, so its loss casts no suspicion.
@@ -41,10 +44,15 @@ type Consumer struct {
 	NoAck, Exclusive bool
 	// Prefetch limits its unacknowledged deliveries, unless it is 0.
 	Prefetch int
+	// Since orders the consumers of a queue by their arrival, through any number of leaders.
+	Since uint64
+	// Resting means that it is to get nothing new. A single active one makes way.
+	Resting bool
 	// Cancelled is set before it is unsubscribed. A queue drops all such consumers in one pass.
 	Cancelled bool
 
 	queue    *Queue
+	reader   *reader
 	unacked  int
 	delisted bool
 	turn     uint64
@@ -63,7 +71,7 @@ func (c *Consumer) credit() int {
 
 // CanTake reports whether c can be given a message now.
 func (c *Consumer) CanTake() bool {
-	return (c.Prefetch == 0 || c.NoAck || c.unacked < c.Prefetch) && !c.isKeptByTrial() && c.Receiver.HasRoom()
+	return !c.Resting && (c.Prefetch == 0 || c.NoAck || c.unacked < c.Prefetch) && !c.isKeptByTrial() && c.Receiver.HasRoom()
 }
 
 // Charge counts a delivery to c, with an envelope and a body of these sizes, and returns what it has reserved.
@@ -106,8 +114,10 @@ func (q *Queue) Subscribe(c *Consumer) error {
 		return ErrExclusive
 	}
 	q.lastTurn++
-	c.queue, c.turn, c.hungryAt = q, q.lastTurn, -1
-	q.consumers, q.foremost, q.returnBy = append(q.consumers, c), nil, 0
+	q.join(c)
+	c.turn, c.hungryAt = q.lastTurn, -1
+	at := sort.Search(len(q.consumers), func(i int) bool { return q.consumers[i].Since > c.Since })
+	q.consumers, q.foremost, q.returnBy = slices.Insert(q.consumers, at, c), nil, 0
 	return nil
 }
 
@@ -117,6 +127,7 @@ func (q *Queue) Unsubscribe(c *Consumer, now int64) (wasLast bool) {
 	if c.hungryAt >= 0 {
 		heap.Remove(&q.hungry, c.hungryAt)
 	}
+	c.reader.uses--
 	if q.active == c {
 		q.active = nil
 	}
@@ -130,6 +141,9 @@ func (q *Queue) Unsubscribe(c *Consumer, now int64) (wasLast bool) {
 	q.foremost, q.lastUsed = nil, now
 	return len(q.consumers) == 0
 }
+
+// Rest sets whether a subscriber is Resting.
+func (q *Queue) Rest(c *Consumer, resting bool) { c.Resting, q.foremost = resting, nil }
 
 // Wake says that a consumer may be able to take a message again.
 func (q *Queue) Wake(c *Consumer) {

@@ -8,8 +8,8 @@ import (
 
 // dispatch reports false if a consumer is waiting for an offer to be stored.
 func (r *round) dispatch() (offered bool) {
-	if len(r.consumers) > 0 && r.marks.offering <= r.marks.delivered {
-		r.offer(r.marks.delivered + 1) // so that the first message need not wait for it
+	if n := len(r.consumers); n > 0 && (r.marks.offering <= r.marks.delivered || !r.consumers[n-1].reader.recorded) {
+		r.offer(r.marks.delivered+1, r.consumers[n-1]) // so that the first message need not wait for it
 	}
 	if r.Ready().Count == 0 || r.nextConsumer() == nil {
 		return true
@@ -22,9 +22,6 @@ func (r *round) dispatch() (offered bool) {
 			return enough
 		case r.isExpired(m):
 			return r.drop(m, message.Expired)
-		case !r.offer(m.Seq):
-			offered = false
-			return enough
 		}
 		if !c.fits(m) {
 			wider, exists := r.widerConsumer(m)
@@ -32,6 +29,10 @@ func (r *round) dispatch() (offered bool) {
 				return r.parkTooWide(m, c)
 			}
 			c = wider
+		}
+		if c != nil && !r.offer(m.Seq, c) {
+			offered = false
+			return enough
 		}
 		if c != nil && message.IsSuspect(m.Envelope) {
 			c = r.judgeOf(m, c)
@@ -51,9 +52,9 @@ func (r *round) dispatch() (offered bool) {
 }
 
 func (r *round) deliver(c *Consumer, m Message, again bool) {
-	r.Hold(m)
+	r.holdFor(c.reader, m)
 	r.marks.delivered = max(r.marks.delivered, m.Seq)
-	redelivered := again || m.Attempts > 0 || m.Seq <= r.marks.inherited
+	redelivered := again || r.isFlagged(m)
 	if redelivered {
 		r.noteRedelivery(m)
 	}
@@ -73,7 +74,7 @@ const (
 
 // BeginGet keeps the queue in use until EndGet.
 func (q *Queue) BeginGet(c *Consumer, now int64) {
-	c.queue = q
+	q.join(c)
 	q.getters++
 	if q.returnBy != 0 { // a client that polls has come back too, for as long as it does
 		q.ExpectConsumers(now)
@@ -81,14 +82,15 @@ func (q *Queue) BeginGet(c *Consumer, now int64) {
 }
 
 // EndGet ends a BeginGet.
-func (q *Queue) EndGet(now int64) {
+func (q *Queue) EndGet(c *Consumer, now int64) {
+	c.reader.uses--
 	q.getters--
 	q.lastUsed = now
 }
 
 // Get delivers the first ready message to c, which is no subscriber. It fails if that does not fit c's frames.
 func (q *Queue) Get(c *Consumer, conditions Conditions, effects []Effect) (_ []Effect, answer Answer, err error) {
-	if q.suspended > 0 {
+	if q.suspended > 0 || q.AwaitsReports(conditions.Now) {
 		return effects, Pending, nil
 	}
 	r := round{Queue: q, Conditions: conditions, effects: effects, wake: Never}
@@ -101,7 +103,7 @@ func (q *Queue) Get(c *Consumer, conditions Conditions, effects []Effect) (_ []E
 				answer = Empty
 			}
 			return r.drop(m, message.Expired)
-		case !r.offer(m.Seq):
+		case !r.offer(m.Seq, c):
 		case !c.fits(m):
 			answer, err = Empty, c.Connection.TooWide(message.Decode(m.Envelope).Properties)
 		case !r.mayGet(m, c):

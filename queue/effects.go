@@ -30,10 +30,10 @@ const (
 	Rewrite
 	// Promote makes a slice of the deferred messages due. [Queue.Promoted] follows.
 	Promote
-	// Offer stores Seq as the queue's offer. [Queue.OfferStored] follows.
+	// Offer stores Seq as the queue's offer, with the Record. [Queue.OfferStored] follows.
 	Offer
-	// WithdrawOffer stores a lower Seq, for which no one waits.
-	WithdrawOffer
+	// Note is an Offer that no delivery waits for.
+	Note
 	// Expire deletes the queue, which has been unused for too long.
 	Expire
 	// Forsake deletes an auto-delete queue whose consumers have not come back.
@@ -61,6 +61,7 @@ type Effect struct {
 	LinkBytes int
 	At        int64
 	Seq       uint64
+	Record    *Record
 }
 
 // Conditions are what a queue must be told of the world outside it.

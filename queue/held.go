@@ -45,6 +45,7 @@ func footprintOf(m Message) Footprint {
 type hold struct {
 	expiresAt int64
 	size      int64
+	reader    *reader // nil unless it has been delivered
 	footprint Footprint
 	priority  uint8
 	leaving   bool
@@ -94,13 +95,20 @@ func (q *Queue) Footprint(p Position) Footprint {
 func (q *Queue) HeldSize(p Position) int64 { return q.held[p.Seq].size }
 
 // Hold keeps a ready message from consumers.
-func (q *Queue) Hold(m Message) {
+func (q *Queue) Hold(m Message) { q.holdFor(nil, m) }
+
+func (q *Queue) holdFor(r *reader, m Message) {
+	if r != nil {
+		r.uses++
+	}
 	if q.held == nil {
 		q.held = map[uint64]hold{}
 	}
-	q.held[m.Seq] = hold{size: m.Size, expiresAt: m.ExpiresAt, footprint: footprintOf(m), priority: m.Priority, suspect: message.IsSuspect(m.Envelope)}
+	q.held[m.Seq] = hold{
+		size: m.Size, expiresAt: m.ExpiresAt, reader: r, footprint: footprintOf(m), priority: m.Priority, suspect: message.IsSuspect(m.Envelope),
+	}
 	q.heldLoad.Add(1, m.Size)
-	if q.requeued != nil && m.Seq < q.cursor(m.Priority) {
+	if q.requeued != nil && q.requeued.Len() > 0 {
 		q.requeued.Delete(m.Position)
 	}
 }
@@ -129,21 +137,28 @@ func (q *Queue) Taken(p Position) bool {
 		if h.leaving {
 			q.leavingLoad.Add(-1, h.size)
 		}
+		if h.reader != nil {
+			h.reader.uses--
+		}
 	}
 	return held
 }
 
 // Requeue makes a held message ready again, in its old place.
 func (q *Queue) Requeue(p Position) {
-	expiresAt := q.held[p.Seq].expiresAt
+	h := q.held[p.Seq]
 	if q.closed || !q.Taken(p) {
 		return
 	}
-	if p.Seq < q.cursor(p.Priority) {
+	// The next leader flags all that the reader 0 may have had anyway.
+	if h.reader != nil && q.marks.returned.raise(p) && h.reader.lease != 0 {
+		q.marks.stale = true
+	}
+	if h.reader != nil || p.Seq < q.cursor(p.Priority) {
 		if q.requeued == nil {
 			q.requeued = btree.NewBTreeGOptions(func(a, b Position) bool { return a.Compare(b) < 0 }, btree.Options{NoLocks: true})
 		}
 		q.requeued.Set(p)
 	}
-	q.NoteExpiry(expiresAt)
+	q.NoteExpiry(h.expiresAt)
 }

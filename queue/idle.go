@@ -38,6 +38,9 @@ func (r *round) idle() {
 // ExpectConsumers starts the wait of an auto-delete queue for the consumers that it has lost.
 func (q *Queue) ExpectConsumers(now int64) { q.returnBy = now + returnMillis }
 
+// ForsakeAfterDoubt is for one whose last consumer has left, unless an absent node turns out to have another.
+func (q *Queue) ForsakeAfterDoubt(now int64) { q.returnBy = now }
+
 // forsake ends that wait. Deferred messages keep the queue, as they do when its last consumer leaves.
 func (r *round) forsake() {
 	switch {

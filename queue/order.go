@@ -2,11 +2,12 @@ package queue
 
 // The ready messages of one priority are found without an index. A cursor marks how far the store has
 // been read. A due message is ready if it is at or past the cursor and not held, or else is in the
-// tree of those that have been requeued, which go first.
+// tree of those that have been requeued, which go first. While there is doubt the cursors stand past the messages
+// in doubt, and afterwards they start again.
 
 func (q *Queue) cursor(priority uint8) uint64 {
-	if int(priority) >= len(q.cursors) {
-		q.cursors = append(q.cursors, make([]uint64, int(priority)+1-len(q.cursors))...)
+	for int(priority) >= len(q.cursors) {
+		q.cursors = append(q.cursors, q.doubt.upTo+1)
 	}
 	return q.cursors[priority]
 }

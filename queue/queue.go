@@ -37,6 +37,8 @@ type Queue struct {
 	trials    trials
 	getters   int // calls of basic.get that are under way, and so keep the queue in use
 
+	readers      []*reader
+	doubt        doubt
 	marks        redeliveryMarks
 	redeliveries map[Position]int64
 	// tendedSeq is the newest message that consumers have had a chance to take.
@@ -53,13 +55,12 @@ type Queue struct {
 	closed    bool
 }
 
-// New takes up a stored queue. It keeps the pointers, through which it sees later changes. offered is the
-// queue's stored offer, and id is what [Consumer.Settle] calls it.
-func New(id uint64, store *Store, stored *Summary, settings *Settings, offered uint64, now int64) *Queue {
-	return &Queue{
-		id: id, store: store, stored: stored, settings: settings,
-		marks: inheritMarks(offered, stored.LastSeq), tendedSeq: stored.LastSeq, expiryFirst: First, lastUsed: now,
-	}
+// New takes up a stored queue. It keeps the pointers, through which it sees later changes. offered and record
+// are the queue's stored ones, whose readers are then absent. id is what [Consumer.Settle] calls it.
+func New(id uint64, store *Store, stored *Summary, settings *Settings, offered uint64, record *Record, now int64) *Queue {
+	q := &Queue{id: id, store: store, stored: stored, settings: settings, tendedSeq: stored.LastSeq, expiryFirst: First, lastUsed: now}
+	q.inherit(offered, record, now)
+	return q
 }
 
 // Tend gives consumers what they can take, and then enforces the queue's times and limits. It appends
@@ -69,22 +70,41 @@ func (q *Queue) Tend(c Conditions, effects []Effect) (_ []Effect, more bool) {
 	if q.trials.over {
 		r.endTrial()
 	}
-	if q.closed || q.suspended > 0 {
+	if q.closed {
 		return r.end(), false
 	}
+	r.dropIdleReaders()
+	if q.suspended == 0 {
+		r.work()
+	}
+	if q.marks.stale {
+		r.add(q.record(Note))
+	}
+	more = r.full
+	return r.end(), more
+}
+
+func (r *round) work() {
 	r.promote()
-	if r.dispatch() && !r.full {
-		q.tendedSeq = q.stored.LastSeq
+	if r.AwaitsReports(r.Now) {
+		r.wakeAt(r.doubt.since + reportMillis)
+		return
+	}
+	if r.InDoubt() && r.settings.SingleActive { // the active one may be on the absent node
+		return
+	}
+	if r.dispatch() && !r.full && !r.InDoubt() {
+		r.tendedSeq = r.stored.LastSeq
 		r.expire()
 		r.dropOverflow()
 	}
 	if !r.full {
 		r.reviewTrial()
+	}
+	if !r.full && !r.InDoubt() {
 		r.idle()
 		r.forsake()
 	}
-	more = r.full
-	return r.end(), more
 }
 
 // Close ends a queue that has been deleted.
@@ -112,7 +132,7 @@ func (q *Queue) Resume() { q.suspended-- }
 // Suspended reports whether a Suspend lasts.
 func (q *Queue) Suspended() bool { return q.suspended > 0 }
 
-// Busy reports whether the queue is waiting for one of its effects to be stored.
+// Busy reports whether the queue is waiting for one of its effects to be stored, or for a reader.
 func (q *Queue) Busy() bool {
-	return q.promoting || q.suspended > 0 || q.marks.offered != q.marks.offering
+	return q.promoting || q.suspended > 0 || q.marks.storing > 0 || q.InDoubt()
 }

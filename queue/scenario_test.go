@@ -49,6 +49,7 @@ type scene struct {
 	stored     queue.Summary
 	settings   queue.Settings
 	offered    uint64
+	record     *queue.Record
 	conditions queue.Conditions
 
 	positions   map[string]queue.Position
@@ -91,7 +92,8 @@ func (a arguments) names() (names []string) {
 func (s *scene) say(format string, args ...any) { s.out = append(s.out, fmt.Sprintf(format, args...)) }
 
 func (s *scene) elect() {
-	s.Queue = queue.New(1, s.store, &s.stored, &s.settings, s.offered, s.conditions.Now)
+	s.Queue = queue.New(1, s.store, &s.stored, &s.settings, s.offered, s.record, s.conditions.Now)
+	s.Lost(0)
 	s.holders, s.clients = map[string]*client{}, map[string]*client{}
 }
 
@@ -105,6 +107,12 @@ func (s *scene) run(t *testing.T, a arguments) {
 		s.conditions.MayRemove = a.HasArg("given")
 	case "elect":
 		s.elect()
+	case "absent":
+		s.Absent(uint64(a.number("node", 0)), now)
+	case "reported":
+		s.Reported(uint64(a.number("node", 0)))
+	case "lost":
+		s.Lost(uint64(a.number("node", 0)))
 	case "expect-consumers":
 		s.ExpectConsumers(now)
 	case "get":
@@ -152,6 +160,15 @@ func (s *scene) runOn(name string, a arguments) bool {
 		} else {
 			s.Wake(&c.Consumer)
 		}
+	case "reclaim":
+		var by string
+		a.ScanArgs(a.t, "by", &by)
+		if c := s.clients[by]; s.Reclaim(&c.Consumer, p, 0) {
+			c.Charge(0, 0)
+			s.holders[name] = c
+		} else {
+			s.say("%s is not to be had", name)
+		}
 	case "cancel":
 		s.cancel(s.clients[name])
 	case "lose":
@@ -190,8 +207,8 @@ func (s *scene) newClient(name string, a arguments) *client {
 	s.connections++
 	c := &client{name: name}
 	c.Consumer = queue.Consumer{
-		Receiver: c, Connection: &queue.Connection{ID: s.connections, FrameMax: int(a.number("frame-max", 0))},
-		Priority: a.number("priority", 0), Prefetch: int(a.number("prefetch", 0)), Exclusive: a.HasArg("exclusive"),
+		Receiver: c, Connection: &queue.Connection{ID: s.connections, Lease: uint64(a.number("node", 0)), FrameMax: int(a.number("frame-max", 0))},
+		Since: uint64(a.number("since", int64(s.connections))), Priority: a.number("priority", 0), Prefetch: int(a.number("prefetch", 0)), Exclusive: a.HasArg("exclusive"),
 	}
 	s.clients[name] = c
 	return c
@@ -201,7 +218,7 @@ func (s *scene) get(a arguments) {
 	c := s.newClient("get", a)
 	c.Cancelled = true
 	s.BeginGet(&c.Consumer, s.conditions.Now)
-	defer s.EndGet(s.conditions.Now)
+	defer s.EndGet(&c.Consumer, s.conditions.Now)
 	for answer := queue.Pending; answer == queue.Pending; {
 		effects, next, err := s.Get(&c.Consumer, s.conditions, nil)
 		s.carryOut(effects...)
@@ -282,13 +299,13 @@ func (s *scene) note(e queue.Effect) (stored bool) {
 		})
 		s.Promoted(s.conditions.Now)
 		return true
-	case queue.Offer:
-		s.offered = e.Seq
-		s.OfferStored(e.Seq)
+	case queue.Offer, queue.Note:
+		if e.Seq < s.offered {
+			s.say("record that nothing past number %d was delivered", e.Seq)
+		}
+		s.offered, s.record = e.Seq, e.Record
+		s.OfferStored(e.Seq, e.Record)
 		return true
-	case queue.WithdrawOffer:
-		s.say("record that nothing past number %d was delivered", e.Seq)
-		s.offered = e.Seq
 	case queue.Expire, queue.Forsake:
 		s.say("delete the queue")
 		s.Close(nil)

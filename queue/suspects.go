@@ -150,7 +150,7 @@ func (q *Queue) idleConsumer(next *Consumer, m Message) *Consumer {
 		return next
 	}
 	for _, c := range q.hungry[:min(len(q.hungry), maxLooks)] {
-		if c.Connection.unacked == 0 && !c.NoAck && c.Priority == next.Priority && c.fits(m) && c.CanTake() {
+		if c.Connection.unacked == 0 && !c.NoAck && c.reader.stored && c.Priority == next.Priority && c.fits(m) && c.CanTake() {
 			return c
 		}
 	}

@@ -50,7 +50,7 @@ func (q *Queue) foremostConsumer() *Consumer {
 		return q.foremost
 	}
 	for _, c := range q.consumers {
-		if q.foremost == nil || c.Priority > q.foremost.Priority {
+		if !c.Resting && (q.foremost == nil || c.Priority > q.foremost.Priority) {
 			q.foremost = c
 		}
 	}

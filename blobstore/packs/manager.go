@@ -182,6 +182,15 @@ func (m *Manager) spawn(task func()) bool {
 // pack: the sweeper looks at pins after it has its proof, and so cannot miss one.
 func (m *Manager) Pin(id claim.PackID) { m.count(m.pins, id, 1) }
 
+// PinAll keeps every pack from the sweeper until unpin is called.
+func (m *Manager) PinAll() (unpin func()) {
+	m.Pin(everyPack)
+	return func() { m.Unpin(everyPack) }
+}
+
+// everyPack is of no term, and so is no pack's id.
+var everyPack claim.PackID
+
 // Unpin undoes one Pin.
 func (m *Manager) Unpin(id claim.PackID) { m.count(m.pins, id, -1) }
 

@@ -284,7 +284,7 @@ func (s *sweeper) unpinned(ids []claim.PackID) (free []claim.PackID, err error) 
 		}
 	}
 	for i, id := range ids {
-		if !needed[i] && m.count(m.pins, id, 0) == 0 {
+		if !needed[i] && m.count(m.pins, id, 0)+m.count(m.pins, everyPack, 0) == 0 {
 			free = append(free, id)
 		}
 	}

@@ -97,7 +97,7 @@ func (s *Session) awaitChosen(name string, refs []Ref) (*leader.Queue, []queue.M
 	if err = cmp.Or(err, checkChosen(len(refs))); err != nil {
 		return nil, nil, err
 	}
-	if err := s.l.Await(func() bool { return !q.Suspended() || q.Gone() }); err != nil {
+	if err := s.l.Await(func() bool { return !q.Suspended() && !q.InDoubt() || q.Gone() }); err != nil {
 		return nil, nil, err
 	}
 	if q.Gone() {

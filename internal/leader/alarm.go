@@ -19,7 +19,7 @@ var ErrBlocked = refusal.Errorf(refusal.Exhausted, "publishing is blocked until 
 // An Alarm is a spell in which publishers are blocked.
 type Alarm struct {
 	Reason string
-	// Lasting ends when the alarm does.
+	// Lasting ends when the alarm does, or the term.
 	Lasting context.Context //nolint:containedctx // it is the alarm's lifetime
 	end     context.CancelFunc
 	drawn   atomic.Int64
@@ -37,13 +37,15 @@ type alarms struct {
 }
 
 // SetAlarm blocks publishers for want of disk space, or lets them go on if the reason is empty.
-func (l *Leader) SetAlarm(reason string) { l.alarms.set(&l.alarms.shortages.Disk, reason) }
+func (l *Leader) SetAlarm(reason string) { l.alarms.set(l.ctx, &l.alarms.shortages.Disk, reason) }
 
 // SetMemoryAlarm is SetAlarm for memory, which also refuses new connections, declarations and consumers.
-func (l *Leader) SetMemoryAlarm(reason string) { l.alarms.set(&l.alarms.shortages.Memory, reason) }
+func (l *Leader) SetMemoryAlarm(reason string) {
+	l.alarms.set(l.ctx, &l.alarms.shortages.Memory, reason)
+}
 
 // set keeps one alarm, with its first reason, for as long as anything is short.
-func (a *alarms) set(which *string, reason string) {
+func (a *alarms) set(term context.Context, which *string, reason string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	*which = reason
@@ -54,7 +56,7 @@ func (a *alarms) set(which *string, reason string) {
 		alarm.end()
 	case reason != "" && alarm == nil:
 		alarm = &Alarm{Reason: reason}
-		alarm.Lasting, alarm.end = context.WithCancel(context.Background())
+		alarm.Lasting, alarm.end = context.WithCancel(term)
 		a.present.Store(alarm)
 	}
 }

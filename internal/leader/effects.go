@@ -48,7 +48,7 @@ func (q *Queue) AwaitGet(c *queue.Consumer, stillWanted func() bool) (got bool, 
 		}
 		return answer != queue.Pending || q.Gone() || !stillWanted()
 	})
-	q.EndGet(l.Now())
+	q.EndGet(c, l.Now())
 	return answer == queue.Got, cmp.Or(stopped, err)
 }
 
@@ -69,10 +69,10 @@ func (q *Queue) carryOut(effects []queue.Effect, a *Account) {
 		case queue.Promote:
 			l.Propose(l.State.NextPromotion(q.Queue, l.Now()), Op{Bulk: true, Done: func(*state.Result) { q.Promoted(l.Now()) }})
 		case queue.Offer:
-			seq := e.Seq
-			l.Propose(&state.Offer{Queue: q.ID, Seq: seq}, Op{Done: func(*state.Result) { q.OfferStored(seq) }})
-		case queue.WithdrawOffer:
-			l.proposeLazily(&state.Offer{Queue: q.ID, Seq: e.Seq}, Op{})
+			q.storeOffer(e.Seq, e.Record)
+			l.Hurry()
+		case queue.Note:
+			q.storeOffer(e.Seq, e.Record)
 		case queue.Forsake:
 			l.Config.Logger.Info("deleting an auto-delete queue whose consumers have not come back", "vhost", q.VHost, "queue", q.Name)
 			q.DeleteIfUnused(nil)
@@ -97,4 +97,8 @@ func (q *Queue) countDelivery(redelivered bool) {
 			n.Redelivered++
 		}
 	})
+}
+
+func (q *Queue) storeOffer(seq uint64, record *queue.Record) {
+	q.l.proposeLazily(&state.Offer{Queue: q.ID, Seq: seq, Record: record}, Op{Done: func(*state.Result) { q.OfferStored(seq, record) }})
 }

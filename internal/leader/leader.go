@@ -96,6 +96,7 @@ type Leader struct {
 	alarms    alarms
 	proposals proposals
 	pacing    pacing
+	leases    leases
 	timers    timers
 	discards  discards
 
@@ -133,6 +134,7 @@ func Start(config Config, log Log) (*Leader, error) {
 	l.initProposals(log)
 	l.initTimers()
 	l.lookAtDisk()
+	defer config.Packs.PinAll()() // until it is known whether any node is absent
 	l.Writer = config.Packs.Lead(log.Term(), l)
 	if err := l.Do(l.awaitTakeover); err != nil {
 		l.Close()
@@ -155,10 +157,11 @@ func (l *Leader) awaitTakeover() error {
 	var orphans state.Remove
 	for _, q := range l.State.Queues {
 		l.adopt(q)
-		if q.Owner != 0 {
+		if _, leased := l.State.Leases[state.LeaseOf(q.Owner)]; q.Owner != 0 && !leased {
 			orphans.Queues = append(orphans.Queues, q.ID)
 		}
 	}
+	l.inheritLeases()
 	for _, id := range l.State.UndecidedImports() {
 		l.Propose(&state.Import{ID: id, Abandon: true}, Op{})
 	}
@@ -200,6 +203,9 @@ func (l *Leader) stopWithLeadership() {
 // Serve names the clients. It takes the lock.
 func (l *Leader) Serve(clients Clients) { l.Always(func() { l.clients = clients }) }
 
+// Term returns the number of the term. It needs no lock.
+func (l *Leader) Term() uint64 { return l.proposals.log.Term() }
+
 // Context ends when the leader has stopped. It needs no lock.
 func (l *Leader) Context() context.Context { return l.ctx }
 
@@ -233,6 +239,7 @@ func (l *Leader) stop() {
 	l.proposals.stopped = true
 	l.proposals.lazy.Stop()
 	l.Config.Replica.forget(l)
+	l.unpinAll()
 	l.cancel()
 	l.clients.End(ErrStopped)
 	l.proposals.progress.Broadcast()

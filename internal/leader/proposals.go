@@ -148,6 +148,16 @@ func (l *Leader) After(a *Account, then func()) {
 	l.push(Op{Account: a, Done: func(*state.Result) { then() }})
 }
 
+// AfterAll runs then once all that anyone has proposed has applied, and hurries none of it.
+func (l *Leader) AfterAll(then func()) {
+	l.proposeTakes()
+	if l.proposals.completed == l.proposals.proposed {
+		then()
+		return
+	}
+	l.push(Op{Done: func(*state.Result) { then() }})
+}
+
 // complete finishes the oldest command's op, and those behind it that only kept their turn.
 func (l *Leader) complete(result *state.Result) {
 	p := &l.proposals

@@ -14,9 +14,10 @@ import (
 // afterwards. Routing it again after a failed apply would let later publishes overtake it.
 func (q *Queue) Deleting() bool { return q.removals > 0 }
 
+const queuesPerSlice = 256
+
 // awaitRemoval commits a removal, and waits until all that it names is gone.
 func (l *Leader) awaitRemoval(c *state.Remove) (count int64, err error) {
-	const queuesPerSlice = 256
 	for len(c.Queues) > queuesPerSlice { // a connection's exclusive ones
 		slice := &state.Remove{Queues: c.Queues[:queuesPerSlice]}
 		c.Queues = c.Queues[queuesPerSlice:]

@@ -154,6 +154,7 @@ func (l *Leader) tick() {
 		l.touch(first.owner)
 	}
 	l.clients.Tick(now)
+	l.endSilentLeases()
 	l.resumeWork()
 	l.dismantle()
 	l.goOnImporting()

@@ -9,51 +9,62 @@ import (
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
-// An outcome is what a consumer says of a delivery.
-type outcome struct {
-	verb    verb
-	failure queue.Failure // for failed
+// An Outcome is what a consumer says of a delivery.
+type Outcome struct {
+	Verb    Verb
+	Failure queue.Failure // for Failed
 }
 
-type verb int
+// A Verb is what is to become of the message.
+type Verb uint8
 
+// The verbs.
 const (
-	acked    verb = iota
-	rejected      // dead-letter it
-	failed        // try it again
-	released      // hand it back untried
+	Acked    Verb = iota
+	Rejected      // dead-letter it
+	Failed        // try it again
+	Released      // hand it back untried
 )
+
+// Nacked is the outcome of basic.nack and basic.reject.
+func Nacked(requeue bool) Outcome {
+	if requeue {
+		return Outcome{Failed, queue.Failure{Text: "the consumer rejected the message, and asked for it to be requeued"}}
+	}
+	return Outcome{Verb: Rejected}
+}
+
+func (o *Outcome) onlyRequeues(retry queue.Retry) bool {
+	return o.Verb == Released || o.Verb == Failed && !o.Failure.Reported && !retry.Tracked()
+}
 
 // Ack says that a delivery has been consumed and, if multiple, all those before it.
 func (ch *Channel) Ack(tag uint64, multiple bool) error {
-	return ch.settle(tag, multiple, outcome{verb: acked})
+	return ch.Settle(tag, multiple, Outcome{Verb: Acked})
 }
 
 // Nack refuses a delivery and, if multiple, all those before it.
 func (ch *Channel) Nack(tag uint64, multiple, requeue bool) error {
-	if requeue {
-		return ch.settle(tag, multiple, outcome{verb: failed, failure: failedByRequeue})
-	}
-	return ch.settle(tag, multiple, outcome{verb: rejected})
+	return ch.Settle(tag, multiple, Nacked(requeue))
 }
 
 // Fail records why an attempt at a delivery failed. A permanent failure leaves no retry.
 func (ch *Channel) Fail(tag uint64, text string, permanent bool) error {
-	return ch.settle(tag, false, outcome{verb: failed, failure: queue.Failure{Text: text, Reported: true, Permanent: permanent}})
+	return ch.Settle(tag, false, Outcome{Verb: Failed, Failure: queue.Failure{Text: text, Reported: true, Permanent: permanent}})
 }
 
 // Release hands back a delivery, and counts no failed attempt. Multiple with the tag 0 means all.
 func (ch *Channel) Release(tag uint64, multiple bool) error {
-	return ch.settle(tag, multiple, outcome{verb: released})
+	return ch.Settle(tag, multiple, Outcome{Verb: Released})
 }
 
-func unknownTag(tag uint64) error {
+// UnknownTag refuses a tag that is not that of an open delivery.
+func UnknownTag(tag uint64) error {
 	return refusal.Errorf(refusal.Invalid, "unknown delivery tag %d", tag)
 }
 
-var failedByRequeue = queue.Failure{Text: "the consumer rejected the message, and asked for it to be requeued"}
-
-func (ch *Channel) settle(tag uint64, multiple bool, o outcome) error {
+// Settle gives the outcome of a delivery and, if multiple, of all those before it.
+func (ch *Channel) Settle(tag uint64, multiple bool, o Outcome) error {
 	return ch.inBurst(func() error {
 		if ch.refusing { // publishes are being dropped, so the channel's end must hand the deliveries back
 			return nil
@@ -63,8 +74,8 @@ func (ch *Channel) settle(tag uint64, multiple bool, o outcome) error {
 		defer func() { clear(taken); ch.r.taken = taken }()
 		switch {
 		case len(taken) == 0 && (tag != 0 || !multiple):
-			return unknownTag(tag)
-		case ch.tx != nil && o.verb != released:
+			return UnknownTag(tag)
+		case ch.tx != nil && o.Verb != Released:
 			for _, d := range taken {
 				ch.tx.settlements = append(ch.tx.settlements, settlement{d, o})
 			}
@@ -86,12 +97,16 @@ func (ch *Channel) settle(tag uint64, multiple bool, o outcome) error {
 }
 
 // carryOutLate settles deliveries that have waited behind publishes, unless one of those was refused.
-func (ch *Channel) carryOutLate(deliveries []delivery, o outcome) {
+func (ch *Channel) carryOutLate(deliveries []delivery, o Outcome) {
 	if ch.refusing {
-		o = outcome{verb: released}
+		o = Outcome{Verb: Released}
 	}
 	for _, d := range deliveries {
-		ch.carryOut(d, o)
+		if ch.session.detached {
+			ch.disown(d)
+		} else {
+			ch.carryOut(d, o)
+		}
 	}
 }
 
@@ -100,37 +115,37 @@ func (ch *Channel) handBack(d delivery) {
 	if ch.l.Stopped() {
 		return
 	}
-	o := outcome{verb: released}
+	o := Outcome{Verb: Released}
 	if ch.lost {
-		o = outcome{verb: failed, failure: ch.failureByLoss(d)}
+		o = Outcome{Verb: Failed, Failure: ch.failureByLoss(d)}
 	}
 	ch.freeSlot(d)
 	ch.carryOut(d, o)
 }
 
-func (ch *Channel) carryOutNow(d delivery, o outcome) {
+func (ch *Channel) carryOutNow(d delivery, o Outcome) {
 	s, q := ch.session, d.queue
-	if o.verb != acked {
+	if o.Verb != Acked {
 		s.handedBack++
 	}
 	switch {
 	case d.journal != nil:
-		d.settleEntry(o.verb)
-	case q.Gone():
-	case o.verb == acked:
+		d.settleEntry(o.Verb)
+	case q == nil || q.Gone():
+	case o.Verb == Acked:
 		ch.countAck(q)
 		if !d.consumer.NoAck {
 			ch.l.Events.AckedByClient++
 		}
 		q.Take(d.position, leader.Exit{ConsumedBy: &s.account})
-	case o.verb == released:
+	case o.Verb == Released:
 		q.HandBack(d.position, &s.account)
-	case !ch.l.MayCopy() && q.Footprint(d.position).Shared && (o.verb == failed || q.Settings.DeadLetterExchange != nil):
+	case !ch.l.MayCopy() && q.Footprint(d.position).Shared && (o.Verb == Failed || q.Settings.DeadLetterExchange != nil):
 		q.Requeue(d.position) // it comes again, and by then there may be room
-	case o.verb == rejected:
+	case o.Verb == Rejected:
 		q.Reject(d.position, message.Rejected, &s.account)
 	default:
-		q.Fail(d.position, o.failure, d.consumer.settings.Retry, &s.account)
+		q.Fail(d.position, o.Failure, d.consumer.settings.Retry, &s.account)
 	}
 }
 

@@ -8,8 +8,19 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
 )
 
-// A Blob is a body in a pack, which is kept until Close. Its methods are called without the lock,
+// A Body is one in a pack, which is kept until Close. Its methods are called without the lock,
 // apart from Close, which may be called with it.
+type Body interface {
+	Size() int64
+	// Claim says where it is.
+	Claim() claim.Blob
+	Open(context.Context) (*packs.Reader, error)
+	Writing(underWay bool)
+	Damaged(cause error)
+	Close()
+}
+
+// A Blob is a Body that the leader's own node reads.
 type Blob struct {
 	l        *leader.Leader
 	blob     claim.Blob
@@ -24,6 +35,9 @@ func (s *Session) pin(blob claim.Blob) *Blob {
 
 // Size returns the length of the body.
 func (b *Blob) Size() int64 { return b.blob.Place.Size }
+
+// Claim says where the body is.
+func (b *Blob) Claim() claim.Blob { return b.blob }
 
 // Open starts reading the body.
 func (b *Blob) Open(ctx context.Context) (*packs.Reader, error) {

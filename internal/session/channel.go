@@ -35,12 +35,14 @@ type Channel struct {
 	session  *Session
 	number   int
 	outlet   Outlet
-	err      error // why it no longer serves
-	lost     bool  // it ended without a clean close
+	witness  Witness // the outlet, if it is one
+	err      error   // why it no longer serves
+	lost     bool    // it ended without a clean close
 	counters leader.Counters
 
 	// The publishing side. See publish.go.
 	confirms     bool
+	explains     bool   // its client is a producer, and is told why a publish is refused
 	lastNumber   uint64 // of the latest publish, with confirms
 	confirmedTo  uint64 // the end of a run of confirms that is yet to be sent
 	confirmedRun int
@@ -64,6 +66,9 @@ type Channel struct {
 	mostConsumers                 int // that the map has held
 	replier                       *consumer
 	unacked                       unacked
+	unreceived                    []delivery // that need no ack, and are on their way to a remote node
+	reclaiming                    []Place
+	marks                         marks
 	lastTag                       uint64
 	prefetch                      prefetching
 	prefetchIsFresh               bool // no ack or publish has followed it
@@ -76,18 +81,25 @@ var errChannelClosed = refusal.Errorf(refusal.Closed, "the channel is closed")
 
 // OpenChannel returns a channel, which the caller must Close unless it closes the session.
 func (s *Session) OpenChannel(number int, outlet Outlet) (*Channel, error) {
-	ch := &Channel{r: s.r, l: s.l, session: s, number: number, outlet: outlet, timeoutAt: queue.Never}
-	return ch, s.l.InBurst(func() error {
+	return leader.Ask(s.l.InBurst, func() (*Channel, error) {
 		if s.link != nil {
 			if err := s.checkHoldings(channelWeight, refusal.NotAllowed); err != nil {
-				return err
+				return nil, err
 			}
-			s.l.Events.Churn.ChannelCreated++
 		}
-		s.channels[ch] = struct{}{}
-		s.addHolding(channelWeight)
-		return nil
+		return s.addChannel(number, outlet), nil
 	})
+}
+
+func (s *Session) addChannel(number int, outlet Outlet) *Channel {
+	ch := &Channel{r: s.r, l: s.l, session: s, number: number, outlet: outlet, timeoutAt: queue.Never}
+	ch.witness, _ = outlet.(Witness)
+	s.channels[ch] = struct{}{}
+	s.addHolding(channelWeight)
+	if s.link != nil {
+		s.l.Events.Churn.ChannelCreated++
+	}
+	return ch
 }
 
 // do is Session.Do for a channel.
@@ -172,6 +184,10 @@ func (ch *Channel) shut(lost bool) {
 	for _, d := range ch.unacked.take(0, true, nil) {
 		ch.handBack(d)
 	}
+	for _, d := range ch.unreceived { // which its client will be sent before it hears of the end
+		ch.carryOut(d, Outcome{Verb: Acked})
+	}
+	ch.unreceived = nil
 }
 
 // fail ends the channel on the broker's initiative.

@@ -16,7 +16,9 @@ func (ch *Channel) Confirm() error {
 		if ch.tx != nil {
 			return refusal.Errorf(refusal.Invalid, "cannot switch from tx to confirm mode")
 		}
-		ch.confirms = true
+		if !ch.confirms {
+			ch.confirms, ch.lastNumber, ch.confirmedTo = true, 0, 0
+		}
 		return nil
 	})
 }
@@ -45,7 +47,7 @@ func (ch *Channel) numberFrom(next uint64, producerID func() []byte) error {
 		if !ch.confirms || next == 0 {
 			return refusal.Errorf(refusal.Invalid, "a producer needs a channel in confirm mode, and numbers from 1")
 		}
-		ch.producer, ch.nextSeq = producerID(), next
+		ch.explains, ch.producer, ch.nextSeq = true, producerID(), next
 		return nil
 	})
 }
@@ -53,11 +55,11 @@ func (ch *Channel) numberFrom(next uint64, producerID func() []byte) error {
 // passOver answers a publish that was accepted and goes into no queue. A sequence has to record its
 // number, since the next one waits for that.
 func (ch *Channel) passOver(p *publication) {
-	if !state.IsSequence(p.producer) {
-		ch.answerInTurn(p.number, p.producer, p.seq, nil)
+	if !state.IsSequence(p.stamp.Producer) {
+		ch.answerInTurn(p.number, p.stamp, nil)
 		return
 	}
-	ch.l.Propose(&state.Change{Producer: p.producer, Number: p.seq}, leader.Op{Account: &ch.session.account, Publisher: publisher{ch}, Number: p.number})
+	ch.l.Propose(&state.Change{Producer: p.stamp.Producer, Number: p.stamp.Number}, leader.Op{Account: &ch.session.account, Publisher: publisher{ch}, Number: p.number})
 }
 
 // A publisher is a Channel as the leader sees it.
@@ -83,24 +85,36 @@ func (ch *Channel) published(number uint64, r *state.Result, p *publication) {
 // endsChannel reports whether the only way to tell the publisher of a refusal is to close the channel.
 func (ch *Channel) endsChannel(refused error) bool {
 	nackable := errors.Is(refused, errStore) || errors.Is(refused, leader.ErrBlocked) || errors.Is(refused, state.ErrQueueGone)
-	return ch.producer == nil && !errors.Is(refused, leader.ErrFull) && (!ch.confirms || !nackable)
+	return !ch.explains && !errors.Is(refused, leader.ErrFull) && !errors.Is(refused, state.ErrOvertaken) && (!ch.confirms || !nackable)
 }
 
 // answerInTurn answers a publish that proposed nothing, behind those that did.
-func (ch *Channel) answerInTurn(number uint64, producer []byte, seq uint64, err error) {
+func (ch *Channel) answerInTurn(number uint64, stamp Stamp, err error) {
 	if err == nil && number == 0 {
 		return
 	}
+	if err != nil && ch.wasStored(stamp) {
+		err = nil
+	}
 	ch.refusing = ch.refusing || err != nil && ch.endsChannel(err)
+	if ch.witness != nil && errors.Is(err, errStore) { // a leader that is cut off is not to say so: the next can store the body
+		ch.l.Propose(&state.Change{}, leader.Op{Account: &ch.session.account})
+	}
 	ch.l.After(&ch.session.account, func() {
-		if producer != nil {
-			// It may be a resend of what was stored before its route or its claim went away.
-			if seen, _ := ch.l.State.Seen(producer, seq); seen {
-				err = nil
-			}
+		if err != nil && ch.wasStored(stamp) {
+			err = nil
 		}
 		ch.answer(number, err)
 	})
+}
+
+// wasStored reports whether a publish is the resend of one that was, perhaps before its route or its claim went away.
+func (ch *Channel) wasStored(stamp Stamp) bool {
+	if stamp.Producer == nil {
+		return false
+	}
+	seen, _ := ch.l.State.Seen(stamp.Producer, stamp.Number)
+	return seen
 }
 
 func (ch *Channel) answer(number uint64, err error) {
@@ -111,8 +125,10 @@ func (ch *Channel) answer(number uint64, err error) {
 	case number == 0:
 	case err != nil:
 		ch.sendConfirms()
-		ch.logNack(err)
-		ch.outlet.Refused(number, err, ch.producer != nil)
+		if ch.confirms {
+			ch.logNack(err)
+		}
+		ch.outlet.Refused(number, err, ch.explains)
 	case len(ch.returns) > 0 && ch.returns[0].number == number:
 		ch.sendReturn()
 	default:
@@ -126,8 +142,10 @@ func (ch *Channel) answer(number uint64, err error) {
 
 func (ch *Channel) sendConfirms() {
 	if ch.confirmedRun > 0 {
-		ch.counters.Confirmed += int64(ch.confirmedRun)
-		ch.l.Totals.Confirmed += int64(ch.confirmedRun)
+		if ch.confirms {
+			ch.counters.Confirmed += int64(ch.confirmedRun)
+			ch.l.Totals.Confirmed += int64(ch.confirmedRun)
+		}
 		ch.timeConfirm()
 		ch.outlet.Confirmed(ch.confirmedTo, ch.confirmedRun > 1)
 		ch.confirmedRun = 0

@@ -47,6 +47,7 @@ type consumer struct {
 func (ch *Channel) newConsumer(source string, noAck bool, wishes settings.Consumer) *consumer {
 	c := &consumer{ch: ch, source: ch.session.firstName(source), settings: wishes}
 	c.Consumer = queue.Consumer{Receiver: c, Connection: &ch.session.connection, Priority: wishes.Priority, NoAck: noAck}
+	c.Resting = ch.session.node != nil && ch.session.node.draining
 	return c
 }
 
@@ -60,7 +61,7 @@ func (ch *Channel) Consume(r ConsumeRequest) error {
 		return err
 	}
 	if r.Tag == "" {
-		r.Tag = "amq.ctag-" + rand.Text()
+		r.Tag = NewConsumerTag()
 	}
 	return ch.do(func() error {
 		if err := ch.admitConsumer(&r, &wishes); err != nil {
@@ -68,15 +69,38 @@ func (ch *Channel) Consume(r ConsumeRequest) error {
 		}
 		c := ch.newConsumer(r.Queue, r.NoAck, wishes)
 		c.tag, c.arguments, c.weight, c.Exclusive, c.Prefetch = r.Tag, r.Arguments, r.weigh(), r.Exclusive, ch.prefetch.count
+		ch.r.lastConsumer++
+		c.Since = ch.l.Term()<<32 | uint64(ch.r.lastConsumer)
 		if err := c.awaitSource(); err != nil {
 			return err
 		}
 		ch.keepPrefetchForNewConsumer()
 		ch.addConsumer(c)
-		ch.outlet.Consuming(c.tag)
+		c.announce(r)
 		c.wake()
 		return nil
 	})
+}
+
+// NewConsumerTag returns one for a consumer that its client has not named.
+func NewConsumerTag() string { return "amq.ctag-" + rand.Text() }
+
+func (c *consumer) announce(r ConsumeRequest) {
+	if w := c.ch.witness; w != nil {
+		r.Queue = c.source
+		s := Subscription{ConsumeRequest: r, Since: c.Since, Prefetch: c.Prefetch}
+		switch {
+		case c.queue != nil:
+			s.QueueID = c.queue.ID
+		case c.spy != nil:
+			s.After = c.spy.After()
+		default:
+			s.ReplyTo = c.source
+		}
+		w.Subscribed(s)
+	}
+	c.reclaimAll()
+	c.ch.outlet.Consuming(c.tag)
 }
 
 func (ch *Channel) admitConsumer(r *ConsumeRequest, wishes *settings.Consumer) error {
@@ -107,11 +131,14 @@ func (c *consumer) awaitSubscription() error {
 		if err != nil {
 			return err
 		}
+		if err := c.awaitRivals(q); err != nil {
+			return err
+		}
 		waited, err := q.AwaitConsumerNoted()
 		switch {
 		case err != nil || c.ch.err != nil:
 			return cmp.Or(err, c.ch.err)
-		case waited:
+		case waited || q.Gone():
 			continue
 		case q.Subscribe(&c.Consumer) != nil:
 			return refusal.Errorf(refusal.Forbidden, "queue '%s' in vhost '%s' in exclusive use", q.Name, q.VHost)
@@ -119,6 +146,14 @@ func (c *consumer) awaitSubscription() error {
 		c.queue = q
 		return nil
 	}
+}
+
+// awaitRivals waits for the consumers that nodes are about to report, since one may be exclusive.
+func (c *consumer) awaitRivals(q *leader.Queue) error {
+	if len(c.ch.reclaiming) > 0 {
+		return c.ch.awaitDoubt(q)
+	}
+	return c.ch.session.awaitCertainty(func() bool { return q.AwaitsReports(c.ch.l.Now()) || c.Exclusive && q.InDoubt() })
 }
 
 // Cancel ends a consumer, if there is one with the tag. What it holds stays unacknowledged.
@@ -139,8 +174,13 @@ func (c *consumer) cancel() {
 	case c.spy != nil:
 		c.journal.Dismiss(c.spy)
 	case q != nil:
-		// A broker that is shutting down keeps an auto-delete queue for the consumer's return.
-		if q.Unsubscribe(&c.Consumer, s.l.Now()) && q.AutoDelete && !errors.Is(s.err, leader.ErrStopped) {
+		switch now := s.l.Now(); {
+		case !q.Unsubscribe(&c.Consumer, now) || !q.AutoDelete:
+		case errors.Is(s.err, leader.ErrStopped): // it has not left, but lost its node
+			q.ExpectConsumers(now)
+		case q.InDoubt():
+			q.ForsakeAfterDoubt(now)
+		default:
 			q.DeleteIfUnused(&s.account)
 		}
 		q.Touch()
@@ -177,6 +217,9 @@ func (ch *Channel) get(name string, noAck bool, wishes settings.Consumer) (bool,
 		}
 		c := ch.newConsumer(name, noAck, wishes)
 		c.isGet, c.Cancelled = true, true
+		if c.Resting {
+			return false, nil
+		}
 		if queueName, isJournal := journal.QueueOf(c.source); isJournal {
 			return c.getEntry(queueName)
 		}
@@ -184,7 +227,10 @@ func (ch *Channel) get(name string, noAck bool, wishes settings.Consumer) (bool,
 		if err != nil {
 			return false, err
 		}
-		got, err := q.AwaitGet(&c.Consumer, func() bool { return ch.err == nil })
+		got, err := q.AwaitGet(&c.Consumer, func() bool { return ch.err == nil && s.err == nil })
+		if !got {
+			err = cmp.Or(err, s.err)
+		}
 		if !got && err == nil {
 			ch.l.Events.GotNothing++
 		}

@@ -24,7 +24,7 @@ func (c *consumer) Credit() int {
 func (c *consumer) HasRoom() bool {
 	ch, s := c.ch, c.ch.session
 	switch {
-	case s.err != nil, c.NoAck && len(s.postponed) > 0, len(s.postponed) > maxPostponedRuns:
+	case s.err != nil, s.node != nil && s.node.reporting, c.NoAck && len(s.postponed) > 0, len(s.postponed) > maxPostponedRuns:
 		return false
 	case c.Credit() <= 0:
 		ch.blocked = ch.blocked || ch.sharedPrefetch > 0

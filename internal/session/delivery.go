@@ -18,6 +18,9 @@ const (
 	Consumed DeliveryKind = iota
 	Got
 	Returned
+	// Reclaimed answers Channel.Reclaim, and has no content. Its Tag is 0 if the message has left its queue.
+	// One that has gone to another consumer gets no answer.
+	Reclaimed
 )
 
 // A Delivery is a message on its way to a client. Its slices are valid only during Outlet.Deliver.
@@ -27,13 +30,19 @@ type Delivery struct {
 	Tag         uint64
 	Redelivered bool
 	Remaining   int64 // in the queue, for Got
+	// Place is what it is of. A direct reply has none, and has the Stamp of its publish.
+	Place Place
+	Stamp Stamp
+	// At is when it was made, and NoAck says that it needs no ack.
+	At    int64
+	NoAck bool
 
 	Exchange, RoutingKey []byte
 	Properties           []byte
 	Size                 int64
 	// The body is in one of these. The front end must Close a Blob.
 	Body []byte
-	Blob *Blob
+	Blob Body
 }
 
 func (c *consumer) DeliverMessage(q *leader.Queue, e *queue.Effect) {
@@ -48,20 +57,24 @@ func (c *consumer) DeliverMessage(q *leader.Queue, e *queue.Effect) {
 		events.ConsumedManualAck++
 	}
 	envelope := message.Decode(e.Message.Envelope)
-	c.send(delivery{queue: q, position: e.Message.Position, at: e.At}, &envelope, e.Redelivered)
+	c.send(delivery{queue: q, position: e.Message.Position, at: e.At}, e.Message.Attempts, &envelope, e.Redelivered)
 	c.ch.session.useReserved(e.LinkBytes)
 }
 
 func (c *consumer) DeliverEntry(j *leader.Journal, e *journal.Effect) {
-	c.send(delivery{journal: j, lookupID: e.LookupID, at: c.ch.l.Now()}, &e.Envelope, e.Redelivered)
+	c.send(delivery{journal: j, lookupID: e.LookupID, at: c.ch.l.Now()}, 0, &e.Envelope, e.Redelivered)
 	c.ch.session.useReserved(e.LinkBytes)
 }
 
 // send gives the consumer the held message or journal entry that d names.
-func (c *consumer) send(d delivery, envelope *message.Envelope, redelivered bool) {
+func (c *consumer) send(d delivery, attempts int64, envelope *message.Envelope, redelivered bool) {
 	ch := c.ch
 	out := c.outgoing(envelope)
 	out.Redelivered, d.tag, d.consumer = redelivered, out.Tag, c
+	out.At, out.NoAck, out.Place.Seq = d.at, c.NoAck, d.lookupID
+	if d.queue != nil {
+		out.Place = Place{QueueID: d.queue.ID, Seq: d.position.Seq, Priority: d.position.Priority, Attempts: attempts}
+	}
 	if c.isGet {
 		out.Kind = Got
 		if d.queue != nil {
@@ -73,18 +86,25 @@ func (c *consumer) send(d delivery, envelope *message.Envelope, redelivered bool
 	if envelope.Claimed {
 		place, _ := ch.l.State.Blob(ch.session.vhost.VHost, envelope.BodyClaim())
 		c.attachBody(out, envelope, place)
-		if out.Blob != nil {
-			out.Blob.delivery = deliveryID{ch, d.tag}
-			out.Blob.damaged = ch.onDamage(d, envelope.Append(nil))
+		if b, ok := out.Blob.(*Blob); ok {
+			b.delivery, b.damaged = deliveryID{ch, d.tag}, ch.onDamage(d, envelope.Append(nil))
 		}
 	}
 	if ch.l.State.Err() == nil { // else the envelope or the place may be wrong, and the leader is about to stop
 		ch.outlet.Deliver(out)
 	}
-	if c.NoAck {
-		ch.carryOut(d, outcome{verb: acked})
-		return
+	switch {
+	case !c.NoAck:
+		ch.keep(d)
+	case ch.session.peer.Remote:
+		ch.unreceived = append(ch.unreceived, d)
+	default:
+		ch.receive(d)
 	}
+}
+
+// keep adds a delivery that is to be acknowledged.
+func (ch *Channel) keep(d delivery) {
 	ch.unacked.add(d)
 	if timeout := d.timeout(); timeout != settings.None {
 		ch.watchTimeout(d.at + timeout)
@@ -136,7 +156,7 @@ func (ch *Channel) onDamage(d delivery, stored []byte) func(error) {
 		case d.queue != nil && !d.queue.Gone():
 			d.queue.ParkDamaged(d.position, stored, cause)
 		case d.journal != nil && !d.consumer.NoAck:
-			d.settleEntry(acked)
+			d.settleEntry(Acked)
 		}
 	}
 }

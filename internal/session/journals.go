@@ -108,6 +108,9 @@ func (c *consumer) getEntry(queue string) (got bool, err error) {
 	if err := s.Permit(access.Configure, "queue", c.source); err != nil {
 		return false, err
 	}
+	if err := s.awaitCertainty(s.l.AnyAbsent); err != nil { // a journal keeps no record of who reads it
+		return false, err
+	}
 	j, err := s.FindJournal(queue, access.Read)
 	if err != nil {
 		return false, err
@@ -116,12 +119,12 @@ func (c *consumer) getEntry(queue string) (got bool, err error) {
 }
 
 // settleEntry ends the delivery of an entry. A spy is done with it or wants it again. Only an ack of basic.get takes it out.
-func (d *delivery) settleEntry(v verb) {
+func (d *delivery) settleEntry(v Verb) {
 	switch c := d.consumer; {
 	case c.spy != nil:
-		d.journal.Settle(c.spy, d.lookupID, v == acked || v == rejected)
+		d.journal.Settle(c.spy, d.lookupID, v == Acked || v == Rejected)
 		d.journal.Touch()
-	case v == acked:
+	case v == Acked:
 		d.journal.Take(d.lookupID, c.Account())
 	default:
 		d.journal.LetGo(d.lookupID)

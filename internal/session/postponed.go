@@ -6,9 +6,9 @@ import (
 
 // carryOut postpones an outcome while the session has too much under way. One frame, or one lost
 // connection, can settle a great many deliveries, and each may write its whole envelope again.
-func (ch *Channel) carryOut(d delivery, o outcome) {
+func (ch *Channel) carryOut(d delivery, o Outcome) {
 	s := ch.session
-	if o.verb == released && s.handedBack < maxHandedBack || len(s.postponed) == 0 && s.hasRoomToSettle() {
+	if o.Verb == Released && s.handedBack < maxHandedBack || len(s.postponed) == 0 && s.hasRoomToSettle() {
 		ch.carryOutNow(d, o)
 		return
 	}
@@ -18,7 +18,7 @@ func (ch *Channel) carryOut(d delivery, o outcome) {
 		s.account.AddWaiting(1, state.Cost{})
 		s.wakeIfOnlyBusy()
 	}
-	if d.queue != nil && o.verb != acked {
+	if d.queue != nil && o.Verb != Acked {
 		d.queue.Suspend() // or later messages would overtake it
 		s.account.BeginOutcome()
 	}
@@ -27,12 +27,13 @@ func (ch *Channel) carryOut(d delivery, o outcome) {
 	if last < 0 || s.postponed[last].outcome != o || len(s.postponed[last].deliveries) == postponedRun {
 		s.postponed, last = append(s.postponed, postponed{outcome: o}), last+1
 	}
+	s.postponedIn++
 	s.postponed[last].deliveries = append(s.postponed[last].deliveries, d)
 }
 
 // postponed is deliveries whose outcome waits for room in the log.
 type postponed struct {
-	outcome    outcome
+	outcome    Outcome
 	deliveries []delivery
 }
 
@@ -79,12 +80,13 @@ func (s *Session) carryOutFirstPostponed() {
 	run := &s.postponed[0]
 	d, o := run.deliveries[0], run.outcome
 	d.consumer.ch.carryOutNow(d, o)
-	if d.queue != nil && o.verb != acked {
+	if d.queue != nil && o.Verb != Acked {
 		d.queue.Resume()
 		s.account.EndOutcome() // which may postpone more
 	}
 	run = &s.postponed[0]
 	run.deliveries = run.deliveries[1:]
+	s.postponedOut++
 	if len(run.deliveries) == 0 {
 		s.postponed[0], s.postponed = postponed{}, s.postponed[1:]
 	}

@@ -31,12 +31,11 @@ func (ch *Channel) Prefetch(count int, shared bool) error {
 				c.earlierPrefetch = c.Prefetch
 			}
 			if lowers := count != 0 && (c.Prefetch == 0 || count < c.Prefetch); lowers || p.forLive {
-				c.Prefetch = count
+				c.setPrefetch(count)
 			}
 		}
 		if len(ch.consumers) > 0 && !p.forLive && p.raiseAt == 0 {
-			p.raiseAt = ch.l.Now() + prefetchWaitMillis
-			ch.watchTimeout(p.raiseAt)
+			ch.raisePrefetchSoon()
 		}
 		ch.wake()
 		return nil
@@ -53,7 +52,7 @@ func (ch *Channel) raisePrefetchIfDue(now int64) {
 	default:
 		p.raiseAt, p.forLive = 0, true
 		for _, c := range ch.consumers {
-			c.Prefetch = p.count
+			c.setPrefetch(p.count)
 		}
 		ch.wake()
 	}
@@ -66,8 +65,20 @@ func (ch *Channel) keepPrefetchForNewConsumer() {
 		return
 	}
 	for _, c := range ch.consumers {
-		c.Prefetch = c.earlierPrefetch
+		c.setPrefetch(c.earlierPrefetch)
 		c.wake()
 	}
 	ch.prefetchIsFresh, p.raiseAt, p.forLive = false, 0, false
+}
+
+func (ch *Channel) raisePrefetchSoon() {
+	ch.prefetch.raiseAt = ch.l.Now() + prefetchWaitMillis
+	ch.watchTimeout(ch.prefetch.raiseAt)
+}
+
+func (c *consumer) setPrefetch(count int) {
+	if c.Prefetch != count && c.ch.witness != nil {
+		c.ch.witness.Prefetched(c.tag, count)
+	}
+	c.Prefetch = count
 }

@@ -33,8 +33,8 @@ type publication struct {
 	directions           message.Directions
 	size                 int64
 	body                 []byte
-	number, seq          uint64 // for the confirm, and of the producer
-	producer             []byte
+	number               uint64 // for the confirm
+	stamp                Stamp
 	replyTo              string // the address for direct replies when it was sent, if any
 	err                  error  // why it will be refused
 	unfinishedBytes      int
@@ -199,13 +199,15 @@ func (ch *Channel) EndPublish() error {
 }
 
 func (ch *Channel) assignNumbers(p *publication) {
-	if ch.confirms {
+	if (ch.confirms || ch.witness != nil) && !p.stamp.Echo {
 		ch.lastNumber++
 		p.number = ch.lastNumber
+	}
+	if ch.confirms && p.number != 0 {
 		ch.stopwatch.start(p.number)
 	}
-	if ch.producer != nil {
-		p.producer, p.seq = ch.producer, ch.nextSeq
+	if ch.producer != nil && ch.witness == nil {
+		p.stamp = Stamp{Producer: ch.producer, Number: ch.nextSeq}
 		ch.nextSeq++
 	}
 }

@@ -28,10 +28,18 @@ func (s *Session) awaitQueue(name string, u access.Use) (*leader.Queue, error) {
 	if err := s.l.Await(func() bool { q = s.vhost.Queue(name); return q == nil || !q.Deleting() }); err != nil {
 		return nil, err
 	}
-	if q != nil && q.Owner != 0 && q.Owner != s.connection.ID {
+	if q == nil || q.Owner == 0 || q.Owner == s.owner {
+		return q, nil
+	}
+	lease := state.LeaseOf(q.Owner)
+	if lease == s.connection.Lease || !s.l.IsAbsent(lease) {
 		return nil, locked(q)
 	}
-	return q, nil
+	// Its owner may be this very client, which has lost its node.
+	if err := cmp.Or(s.awaitCertainty(func() bool { return s.l.IsAbsent(lease) }), s.l.AwaitProposals()); err != nil {
+		return nil, err
+	}
+	return s.awaitQueue(name, u)
 }
 
 func locked(q *leader.Queue) error {
@@ -77,6 +85,11 @@ const streamProbe = "nsb.v2.verify-stream-flag-enabled"
 // DeclareQueue creates a queue in the session's virtual host, or checks the one that exists. It
 // chooses a name if there is none.
 func (s *Session) DeclareQueue(def state.QueueDef, exclusive bool) (QueueStatus, error) {
+	return s.DeclareQueueAs(def, exclusive, NewQueueName())
+}
+
+// DeclareQueueAs is DeclareQueue with the name to choose, which NewQueueName has given. So it can be repeated.
+func (s *Session) DeclareQueueAs(def state.QueueDef, exclusive bool, chosen string) (QueueStatus, error) {
 	if strings.HasPrefix(def.Name, replyToQueue) {
 		return s.FindQueue(def.Name)
 	}
@@ -96,11 +109,9 @@ func (s *Session) DeclareQueue(def state.QueueDef, exclusive bool) (QueueStatus,
 		s.l.Events.Churn.QueueDeclared++
 		def.VHost = s.vhost.Name
 		if exclusive {
-			def.Owner = s.connection.ID
+			def.Owner = s.owner
 		}
-		if def.Name == "" {
-			def.Name = serverNamedQueue()
-		}
+		def.Name = cmp.Or(def.Name, chosen)
 		if err := cmp.Or(CheckName("queue name", def.Name), settings.CheckQueue(def.Arguments)); err != nil {
 			return QueueStatus{}, err
 		}
@@ -154,6 +165,9 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int
 			return err
 		}
 		existed = true
+		if err := s.awaitCertainty(func() bool { return (ifUnused || ifEmpty) && q.InDoubt() }); err != nil {
+			return err
+		}
 		if ifUnused && len(q.Consumers()) > 0 {
 			return state.InUse("queue", name, q.VHost)
 		}
@@ -186,6 +200,9 @@ func (s *Session) Purge(name string) (int64, error) {
 		}
 		q, err := s.awaitExistingQueue(name, access.Read)
 		if err != nil {
+			return 0, err
+		}
+		if err := s.awaitCertainty(q.InDoubt); err != nil {
 			return 0, err
 		}
 		count, err := q.AwaitPurge()

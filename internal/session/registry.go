@@ -15,14 +15,16 @@ type Registry struct {
 	// Leader never changes.
 	Leader *leader.Leader
 
-	sessions    map[uint64]*Session
-	lastSession uint64
-	repliers    map[string]*consumer // by the routing key that reaches them
+	sessions     map[uint64]*Session
+	lastSession  uint64
+	lastConsumer uint32
+	repliers     map[string]*consumer // by the routing key that reaches them
 	// These sum those of all sessions.
 	unacked, holdingBytes int
 	unfinishedBytes       atomic.Int64
 
 	confirming []*Channel            // that have confirms to send at the next flush
+	marking    []*Channel            // that owe their witnesses word of what is stored
 	postponing []*Session            // that have outcomes which wait for room
 	timed      map[*Channel]struct{} // that have something to do at a time
 	nacks      nackLog
@@ -83,6 +85,7 @@ func (r clients) Flush() {
 	}
 	clear(r.confirming)
 	r.confirming = r.confirming[:0]
+	r.sendMarks()
 }
 
 func (r clients) End(cause error) {

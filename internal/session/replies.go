@@ -2,6 +2,7 @@ package session
 
 import (
 	"crypto/rand"
+	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
@@ -22,10 +23,16 @@ func (c *consumer) takeReplies() error {
 	case !c.NoAck:
 		return refusal.Errorf(refusal.Invalid, "reply consumer cannot acknowledge")
 	}
-	c.source = replyToQueue + "." + rand.Text()
-	c.ch.replier, c.ch.r.repliers[c.source] = c, c
+	c.takeRepliesAt(replyToQueue + "." + rand.Text())
 	return nil
 }
+
+func (c *consumer) takeRepliesAt(address string) {
+	c.source, c.ch.replier, c.ch.r.repliers[address] = address, c, c
+}
+
+// IsReplyAddress reports whether a routing key of the default exchange is one for direct replies.
+func IsReplyAddress(key string) bool { return strings.HasPrefix(key, replyToQueue+".") }
 
 // replyAddress returns the key that reaches the channel's consumer of direct replies, or "".
 func (ch *Channel) replyAddress() string {
@@ -50,6 +57,7 @@ func (c *consumer) sendReply(envelope *message.Envelope, p *publication) {
 		return
 	}
 	out := c.outgoing(envelope)
+	out.Stamp = p.stamp
 	if envelope.Claimed {
 		place := p.blob.Place
 		if !p.packInUse {

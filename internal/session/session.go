@@ -36,6 +36,11 @@ type Peer struct {
 	Heartbeat             time.Duration
 	// Patient means that the client is known to keep a connection that is not read.
 	Patient bool
+	// Reclaims means that it takes what it holds along when it moves to another node.
+	Reclaims bool
+	// Node names the node that has the connection, unless it is the only one. Remote means that it is not the leader.
+	Node   string
+	Remote bool
 }
 
 // A Session is one user's connection to one virtual host. One goroutine makes all the calls on it
@@ -49,7 +54,10 @@ type Session struct {
 	link     Link // nil for a session that serves one HTTP request
 	peer     Peer
 	openedAt time.Time
+	node     *Node  // nil unless it was attached
+	owner    uint64 // what its exclusive queues call it
 
+	detached   bool  // it is to be attached again, and then sends again all that has had no answer
 	err        error // why it has been ended
 	connection queue.Connection
 	account    leader.Account
@@ -61,10 +69,12 @@ type Session struct {
 	stalled   []*Channel // for lack of room in the link
 	reserved  int        // bytes of deliveries that have been decided, and are yet to be given to the link
 
-	postponed  []postponed // oldest first
-	handedBack int         // deliveries, since it last had to wait for that
-	loss       loss
-	writing    atomic.Pointer[Blob] // the body that the front end is in the middle of
+	postponed []postponed // oldest first
+	// postponedIn counts the outcomes that have ever been, and postponedOut those that have been carried out since.
+	postponedIn, postponedOut uint64
+	handedBack                int // deliveries, since it last had to wait for that
+	loss                      loss
+	writing                   atomic.Pointer[Blob] // the body that the front end is in the middle of
 
 	// These belong to the calling goroutine, and need no lock.
 	unflushed       bool
@@ -74,27 +84,43 @@ type Session struct {
 
 // Connect opens a session, which the caller must Close. A session with no link cannot consume.
 func (r *Registry) Connect(id access.Identity, vhostName string, peer Peer, link Link) (*Session, error) {
+	return leader.Ask(r.Leader.Do, func() (*Session, error) { return r.open(id, vhostName, peer, link) })
+}
+
+func (r *Registry) open(id access.Identity, vhostName string, peer Peer, link Link) (*Session, error) {
 	l := r.Leader
-	return leader.Ask(l.Do, func() (*Session, error) {
-		v := l.State.VHosts[vhostName]
-		switch {
-		case v == nil && link == nil:
-			return nil, state.NoVHost(vhostName)
-		case v == nil:
-			return nil, refusal.Errorf(refusal.NotAllowed, "vhost %s not found", vhostName)
-		case v.Permissions[id.Name] == nil:
-			return nil, refusal.Errorf(refusal.NotAllowed, "access to vhost '%s' refused for user '%s'", vhostName, id.Name)
-		}
-		r.lastSession++
-		s := &Session{r: r, l: l, identity: id, vhost: l.VHost(v), link: link, peer: peer, openedAt: time.Now(), channels: map[*Channel]struct{}{}}
-		s.connection = queue.Connection{ID: r.lastSession, FrameMax: peer.FrameMax, Transient: link == nil}
-		s.account = leader.Account{User: []byte(id.Name), OnDecided: s.takeTurns}
-		r.sessions[s.connection.ID] = s
-		if link != nil {
-			l.Events.Churn.ConnectionCreated++
-		}
-		return s, nil
-	})
+	v := l.State.VHosts[vhostName]
+	switch {
+	case v == nil && link == nil:
+		return nil, state.NoVHost(vhostName)
+	case v == nil:
+		return nil, refusal.Errorf(refusal.NotAllowed, "vhost %s not found", vhostName)
+	case v.Permissions[id.Name] == nil:
+		return nil, refusal.Errorf(refusal.NotAllowed, "access to vhost '%s' refused for user '%s'", vhostName, id.Name)
+	}
+	r.lastSession++
+	s := &Session{r: r, l: l, identity: id, vhost: l.VHost(v), link: link, peer: peer, openedAt: time.Now(), channels: map[*Channel]struct{}{}}
+	s.connection = queue.Connection{ID: r.lastSession, FrameMax: peer.FrameMax, Transient: link == nil}
+	s.owner = state.OwnerID(0, max(uint32(r.lastSession), 1))
+	s.account = leader.Account{User: []byte(id.Name), OnDecided: s.takeTurns}
+	r.sessions[s.connection.ID] = s
+	if link != nil {
+		l.Events.Churn.ConnectionCreated++
+	}
+	return s, nil
+}
+
+func (s *Session) forget() {
+	s.addHolding(-s.holdings.bytes)
+	delete(s.r.sessions, s.connection.ID)
+	if s.node != nil {
+		delete(s.node.sessions, s.owner)
+	}
+}
+
+// awaitCertainty waits until doubted is false, which a node's report or the end of its lease sees to.
+func (s *Session) awaitCertainty(doubted func() bool) error {
+	return cmp.Or(s.l.Await(func() bool { return s.err != nil || !doubted() }), s.err)
 }
 
 // User and VHost never change, and need no lock.
@@ -149,6 +175,15 @@ func (s *Session) wake() {
 	}
 }
 
+// Interrupted returns leader.ErrStopped if the term is over, so that a Close may not have been carried out.
+func (s *Session) Interrupted() error { return s.l.Do(func() error { return nil }) }
+
+// Leave is Close for a session whose node is stopping, so that its client is expected back elsewhere.
+func (s *Session) Leave() {
+	s.l.Always(func() { s.err = cmp.Or(s.err, leader.ErrStopped) })
+	s.Close(false)
+}
+
 // Close requeues what the session holds, deletes its exclusive queues, and waits for all that to
 // commit. lost means that the client did not say goodbye, which makes a suspect of each message.
 func (s *Session) Close(lost bool) {
@@ -157,7 +192,7 @@ func (s *Session) Close(lost bool) {
 	}
 	s.storeWaits.close()
 	s.l.Always(func() {
-		defer delete(s.r.sessions, s.connection.ID)
+		defer s.forget()
 		for ch := range s.channels {
 			ch.markConsumersCancelled()
 		}
@@ -168,9 +203,8 @@ func (s *Session) Close(lost bool) {
 		for ch := range s.channels {
 			ch.shut(lost)
 		}
-		s.addHolding(-s.holdings.bytes)
 		if s.awaitIdle() == nil {
-			_ = s.l.AwaitRemovalOfOwned(s.connection.ID) // otherwise the next leader removes them
+			_ = s.l.AwaitRemovalOfOwned(s.owner) // otherwise the next leader removes them
 		}
 	})
 }

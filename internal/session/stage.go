@@ -31,16 +31,29 @@ func (ch *Channel) publish(p *publication) {
 		ch.abandon(p)
 		return
 	}
+	if p.stamp.Echo {
+		if s.replier(p.routingKey) != nil && p.err == nil {
+			ch.conclude(p, replied)
+		}
+		ch.abandon(p)
+		return
+	}
 	r.change.Reset()
 	r.envelope = r.envelope[:0]
 	b := ch.l.NewBill()
 	fate, err := ch.stage(p, &r.change, &b)
-	if err == nil && fate == returned && p.producer != nil {
+	if err == nil && fate == returned && ch.explains {
 		err = noRoute(p)
 	}
 	if err != nil {
 		ch.abandon(p)
-		ch.answerInTurn(p.number, p.producer, p.seq, err)
+		ch.answerInTurn(p.number, p.stamp, err)
+		return
+	}
+	if fate != stored && ch.wasStored(p.stamp) { // before its route went away
+		ch.abandon(p)
+		ch.reportDrop(Drop{Tag: p.number})
+		ch.answerInTurn(p.number, p.stamp, nil)
 		return
 	}
 	if fate == dropped {
@@ -52,7 +65,7 @@ func (ch *Channel) publish(p *publication) {
 		ch.passOver(p)
 		return
 	}
-	r.change.Producer, r.change.Number = p.producer, p.seq
+	r.change.Producer, r.change.Number = p.stamp.Producer, p.stamp.Number
 	o := leader.Op{Account: &s.account, Publisher: publisher{ch}, Number: p.number, Bulk: !leader.IsLight(b.Cost)}
 	if p.packInUse {
 		o.Done = func(result *state.Result) { ch.published(p.number, result, p) }
@@ -101,7 +114,7 @@ func (ch *Channel) stage(p *publication, change *state.Change, b *leader.Bill) (
 	}
 	ch.counters.Published++
 	l.Totals.Published++
-	if p.number > 0 {
+	if ch.confirms && p.number > 0 {
 		l.Events.PublishedForConfirm++
 	}
 	if p.exchange == "" && strings.HasPrefix(p.routingKey, replyToQueue) && ch.session.replier(p.routingKey) != nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
 // A step is something that a channel has sent and that cannot be done yet, or stands behind one that cannot.
@@ -93,7 +94,7 @@ func (ch *Channel) mustWaitForAny(publications ...*publication) bool {
 		if previews.OverLimit() {
 			return false
 		}
-		if ch.session.account.Undecided() || p.err == nil && (ch.waitsForRemoval(p, &previews) || ch.waitsForPushOut(p, &previews)) {
+		if ch.session.account.Undecided() || p.err == nil && (ch.waitsForRemoval(p, &previews) || ch.waitsForPushOut(p, &previews) || ch.waitsForReport(p, &previews)) {
 			return true
 		}
 	}
@@ -123,6 +124,25 @@ func (ch *Channel) waitsForPushOut(p *publication, previews *leader.Previews) bo
 		ch.l.AfterArrivals(ch.park())
 	}
 	return p.hasWaited
+}
+
+// waitsForReport reports whether p is for a consumer of direct replies that may be on an absent node, or
+// for a queue that looks full only because it cannot tell which of its messages are out.
+func (ch *Channel) waitsForReport(p *publication, previews *leader.Previews) bool {
+	if !ch.l.AnyAbsent() || ch.refusing {
+		return false
+	}
+	s, routed := ch.session, ch.preview(p)
+	previews.Add(routed)
+	waits := p.exchange == "" && IsReplyAddress(p.routingKey) && s.replier(p.routingKey) == nil ||
+		slices.ContainsFunc(routed.Queues, func(name string) bool {
+			q := s.vhost.Queue(name)
+			return q.InDoubt() && q.Settings.Overflow != queue.DropHead && q.Settings.HasLengthLimit()
+		})
+	if waits {
+		ch.l.AfterReport(ch.park())
+	}
+	return waits
 }
 
 // awaitRoom is how a client that is ahead of the log is not read.

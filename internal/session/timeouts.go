@@ -47,7 +47,7 @@ func (ch *Channel) checkTimeouts(now int64) {
 		}
 		ch.unacked.take(d.tag, false, nil)
 		ch.freeSlot(d)
-		ch.carryOut(d, outcome{verb: failed, failure: failedByTimeout(d.timeout())})
+		ch.carryOut(d, Outcome{Verb: Failed, Failure: failedByTimeout(d.timeout())})
 		ch.fail(errors.Join(refusal.Errorf(refusal.Invalid,
 			"delivery acknowledgement on channel %d timed out. Timeout value used: %d ms (x-consumer-timeout)", ch.number, d.timeout()), ErrHeldTooLong))
 		return

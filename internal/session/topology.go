@@ -197,4 +197,5 @@ func (s *Session) awaitDeclaration(d *state.Define, what string, details ...stri
 	})
 }
 
-func serverNamedQueue() string { return reservedPrefix + "gen-" + rand.Text() }
+// NewQueueName returns one for a queue that its client has not named.
+func NewQueueName() string { return reservedPrefix + "gen-" + rand.Text() }

@@ -21,6 +21,9 @@ type delivery struct {
 	lookupID uint64
 }
 
+// isVoid reports whether the delivery has gone to others while its node was absent. Its tag is still valid.
+func (d *delivery) isVoid() bool { return d.queue == nil && d.journal == nil }
+
 // unacked holds a channel's open deliveries, in order of their tags.
 type unacked struct {
 	deliveries []delivery

@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
@@ -15,6 +16,7 @@ type unit struct {
 	publications []*publication
 	settlements  []settlement
 	bytes        int
+	stamp        Stamp
 
 	// For Finish.
 	tag     uint64
@@ -24,7 +26,7 @@ type unit struct {
 // A settlement is a delivery with what the consumer has said of it.
 type settlement struct {
 	delivery
-	outcome outcome
+	outcome Outcome
 }
 
 // Transact puts the channel in transaction mode.
@@ -54,8 +56,12 @@ func (ch *Channel) endTransaction(end func(*unit) error) error {
 }
 
 // Commit commits the transaction, and waits for that.
-func (ch *Channel) Commit() error {
+func (ch *Channel) Commit() error { return ch.CommitAs(Stamp{}) }
+
+// CommitAs is Commit for a transaction that may have been committed before under the same stamp.
+func (ch *Channel) CommitAs(stamp Stamp) error {
 	return ch.endTransaction(func(u *unit) (err error) {
+		u.stamp = stamp
 		ch.inTurn(step{needs: u.publications, takes: len(u.settlements)}, func() { ch.commit(u, func(result error) { err = result }) })
 		if stopped := ch.session.awaitIdle(); stopped != nil {
 			return stopped
@@ -89,13 +95,13 @@ func (ch *Channel) takeForFinish(deliveryTag uint64) ([]settlement, error) {
 	ch.included = nil
 	taken := ch.unacked.take(deliveryTag, false, nil)
 	if len(taken) == 0 {
-		return nil, unknownTag(deliveryTag)
+		return nil, UnknownTag(deliveryTag)
 	}
 	for i, tag := range included {
 		taken = ch.unacked.take(tag, false, taken)
 		if len(taken) != i+2 {
 			ch.unacked.restore(taken)
-			return nil, unknownTag(tag)
+			return nil, UnknownTag(tag)
 		}
 	}
 	settlements := make([]settlement, len(taken))
@@ -107,15 +113,23 @@ func (ch *Channel) takeForFinish(deliveryTag uint64) ([]settlement, error) {
 
 // Finish commits the ack of a delivery, and of those included, with the channel's next publishes. The answer goes to the Outlet.
 func (ch *Channel) Finish(deliveryTag uint64, publishes int) error {
+	return ch.FinishAs(Stamp{}, deliveryTag, publishes)
+}
+
+// ErrNestedUnit refuses a Finish that comes at the wrong time.
+var ErrNestedUnit = refusal.Errorf(refusal.Invalid, "a unit cannot begin inside a transaction or another unit")
+
+// FinishAs is Finish for a unit that may have been committed before under the same stamp.
+func (ch *Channel) FinishAs(stamp Stamp, deliveryTag uint64, publishes int) error {
 	if ch.tx != nil || ch.finishing != nil {
-		return refusal.Errorf(refusal.Invalid, "a unit cannot begin inside a transaction or another unit")
+		return ErrNestedUnit
 	}
 	return ch.inBurst(func() error {
 		settlements, err := ch.takeForFinish(deliveryTag)
 		if err != nil {
 			return err
 		}
-		ch.finishing = &unit{settlements: settlements, tag: deliveryTag, missing: publishes}
+		ch.finishing = &unit{settlements: settlements, stamp: stamp, tag: deliveryTag, missing: publishes}
 		return ch.finishIfWhole()
 	})
 }
@@ -151,7 +165,13 @@ func (ch *Channel) finishIfWhole() error {
 
 // commit proposes a unit as one command. Rejections, and what a journal's reader settles, follow it.
 func (ch *Channel) commit(u *unit, done func(error)) {
-	l, change := ch.l, state.Change{Whole: true}
+	if ch.session.detached {
+		ch.rollBack(u)
+		done(leader.ErrStopped)
+		return
+	}
+	l, change := ch.l, state.Change{Whole: true, Producer: u.stamp.Producer, Number: u.stamp.Number}
+	again := ch.wasStored(u.stamp)
 	// The change's envelopes may be many, and are not worth keeping room for.
 	ch.r.envelope, change.Puts = make([]byte, 0, u.bytes), make([]state.Put, 0, len(u.publications))
 	defer func() { ch.r.envelope = nil }()
@@ -163,11 +183,23 @@ func (ch *Channel) commit(u *unit, done func(error)) {
 		if err == nil && fates[i] == returned && u.tag != 0 {
 			err = noRoute(p)
 		}
-		if err != nil {
+		if err != nil && again {
+			fates[i] = stored
+		} else if err != nil {
 			ch.rollBack(u)
 			done(err)
 			return
 		}
+	}
+	if again {
+		ch.committed(u, fates)
+		done(nil)
+		return
+	}
+	if slices.ContainsFunc(u.settlements, func(s settlement) bool { return s.isVoid() && s.outcome.Verb == Acked }) {
+		ch.rollBack(u)
+		done(state.ErrSettledGone)
+		return
 	}
 	ch.supersedeRejected(u, &change)
 	for _, s := range u.settlements {
@@ -191,7 +223,7 @@ func (ch *Channel) commit(u *unit, done func(error)) {
 	l.Propose(&change, leader.Op{Account: &ch.session.account, Bulk: !leader.IsLight(b.Cost.Plus(change.Removals)), Done: applied})
 }
 
-func (s *settlement) isQueueAck() bool { return s.queue != nil && s.outcome.verb == acked }
+func (s *settlement) isQueueAck() bool { return s.queue != nil && s.outcome.Verb == Acked }
 
 // supersedeRejected lets the publishes of a transaction take over the ids of the messages that it rejects.
 // Those ids are freed by commands that follow its own, so its publishes would be dropped as duplicates.
@@ -202,7 +234,7 @@ func (ch *Channel) supersedeRejected(u *unit, change *state.Change) {
 	}
 	rejections := map[identity]uint64{}
 	for _, s := range u.settlements {
-		if q := s.queue; q != nil && q.Deduplicates && s.outcome.verb == rejected {
+		if q := s.queue; q != nil && q.Deduplicates && s.outcome.Verb == Rejected {
 			if m, ok := q.Message(s.position); ok {
 				envelope := message.Decode(m.Envelope)
 				rejections[identity{q.ID, string(envelope.Parsed().MessageID)}] = m.Seq

@@ -54,7 +54,7 @@ func hostAndPort(address string) (string, int) {
 func (s *Session) Show(node string) view.Connection {
 	p := &s.peer
 	shown := view.Connection{
-		Name: s.Name(), VHost: s.vhost.Name, User: s.User(), Node: node, State: "running", Type: "network", Protocol: p.Protocol,
+		Name: s.Name(), VHost: s.vhost.Name, User: s.User(), Node: cmp.Or(s.peer.Node, node), State: "running", Type: "network", Protocol: p.Protocol,
 		SSL: p.TLS, AuthMechanism: p.Mechanism, ClientProperties: p.Properties, FrameMax: p.FrameMax, ChannelMax: p.ChannelMax,
 		TimeoutSeconds: int(p.Heartbeat.Seconds()), ConnectedAt: s.openedAt.UnixMilli(), Channels: len(s.channels),
 	}
@@ -81,7 +81,7 @@ func (s *Session) ShowChannels(views []view.Channel, node, detailed string) []vi
 	connection.PeerHost, connection.PeerPort = hostAndPort(s.peer.RemoteAddr)
 	for _, ch := range s.openChannels() {
 		shown := view.Channel{
-			Name: ch.name(), Number: ch.number, VHost: s.vhost.Name, User: s.User(), Node: node, State: "running", ConnectionDetails: connection,
+			Name: ch.name(), Number: ch.number, VHost: s.vhost.Name, User: s.User(), Node: cmp.Or(s.peer.Node, node), State: "running", ConnectionDetails: connection,
 			Confirm: ch.confirms, Transactional: ch.tx != nil, PrefetchCount: ch.prefetch.count, GlobalPrefetchCount: ch.sharedPrefetch,
 			ConsumerCount: len(ch.consumers), MessagesUnacknowledged: ch.unacked.len(), MessageStats: ch.counters.Show(),
 			MessagesUnconfirmed: ch.unconfirmed(),
@@ -97,7 +97,7 @@ func (s *Session) ShowChannels(views []view.Channel, node, detailed string) []vi
 // unconfirmed counts the publishes since the last confirm, while any answer is owed. Those that were nacked
 // since then are among them.
 func (ch *Channel) unconfirmed() int {
-	if len(ch.waiting) == 0 && ch.l.IsIdle(&ch.session.account) {
+	if !ch.confirms || len(ch.waiting) == 0 && ch.l.IsIdle(&ch.session.account) {
 		return 0
 	}
 	return int(ch.lastNumber - ch.confirmedTo)
@@ -127,7 +127,7 @@ func ShowConsumer(of *queue.Consumer, node string) view.Consumer {
 	shown := view.Consumer{
 		ConsumerTag: c.tag, Queue: view.Name{Name: c.source, VHost: s.vhost.Name}, AckRequired: !c.NoAck, Exclusive: c.Exclusive,
 		PrefetchCount: c.Prefetch, Arguments: c.arguments, MessagesUnacknowledged: c.Unacked(), Active: true, ActivityStatus: "up",
-		ChannelDetails: view.ChannelDetails{Name: c.ch.name(), Number: c.ch.number, ConnectionName: s.Name(), Node: node, User: s.User()},
+		ChannelDetails: view.ChannelDetails{Name: c.ch.name(), Number: c.ch.number, ConnectionName: s.Name(), Node: cmp.Or(s.peer.Node, node), User: s.User()},
 	}
 	shown.TimeoutMillis = max(0, (&delivery{consumer: c, queue: c.queue}).timeout())
 	shown.ChannelDetails.PeerHost, shown.ChannelDetails.PeerPort = hostAndPort(s.peer.RemoteAddr)

@@ -15,7 +15,7 @@ import (
 type Change struct {
 	// Whole makes the change fail if any message to take is gone, or any queue is full.
 	Whole bool
-	// Producer, if not empty, identifies a publisher, and the change is its one Put with this Number.
+	// Producer, if not empty, identifies a publisher, and the change, which is one Put unless it is Whole, has this Number.
 	// The queues that have already stored that number are passed over. In a sequence, a change with
 	// no Put uses up the number of a message that goes into no queue.
 	Producer []byte

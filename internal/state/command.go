@@ -36,6 +36,7 @@ const (
 	kindSeal
 	kindImport
 	kindWithdraw
+	kindSetLease
 )
 
 func (m *Machine) blank(k kind) Command {
@@ -72,6 +73,8 @@ func (m *Machine) blank(k kind) Command {
 		return &Compare{}
 	case kindWithdraw:
 		return &Withdraw{}
+	case kindSetLease:
+		return &SetLease{}
 	case kindSeal:
 		return &Seal{}
 	}

@@ -130,7 +130,7 @@ type QueueDef struct {
 	Durable    bool        `cbor:"3,keyasint"`
 	AutoDelete bool        `cbor:"4,keyasint"`
 	Arguments  field.Table `cbor:"5,keyasint"`
-	// Owner is the session, of the present leader, to which the queue is exclusive, or 0.
+	// Owner is the session to which the queue is exclusive, or 0. See OwnerID.
 	Owner uint64 `cbor:"6,keyasint"`
 	// Parking means that the broker made the queue, to keep messages that have nowhere else to go.
 	Parking bool `cbor:"7,keyasint"`
@@ -148,6 +148,8 @@ type Queue struct {
 	Deduplicates bool `cbor:"5,keyasint,omitempty"`
 	// HadConsumer is kept only for auto-delete queues, which stay until they have had one.
 	HadConsumer bool `cbor:"6,keyasint,omitempty"`
+	// Record says which of those messages really have been, and who may hold them. It is nil at level 1.
+	Record *queue.Record `cbor:"7,keyasint,omitempty"`
 
 	changed bool // since the last checkpoint
 	event   int  // its place in the entry's Events.Queues, from 1, or 0

@@ -28,6 +28,7 @@ type meta struct {
 	NextTidy int64 `cbor:"7,keyasint"`
 	// Deletions counts those that have been remembered.
 	Deletions uint64 `cbor:"8,keyasint,omitempty"`
+	LastLease uint64 `cbor:"15,keyasint,omitempty"`
 	// LastArrival is the highest that a message has been given.
 	LastArrival uint64 `cbor:"9,keyasint,omitempty"`
 }
@@ -41,6 +42,7 @@ type Machine struct {
 	Users    map[string]*User
 	Settings map[string]string
 	Queues   map[uint64]*Queue
+	Leases   map[uint64]Lease
 	// Messages and Entries read what is in queues and journals.
 	Messages *queue.Store
 	Entries  *journal.Store
@@ -157,6 +159,8 @@ func (m *Machine) load() error {
 	loadTable(m, tableBinding, func(b *Binding) { m.VHosts[b.VHost].Graph.Bind(b.Edge()) })
 	loadTable(m, tableJournal, func(j *Journal) { m.VHosts[j.VHost].Journals[j.Queue] = j })
 	m.loadDiscards()
+	m.Leases = map[uint64]Lease{}
+	loadTable(m, tableLease, func(l Lease) { m.Leases[l.ID] = l })
 	m.condemned, m.imports = map[condemned]bool{}, map[uint64]importing{}
 	loadTable(m, tableImport, func(progress importing) { m.imports[progress.ID] = progress })
 	loadTable(m, tableCondemned, func(c condemned) { m.condemned[c] = true })

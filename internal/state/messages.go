@@ -13,6 +13,9 @@ import (
 // ErrQueueGone is the refusal of a message whose every queue was deleted after it had been routed.
 var ErrQueueGone = refusal.Errorf(refusal.NotFound, "the queue was deleted before the message could enter it")
 
+// ErrSettledGone is the refusal of a whole change that would take a message which is not there.
+var ErrSettledGone = refusal.Errorf(refusal.Invalid, "a message to be settled is no longer in its queue, so nothing was committed")
+
 func (c *Change) apply(m *Machine) error {
 	var earlier partial
 	if len(c.Producer) > 0 {
@@ -24,6 +27,9 @@ func (c *Change) apply(m *Machine) error {
 		if seen || err != nil {
 			m.result.Resent = seen
 			return err
+		}
+		if m.isOvertaken(c.Producer, c.Number) {
+			return ErrOvertaken
 		}
 	}
 	if err := c.check(m); err != nil {
@@ -52,7 +58,7 @@ func (c *Change) apply(m *Machine) error {
 	}
 	switch full := m.result.Full; {
 	case len(c.Producer) == 0:
-	case len(full) == 0 && (stored || IsSequence(c.Producer)):
+	case len(full) == 0 && (stored || c.Whole || IsSequence(c.Producer)):
 		m.markSeen(c.Producer, c.Number)
 		if len(m.result.Duplicates) > 0 && m.Level() >= Level2 && !IsSequence(c.Producer) {
 			m.storePartial(c.Producer, partial{Number: c.Number, Duplicate: true})
@@ -133,7 +139,7 @@ func (c *Change) checkWhole(m *Machine) error {
 					continue
 				}
 			}
-			return refusal.Errorf(refusal.Invalid, "a message to be settled is no longer in its queue, so nothing was committed")
+			return ErrSettledGone
 		}
 	}
 	type load struct{ count, bytes int64 }
@@ -331,13 +337,15 @@ type Offer struct {
 	Seq   uint64 `cbor:"2,keyasint"`
 	// Consumer sets its HadConsumer too. It is from level 2 on.
 	Consumer bool `cbor:"3,keyasint,omitempty"`
+	// Record replaces its Record, unless it is nil. It is from level 2 on.
+	Record *queue.Record `cbor:"4,keyasint,omitempty"`
 }
 
 func (*Offer) kind() kind { return kindOffer }
 
 func (c *Offer) apply(m *Machine) error {
 	if q := m.Queues[c.Queue]; q != nil {
-		q.Offered = c.Seq
+		q.Offered, q.Record = c.Seq, cmp.Or(c.Record, q.Record)
 		q.HadConsumer = q.HadConsumer || c.Consumer
 		m.queueChanged(q, 0)
 	}
