@@ -134,6 +134,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/access
             - github.com/cloakroom-mq/cloakroom/internal/admin
             - github.com/cloakroom-mq/cloakroom/internal/leader
+            - github.com/cloakroom-mq/cloakroom/internal/relay
             - github.com/cloakroom-mq/cloakroom/internal/session
             - github.com/cloakroom-mq/cloakroom/journal
             - github.com/cloakroom-mq/cloakroom/queue
@@ -176,6 +177,22 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/varint
             - github.com/cloakroom-mq/cloakroom/internal/view
             - github.com/cloakroom-mq/cloakroom/internal/wire
+          deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
+        relay:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/relay/**"
+          allow:
+            - github.com/cloakroom-mq/cloakroom/blobstore/claim
+            - github.com/cloakroom-mq/cloakroom/blobstore/packs
+            - github.com/cloakroom-mq/cloakroom/internal/access
+            - github.com/cloakroom-mq/cloakroom/internal/leader
+            - github.com/cloakroom-mq/cloakroom/internal/refusal
+            - github.com/cloakroom-mq/cloakroom/internal/session
+            - github.com/cloakroom-mq/cloakroom/internal/state$
+            - github.com/cloakroom-mq/cloakroom/internal/system/
+            - github.com/cloakroom-mq/cloakroom/internal/varint
+            - github.com/cloakroom-mq/cloakroom/queue
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         admin:
           list-mode: lax

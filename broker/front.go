@@ -8,13 +8,19 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/front/api"
 	"github.com/cloakroom-mq/cloakroom/internal/front/console"
 	"github.com/cloakroom-mq/cloakroom/internal/front/forward"
+	"github.com/cloakroom-mq/cloakroom/internal/relay"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
 // openFrontEnds starts the parts that face clients. They answer even while the node has no cluster.
 func (n *node) openFrontEnds() {
 	logger, version, logins := n.config.Logger, Version(), access.NewLogins(n.state)
-	n.router = forward.New(n.member, n.port.AMQP, func() bool { return n.Leader() != nil }, logger)
+	n.host = relay.Start(relay.Config{
+		Cluster: n.member, Alone: len(n.config.ClusterSecret) == 0, Name: func() string { return api.NodeName(n.member) },
+		Sessions: n.sessions, Packs: n.packs.Load, Logins: logins, SpoolDir: n.config.DataDir, Logger: logger,
+	})
+	n.accept(relay.Service, n.host.ServePeer)
+	n.router = forward.New(n.member, func() bool { return n.Leader() != nil }, logger)
 	n.api = api.New(api.Config{
 		Admin: n.Admin, Logins: logins, State: n.state, Node: n.member, Packs: n.packs.Load, Ready: n.ready,
 		Commits: n.commits, Logger: logger, Version: version, Disk: n.disks, TLS: n.config.TLS,
@@ -23,8 +29,8 @@ func (n *node) openFrontEnds() {
 	})
 	n.accept(api.UsageService, n.api.ServeUsage)
 	n.router.ServeOn(n.port.HTTP, n.router.HTTP(console.New(n.api, n.config.ClusterSecret)))
-	n.amqp = amqp.Serve(n.router.AMQP(), amqp.Config{
-		Sessions: n.sessions, Logins: logins, Obstacle: n.member.Obstacle, Logger: logger,
+	n.amqp = amqp.Serve(n.port.AMQP, amqp.Config{
+		Host: n.host, Obstacle: n.member.Obstacle, Logger: logger,
 		Version:     view.RabbitMQVersion, // clients such as NServiceBus compare it with RabbitMQ's
 		ClusterName: func() string { return api.ClusterName(n.state, n.member) },
 	})

@@ -77,6 +77,7 @@ func (n *node) lead(term *cluster.Leadership, announce func()) error {
 	defer n.disks.Lead(n.member, e, term.Resign)()
 	n.admin.Store(admin.New(e))
 	defer n.admin.Store(nil)
+	n.host.Nudge()
 	announce()
 	select {
 	case <-e.Context().Done():

@@ -26,6 +26,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/front/forward"
 	"github.com/cloakroom-mq/cloakroom/internal/front/port"
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
+	"github.com/cloakroom-mq/cloakroom/internal/relay"
 	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/system/clock"
@@ -36,6 +37,8 @@ import (
 const (
 	// poll paces the waits for what gives no signal, all of which end when a leader is serving.
 	poll = 20 * time.Millisecond
+	// partingPatience is how long a node that stops waits for a leader at which to close its sessions.
+	partingPatience = 1500 * time.Millisecond
 )
 
 // errClosed is the cause of a stop that was asked for.
@@ -62,6 +65,7 @@ type node struct {
 	disks      *diskwatch.Watcher
 	memory     *memwatch.Watcher
 	home       *blobhome.Home
+	host       *relay.Host
 	router     *forward.Router
 	amqp       *amqp.Server
 	api        *api.Server
@@ -113,6 +117,7 @@ func openNode(config Config, hooks harness.Hooks) (*node, error) {
 	}
 	select {
 	case <-n.served:
+		_ = n.host.Admit(n.ctx) // for its wait until the sessions have their leader
 		return n, nil
 	case <-n.done:
 		return nil, n.Err()
@@ -223,8 +228,7 @@ func (n *node) takeApart() error {
 		n.unregister()
 	}
 	if n.amqp != nil {
-		n.amqp.Close()
-		n.router.Close()
+		n.closeFrontEnds()
 	}
 	err := errors.Join(n.member.Close(), n.port.Close())
 	if p := n.packs.Load(); p != nil {
@@ -242,7 +246,18 @@ func (n *node) takeApart() error {
 	return err
 }
 
-// turnClientsAway makes clients that reconnect try another node, and not be passed on by this one.
+func (n *node) closeFrontEnds() {
+	patience := partingPatience
+	if n.alone() {
+		patience = 0
+	}
+	n.host.Stop(patience)
+	n.amqp.Close()
+	n.host.Close()
+	n.router.Close()
+}
+
+// turnClientsAway makes clients that reconnect try another node.
 func (n *node) turnClientsAway() {
 	_ = n.port.AMQP.Close() // closing a queue of connections cannot fail
 }
@@ -304,14 +319,14 @@ func (n *node) Holds(index uint64) bool {
 
 // ready also needs the node's definitions to exist, and a new node to have received the users, without
 // whom it can answer nothing itself.
-func (n *node) ready(ctx context.Context) bool {
-	return !n.state.IsNew() && n.unimported.Load() == nil && n.router.Ready(ctx)
+func (n *node) ready() bool {
+	return !n.state.IsNew() && n.unimported.Load() == nil && n.host.Ready()
 }
 
 // WaitReady returns once a leader is serving, here or within reach.
 func (n *node) WaitReady(ctx context.Context) error {
 	for n.ctx.Err() == nil {
-		if n.ready(ctx) {
+		if n.ready() {
 			return nil
 		}
 		select {

@@ -34,6 +34,11 @@ func Nacked(requeue bool) Outcome {
 	return Outcome{Verb: Rejected}
 }
 
+// Reported is the outcome of an attempt that failed for a known cause. A permanent failure leaves no retry.
+func Reported(text string, permanent bool) Outcome {
+	return Outcome{Failed, queue.Failure{Text: text, Reported: true, Permanent: permanent}}
+}
+
 func (o *Outcome) onlyRequeues(retry queue.Retry) bool {
 	return o.Verb == Released || o.Verb == Failed && !o.Failure.Reported && !retry.Tracked()
 }
@@ -50,7 +55,7 @@ func (ch *Channel) Nack(tag uint64, multiple, requeue bool) error {
 
 // Fail records why an attempt at a delivery failed. A permanent failure leaves no retry.
 func (ch *Channel) Fail(tag uint64, text string, permanent bool) error {
-	return ch.Settle(tag, false, Outcome{Verb: Failed, Failure: queue.Failure{Text: text, Reported: true, Permanent: permanent}})
+	return ch.Settle(tag, false, Reported(text, permanent))
 }
 
 // Release hands back a delivery, and counts no failed attempt. Multiple with the tag 0 means all.

@@ -12,6 +12,8 @@ const (
 	// Extensions2 announces Include, Dropped and Inquire. A broker sends Dropped only to a client that has
 	// this capability too.
 	Extensions2 = "cloakroom.extensions.2"
+	// Reclaims announces that a client can keep what it holds when it moves to another node.
+	Reclaims = "cloakroom.reclaims"
 	// ProducerWindow is how many of a producer's latest numbers the broker remembers.
 	ProducerWindow = 65536
 )

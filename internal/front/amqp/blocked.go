@@ -24,9 +24,7 @@ func (c *conn) heedAlarm() error {
 		if alarm == nil {
 			return nil
 		}
-		if alarm != c.alarm && c.wantsBlocks {
-			c.announce(alarm)
-		}
+		c.announce(alarm)
 		if !wait {
 			return nil
 		}
@@ -53,7 +51,17 @@ func (c *conn) sitOut(alarm *leader.Alarm) error {
 	}
 }
 
+// Stalled is for a publisher that had sent too much to the leader before it heard of an alarm.
+func (c *conn) Stalled(alarm *leader.Alarm) error {
+	c.announce(alarm)
+	c.out.probe()
+	return context.Cause(c.ctx)
+}
+
 func (c *conn) announce(alarm *leader.Alarm) {
+	if alarm == c.alarm || !c.wantsBlocks {
+		return
+	}
 	if c.stopUnblock != nil {
 		c.stopUnblock()
 	}
@@ -87,28 +95,18 @@ func roomForClients(descriptors int) int {
 	return min(max(descriptors-max(ownDescriptors, descriptors/8), descriptors/4), maxConnections/10*9)
 }
 
-// descriptors counts two for a follower's client, which is what it costs the follower.
-func (c *conn) descriptors() int {
-	if _, ok := c.socket.(forwardedConn); ok {
-		return 2
-	}
-	return 1
-}
-
 // join counts a new connection until leave is called.
-func (cr *crowd) join(c *conn) (leave func()) {
+func (cr *crowd) join() (leave func()) {
 	cr.mu.Lock()
 	defer cr.mu.Unlock()
-	cr.taken += c.descriptors()
-	for needed := min(c.descriptors(), cr.taken-cr.room); needed > 0 && cr.blocked.Len() > 0; {
-		latest := cr.blocked.Remove(cr.blocked.Back()).(*conn)
-		latest.Disconnect(errCrowdedOut)
-		needed -= latest.descriptors()
+	cr.taken++
+	if cr.taken > cr.room && cr.blocked.Len() > 0 {
+		cr.blocked.Remove(cr.blocked.Back()).(*conn).Disconnect(errCrowdedOut)
 	}
 	return func() {
 		cr.mu.Lock()
 		defer cr.mu.Unlock()
-		cr.taken -= c.descriptors()
+		cr.taken--
 	}
 }
 

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"github.com/cloakroom-mq/cloakroom/internal/relay"
 	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
@@ -9,8 +10,8 @@ import (
 // A channel is the reader's side of an AMQP channel.
 type channel struct {
 	outlet
-	session   *session.Channel // nil once it is closed
-	lastQueue string           // which an empty queue name stands for
+	session   *relay.Channel // nil once it is closed
+	lastQueue string         // which an empty queue name stands for
 
 	// The publish under way.
 	publish   wire.BasicPublish
@@ -38,7 +39,7 @@ func (ch *channel) handle(frame wire.Frame) error {
 	case c.method == wire.IDBasicAck:
 		var ack wire.BasicAck
 		if err = ack.Parse(frame.Payload); err == nil {
-			err = ch.session.Ack(ack.DeliveryTag, ack.Multiple)
+			err = ch.session.Settle(ack.DeliveryTag, ack.Multiple, session.Outcome{Verb: session.Acked})
 		}
 	default:
 		err = ch.call(frame.Payload)
@@ -72,7 +73,9 @@ func (ch *channel) content(frame wire.Frame) error {
 			return reply.Errorf(reply.FrameError, "the body is %d bytes longer than its header says", size-ch.missing)
 		}
 		ch.missing -= size
-		ch.session.WriteBody(frame.Payload)
+		if err := ch.session.WriteBody(frame.Payload); err != nil {
+			return err
+		}
 	}
 	if ch.missing > 0 {
 		return nil

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
-	"github.com/cloakroom-mq/cloakroom/internal/session"
+	"github.com/cloakroom-mq/cloakroom/internal/relay"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
@@ -23,12 +23,6 @@ var errClientClosed = errors.New("the client closed the connection")
 
 // errClientFailed is errClientClosed with the code of an error, as when its library could not take a frame.
 var errClientFailed = fmt.Errorf("%w with an error", errClientClosed)
-
-// A forwardedConn is the connection of a follower's client.
-type forwardedConn interface {
-	// ForwarderLost reports whether it was the follower that went away, and not the client.
-	ForwarderLost() bool
-}
 
 // A conn is one client's connection. The reader owns its fields; other goroutines use only its
 // methods of session.Link, and out.
@@ -46,10 +40,10 @@ type conn struct {
 	cancel context.CancelCauseFunc
 
 	// Settled by the handshake.
-	session                   *session.Session
+	session                   *relay.Session
 	channelMax                uint16
 	wantsCancels, wantsBlocks bool
-	wantsDrops                bool
+	wantsDrops, wantsPlaces   bool
 
 	channels map[uint16]*channel
 	method   wire.ID // the one being handled, which a refusal names
@@ -67,7 +61,7 @@ func newConn(config *Config, crowd *crowd, socket net.Conn) *conn {
 	return c
 }
 
-// Backlog and Disconnect make a conn an session.Link.
+// Backlog and Disconnect make a conn a session.Link.
 func (c *conn) Backlog() int { return c.out.Backlog() }
 
 func (c *conn) Disconnect(cause error) {
@@ -195,7 +189,8 @@ func (c *conn) end(cause error) {
 	refusal, refused := reply.Of(cause)
 	goodbye := errors.Is(cause, errClientClosed)
 	if c.session != nil {
-		c.session.Close(errors.Is(cause, errClientFailed) || !refused && !goodbye && c.lostByItself())
+		// The loss is not the client's doing if the broker had stopped reading, which makes some clients give up.
+		c.session.Close(errors.Is(cause, errClientFailed) || !refused && !goodbye && !c.pulse.leftUnread())
 	}
 	switch {
 	case goodbye:
@@ -218,13 +213,6 @@ func (c *conn) end(cause error) {
 		_ = c.socket.Close()
 		c.out.finish(nil)
 	}
-}
-
-// lostByItself reports whether the loss of the connection is the client's doing. It is not if its
-// follower went away, or if the broker had stopped reading, which makes some clients give up.
-func (c *conn) lostByItself() bool {
-	forwarded, ok := c.socket.(forwardedConn)
-	return (!ok || !forwarded.ForwarderLost()) && !c.pulse.leftUnread()
 }
 
 // awaitCloseOk reads on for a while, since closing a socket with unread input resets it, and the

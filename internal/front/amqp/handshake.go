@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/access"
-	"github.com/cloakroom-mq/cloakroom/internal/refusal"
+	"github.com/cloakroom-mq/cloakroom/internal/relay"
 	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
@@ -31,18 +31,19 @@ const (
 	handshakeFrameMax = 32 << 10
 )
 
-var (
-	errNoLeader      = reply.Errorf(reply.ConnectionForced, "no leader is serving: the node is starting, or its cluster is electing one or lacks a majority")
-	errOtherProtocol = errors.New("the client does not speak AMQP 0-9-1")
-)
+var errOtherProtocol = errors.New("the client does not speak AMQP 0-9-1")
 
-func (c Config) noLeader() error {
-	if c.Obstacle != nil {
-		if obstacle := c.Obstacle(); obstacle != "" {
+func (c *conn) admit(overLimit bool) error {
+	if overLimit {
+		return reply.Errorf(reply.NotAllowed, "this node has its limit of %d connections", maxConnections)
+	}
+	err := c.config.Host.Admit(c.ctx)
+	if errors.Is(err, relay.ErrNoLeader) {
+		if obstacle := c.config.Obstacle(); obstacle != "" {
 			return reply.Errorf(reply.ConnectionForced, "no leader is serving: %s", obstacle)
 		}
 	}
-	return errNoLeader
+	return err
 }
 
 // handshake takes the connection from its first byte to an open session.
@@ -50,16 +51,9 @@ func (c *conn) handshake(overLimit bool) error {
 	if err := cmp.Or(c.setReadDeadline(time.Now().Add(handshakeTimeout)), c.readProtocolHeader()); err != nil {
 		return err
 	}
-	// These come before connection.start, because clients report any later refusal as a wrong
+	// This comes before connection.start, because clients report any later refusal as a wrong
 	// password or virtual host.
-	e := c.config.Sessions()
-	if e == nil {
-		return c.config.noLeader()
-	}
-	if overLimit {
-		return reply.Errorf(reply.NotAllowed, "this node has its limit of %d connections", maxConnections)
-	}
-	if err := e.Leader.CheckMemory("connections", refusal.Unavailable); err != nil {
+	if err := c.admit(overLimit); err != nil {
 		return err
 	}
 	c.in.SetFrameMax(handshakeFrameMax)
@@ -80,7 +74,7 @@ func (c *conn) handshake(overLimit bool) error {
 	if err != nil {
 		return err
 	}
-	c.session, err = e.Connect(identity, open.VirtualHost, peer, c)
+	c.session, err = c.config.Host.Connect(identity, open.VirtualHost, peer, c)
 	if err != nil {
 		return err
 	}
@@ -132,7 +126,7 @@ func (c *conn) serverProperties() field.Table {
 	var capabilities field.Table
 	for _, name := range []string{
 		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
-		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to", wire.Extensions, wire.Extensions2,
+		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to", wire.Extensions, wire.Extensions2, wire.Reclaims,
 	} {
 		capabilities = capabilities.Append(name, field.Bool(true))
 	}
@@ -155,16 +149,17 @@ func (c *conn) logIn(peer *session.Peer) (access.Identity, error) {
 	peer.Mechanism, peer.Properties = start.Mechanism, start.ClientProperties
 	c.wantsCancels = hasCapability(start.ClientProperties, "consumer_cancel_notify")
 	c.wantsDrops = hasCapability(start.ClientProperties, wire.Extensions2)
+	c.wantsPlaces = hasCapability(start.ClientProperties, wire.Reclaims)
 	c.wantsBlocks = hasCapability(start.ClientProperties, "connection.blocked")
 	product, _ := start.ClientProperties.Get("product")
 	name, _ := product.Text()
-	peer.Patient = name == wire.OwnClient
+	peer.Patient, peer.Reclaims = name == wire.OwnClient, c.wantsPlaces
 	user, password, err := credentials(start.Mechanism, start.Response)
 	if err != nil {
 		return access.Identity{}, err
 	}
 	from, _ := netip.ParseAddrPort(peer.RemoteAddr) // any other kind of address counts as remote
-	identity, err := c.config.Logins.Login(c.ctx, user, password, from.Addr())
+	identity, err := c.config.Host.Login(c.ctx, user, password, from.Addr())
 	if err != nil {
 		c.log = c.log.With("user", user[:min(len(user), wire.MaxShortString)])
 	}

@@ -7,14 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/system/netqueue"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
 
 func TestAConnectionOverTheLimitIsToldSo(t *testing.T) {
 	listener := netqueue.New(&net.TCPAddr{})
-	s := Serve(listener, Config{Sessions: func() *session.Registry { return new(session.Registry) }, Logger: slog.New(slog.DiscardHandler)})
+	s := Serve(listener, Config{Logger: slog.New(slog.DiscardHandler)})
 	defer s.Close()
 	s.connections.Add(maxConnections)
 	client, server := net.Pipe()

@@ -44,9 +44,9 @@ func (ch *channel) use(method wire.Method) (wire.Method, error) {
 	e := ch.session
 	switch m := method.(type) {
 	case *wire.BasicNack:
-		return nil, e.Nack(m.DeliveryTag, m.Multiple, m.Requeue)
+		return nil, e.Settle(m.DeliveryTag, m.Multiple, session.Nacked(m.Requeue))
 	case *wire.BasicReject:
-		return nil, e.Nack(m.DeliveryTag, false, m.Requeue)
+		return nil, e.Settle(m.DeliveryTag, false, session.Nacked(m.Requeue))
 	case *wire.BasicRecover:
 		return &wire.BasicRecoverOk{}, ch.recoverAll(m.Requeue)
 	case *wire.BasicRecoverAsync:
@@ -82,9 +82,9 @@ func (ch *channel) use(method wire.Method) (wire.Method, error) {
 		at, err := e.SealSequence(m.ID, m.Retire)
 		return &wire.Sealed{At: at}, err
 	case *wire.Fail:
-		return nil, e.Fail(m.DeliveryTag, m.Text, m.Permanent)
+		return nil, e.Settle(m.DeliveryTag, false, session.Reported(m.Text, m.Permanent))
 	case *wire.Release:
-		return nil, e.Release(m.DeliveryTag, false)
+		return nil, e.Settle(m.DeliveryTag, false, session.Outcome{Verb: session.Released})
 	case *wire.Inquire:
 		return ch.inquire(m)
 	case *wire.Include:
@@ -116,7 +116,7 @@ func (ch *channel) recoverAll(requeue bool) error {
 	if !requeue {
 		return reply.Errorf(reply.NotImplemented, "requeue=false")
 	}
-	return ch.session.Release(0, true)
+	return ch.session.Settle(0, true, session.Outcome{Verb: session.Released})
 }
 
 func (ch *channel) consume(m *wire.BasicConsume) error {

@@ -36,7 +36,7 @@ var batches = sync.Pool{New: func() any { return new(batch) }}
 
 // A blobDelivery is a message whose body is in a pack. frames[start:end] are its method and header.
 type blobDelivery struct {
-	blob       *session.Blob
+	blob       session.Body
 	kind       session.DeliveryKind
 	channel    uint16
 	start, end int

@@ -7,9 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
-	"github.com/cloakroom-mq/cloakroom/internal/session"
+	"github.com/cloakroom-mq/cloakroom/internal/relay"
 )
 
 // maxConnections bounds a node's AMQP connections.
@@ -17,10 +16,8 @@ const maxConnections = 50_000
 
 // Config is what a Server works with. Every field must be set.
 type Config struct {
-	// Sessions returns nil while the node does not lead.
-	Sessions func() *session.Registry
-	Logins   *access.Logins
-	// Obstacle, if set, returns why there is no leader, or "" if no more is known than that.
+	Host *relay.Host
+	// Obstacle returns why there is no leader, or "" if no more is known than that.
 	Obstacle    func() string
 	Logger      *slog.Logger
 	Version     string
@@ -56,7 +53,7 @@ func Serve(listener net.Listener, config Config) *Server {
 
 func (s *Server) serve(ctx context.Context, socket net.Conn) {
 	c := newConn(&s.config, &s.crowd, socket)
-	defer s.crowd.join(c)()
+	defer s.crowd.join()()
 	defer context.AfterFunc(ctx, func() { c.Disconnect(leader.ErrStopped) })()
 	defer s.connections.Add(-1)
 	c.serve(s.connections.Add(1) > maxConnections)

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"github.com/cloakroom-mq/cloakroom/internal/relay"
 	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
@@ -14,13 +15,12 @@ func (ch *channel) define(method wire.Method) (wire.Method, error) {
 	case *wire.ExchangeDeclare:
 		return unless(m.NoWait, &wire.ExchangeDeclareOk{}), declareExchange(s, m)
 	case *wire.ExchangeDelete:
-		_, err := s.DeleteExchange(m.Exchange, m.IfUnused)
-		return unless(m.NoWait, &wire.ExchangeDeleteOk{}), err
+		return unless(m.NoWait, &wire.ExchangeDeleteOk{}), s.DeleteExchange(m.Exchange, m.IfUnused)
 	case *wire.ExchangeBind:
 		err := s.Bind(state.Binding{Source: m.Source, Destination: m.Destination, ToExchange: true, Key: m.RoutingKey, Arguments: m.Arguments})
 		return unless(m.NoWait, &wire.ExchangeBindOk{}), err
 	case *wire.ExchangeUnbind:
-		_, err := s.Unbind(state.Binding{Source: m.Source, Destination: m.Destination, ToExchange: true, Key: m.RoutingKey, Arguments: m.Arguments})
+		err := s.Unbind(state.Binding{Source: m.Source, Destination: m.Destination, ToExchange: true, Key: m.RoutingKey, Arguments: m.Arguments})
 		return unless(m.NoWait, &wire.ExchangeUnbindOk{}), err
 
 	case *wire.QueueDeclare:
@@ -30,7 +30,7 @@ func (ch *channel) define(method wire.Method) (wire.Method, error) {
 		if err := ch.expand(&m.Queue); err != nil {
 			return nil, err
 		}
-		count, _, err := s.DeleteQueue(m.Queue, m.IfUnused, m.IfEmpty)
+		count, err := s.DeleteQueue(m.Queue, m.IfUnused, m.IfEmpty)
 		return unless(m.NoWait, &wire.QueueDeleteOk{MessageCount: count32(count)}), err
 	case *wire.QueuePurge:
 		if err := ch.expand(&m.Queue); err != nil {
@@ -49,20 +49,18 @@ func (ch *channel) define(method wire.Method) (wire.Method, error) {
 		if err := ch.expandBinding(&b); err != nil {
 			return nil, err
 		}
-		_, err := s.Unbind(b)
-		return &wire.QueueUnbindOk{}, err
+		return &wire.QueueUnbindOk{}, s.Unbind(b)
 	}
 	return nil, ch.unexpected()
 }
 
-func declareExchange(s *session.Session, m *wire.ExchangeDeclare) error {
+func declareExchange(s *relay.Session, m *wire.ExchangeDeclare) error {
 	if m.Passive {
 		return s.FindExchange(m.Exchange)
 	}
-	_, err := s.DeclareExchange(state.Exchange{
+	return s.DeclareExchange(state.Exchange{
 		Name: m.Exchange, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: m.Arguments,
 	})
-	return err
 }
 
 func (ch *channel) declareQueue(m *wire.QueueDeclare) (status session.QueueStatus, err error) {

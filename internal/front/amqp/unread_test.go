@@ -16,12 +16,12 @@ func TestAClientThatWasLeftUnreadIsNotToBlameForItsLoss(t *testing.T) {
 		c.pulse.start(10*time.Second, func() error { return nil }, c.Disconnect)
 		defer c.pulse.stop()
 		time.Sleep(11 * time.Second)
-		if c.lostByItself() {
+		if !c.pulse.leftUnread() {
 			t.Error("it is blamed although the broker has not read from it")
 		}
 		go func() { _, _ = c.in.Next() }()
 		time.Sleep(11 * time.Second)
-		if !c.lostByItself() {
+		if c.pulse.leftUnread() {
 			t.Error("it is excused although the broker has long been reading again")
 		}
 	})

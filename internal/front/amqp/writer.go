@@ -178,7 +178,7 @@ func (w *writer) writeBlob(ctx context.Context, d blobDelivery, head []byte, fra
 	return ctx.Err()
 }
 
-func unreadable(blob *session.Blob, cause error) error {
+func unreadable(blob session.Body, cause error) error {
 	if isLost(cause) {
 		blob.Damaged(cause)
 	}
@@ -186,7 +186,7 @@ func unreadable(blob *session.Blob, cause error) error {
 }
 
 // open waits out an outage of the store.
-func (w *writer) open(ctx context.Context, blob *session.Blob) (*packs.Reader, error) {
+func (w *writer) open(ctx context.Context, blob session.Body) (*packs.Reader, error) {
 	for {
 		body, err := blob.Open(ctx)
 		if err == nil || isLost(err) {

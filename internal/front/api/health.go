@@ -28,7 +28,7 @@ func (c *Call) health(reason string) error {
 func checkUp(c *Call) error { return c.health("") }
 
 func (s *Server) checkReady(c *Call) error {
-	if !s.config.Ready(c.Request.Context()) {
+	if !s.config.Ready() {
 		return c.health(s.whyNoLeader())
 	}
 	return c.health("")
@@ -38,7 +38,7 @@ func (s *Server) checkReady(c *Call) error {
 // need not wait for that, since a node that is behind passes them on to the leader.
 func CatchUpRoutes(caughtUp func() error) []Route {
 	return []Route{{"GET /readyz/caught-up", public, func(c *Call) error {
-		if !c.server.config.Ready(c.Request.Context()) {
+		if !c.server.config.Ready() {
 			return c.health(c.server.whyNoLeader())
 		}
 		if err := caughtUp(); err != nil {

@@ -55,12 +55,15 @@ func (s *Server) showCluster(c *Call) error {
 
 func nodeName(address string) string { return "cloakroom@" + address }
 
-func (s *Server) nodeName() string {
-	members := s.config.Node.Members()
-	if i := slices.IndexFunc(members, func(m cluster.Member) bool { return m.ID == s.config.Node.ID() }); i >= 0 {
+func (s *Server) nodeName() string { return NodeName(s.config.Node) }
+
+// NodeName returns what operators call a node.
+func NodeName(node *cluster.Node) string {
+	members := node.Members()
+	if i := slices.IndexFunc(members, func(m cluster.Member) bool { return m.ID == node.ID() }); i >= 0 {
 		return nodeName(members[i].Address)
 	}
-	return nodeName(s.config.Node.Addr().String())
+	return nodeName(node.Addr().String())
 }
 
 // nodes asks the members that run for their resources, all at once.

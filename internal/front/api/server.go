@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"crypto/tls"
 	"log/slog"
 	"net/http"
@@ -28,7 +27,7 @@ type Config struct {
 	// Packs returns nil until a new node has found its cluster.
 	Packs func() *packs.Manager
 	// Ready reports whether a leader is serving, here or within reach.
-	Ready   func(context.Context) bool
+	Ready   func() bool
 	Commits *CommitTimer
 	Logger  *slog.Logger
 	Version string

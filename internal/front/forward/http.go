@@ -11,22 +11,42 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/http/httputil"
+	"net/netip"
 	"strings"
 	"sync/atomic"
 	"time"
 )
 
 const (
+	// originHeader gives the leader the client's address, after securePrefix if it used TLS.
 	originHeader = "Cloakroom-Origin"
+	securePrefix = "tls "
+	bufferBytes  = 64 << 10
 	// stallAfter is how long an HTTP client may send or take nothing in the middle of a body.
 	stallAfter = 2 * time.Minute
 	// headerPatience is how long it may take over the head of a request.
 	headerPatience = 30 * time.Second
 )
 
-// answersItself reports whether a path is about the node that is asked.
+func origin(address string, secure bool) string {
+	if secure {
+		return securePrefix + address
+	}
+	return address
+}
+
+func parseOrigin(origin string) (address netip.AddrPort, secure bool, err error) {
+	origin, secure = strings.CutPrefix(origin, securePrefix)
+	address, err = netip.ParseAddrPort(origin)
+	return address, secure, err
+}
+
+// answersItself reports whether a path is about the node that is asked, or is a file of the console.
 func answersItself(path string) bool {
-	return path == "/healthz" || path == "/readyz" || strings.HasPrefix(path, "/readyz/") || path == "/metrics" || strings.HasPrefix(path, "/metrics/") ||
+	if rest, ok := strings.CutPrefix(path, "/console/"); ok {
+		return rest != "session" && !strings.HasPrefix(rest, "api/")
+	}
+	return path == "/" || path == "/favicon.ico" || path == "/healthz" || path == "/readyz" || strings.HasPrefix(path, "/readyz/") || path == "/metrics" || strings.HasPrefix(path, "/metrics/") ||
 		path == "/api/cluster" || strings.HasPrefix(path, "/api/cluster/") || strings.HasPrefix(path, "/debug/pprof/")
 }
 
@@ -40,7 +60,7 @@ func (r *Router) newPool() *http.Transport {
 			return r.cluster.Dial(ctx, leader, httpService)
 		},
 		MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute, DisableCompression: true,
-		ExpectContinueTimeout: time.Second, ReadBufferSize: relayBytes, WriteBufferSize: relayBytes,
+		ExpectContinueTimeout: time.Second, ReadBufferSize: bufferBytes, WriteBufferSize: bufferBytes,
 	}
 }
 
@@ -49,8 +69,8 @@ func (r *Router) newPool() *http.Transport {
 func (r *Router) HTTP(local http.Handler) http.Handler {
 	r.servePeers(local)
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		passOn := func(_ context.Context, leader string) bool {
-			ctx, stop := r.whileLeading(req.Context(), leader, farewell)
+		passOn := func(leader string) bool {
+			ctx, stop := r.whileLeading(req.Context(), leader)
 			defer stop()
 			return r.proxy(w, req.WithContext(ctx), leader)
 		}
@@ -113,7 +133,7 @@ func (r *Router) servePeers(local http.Handler) {
 			req.TLS = &tls.ConnectionState{HandshakeComplete: true}
 		}
 		// Followers hear of a new leader a moment before it is serving.
-		r.seek(req.Context(), func(context.Context, string) bool { return true })
+		r.seek(req.Context(), func(string) bool { return true })
 		local.ServeHTTP(w, req)
 	}))
 }
