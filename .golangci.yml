@@ -366,6 +366,7 @@ linters:
             - "!${base-path}/internal/definitions/**"
             - "!${base-path}/internal/access/**"
             - "!${base-path}/internal/admin/**"
+            - "!${base-path}/internal/relay/**"
             - "!${base-path}/internal/leader/**"
             - "!${base-path}/internal/session/**"
             - "!${base-path}/internal/settings/**"
