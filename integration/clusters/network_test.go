@@ -9,6 +9,7 @@ import (
 	"net"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -18,7 +19,8 @@ type rule func(from, to *node, service string) bool
 // A network stands between the nodes. Each has a door, a port that the test holds from start to end,
 // and advertises that. Held bytes are delivered late when a rule is lifted, as TCP would.
 type network struct {
-	tasks sync.WaitGroup
+	tasks        sync.WaitGroup
+	betweenNodes atomic.Int64 // the bytes carried so far
 
 	mu      sync.Mutex
 	changed *sync.Cond
@@ -140,6 +142,9 @@ func (w *network) carry(to net.Conn, source io.Reader, from, towards *node, serv
 			w.changed.Wait()
 		}
 		w.mu.Unlock()
+		if from != nil && towards != nil {
+			w.betweenNodes.Add(int64(n))
+		}
 		if _, err := to.Write(buffer[:n]); err != nil || readErr != nil {
 			return
 		}
