@@ -93,10 +93,11 @@ func (h *Host) admit(f *follower) error {
 func (f *follower) keepPulse() {
 	tick := time.NewTicker(pulseInterval)
 	defer tick.Stop()
+	wasDraining := false
 	for now := (status{Lease: f.seat.lease()}); ; {
-		if draining := f.draining.Load(); draining || now.Draining {
-			now.Held, _ = f.seat.drain(draining)
-			now.Draining = draining
+		if draining := f.draining.Load(); draining || wasDraining {
+			held, known := f.seat.drain(draining)
+			now.Held, now.Draining, wasDraining = held, draining && known, draining
 		}
 		now.Alarm, now.Refusing = "", ""
 		if alarm := f.seat.alarm(); alarm != nil {

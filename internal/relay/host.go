@@ -75,6 +75,8 @@ type Host struct {
 	current atomic.Pointer[tenancy] // nil while there is no leader
 	// draining is set by Drain, and stopping by Stop. abandoned means that a client is to reclaim its messages elsewhere.
 	draining, stopping, abandoned atomic.Bool
+	// drainMu is held from reading draining to telling a seat, so that the latest value is the last that it hears.
+	drainMu sync.Mutex
 
 	mu         sync.Mutex
 	changed    chan struct{} // closed and replaced when current is
@@ -121,8 +123,10 @@ func (h *Host) keepSeated() {
 			continue
 		}
 		lease = s.lease()
+		h.drainMu.Lock()
 		s.drain(h.draining.Load())
 		h.occupy(s)
+		h.drainMu.Unlock()
 		h.awaitLoss(s, id)
 		h.vacate()
 		s.close()
@@ -304,25 +308,6 @@ func (h *Host) Login(ctx context.Context, name, password string, from netip.Addr
 			return id, err
 		}
 	}
-}
-
-// Drain has the node take no new clients and give its consumers nothing new, or else resume.
-func (h *Host) Drain(draining bool) {
-	h.draining.Store(draining)
-	h.Held()
-}
-
-// Draining reports whether the node is.
-func (h *Host) Draining() bool { return h.draining.Load() }
-
-// Held returns how many deliveries the consumers of a draining node hold. ok is false while that is not known.
-func (h *Host) Held() (held int, ok bool) {
-	if t := h.current.Load(); t != nil {
-		return t.drain(h.draining.Load())
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return 0, len(h.sessions) == 0
 }
 
 // Stop comes before the front ends close their sessions, which from now on wait only so long for a leader.

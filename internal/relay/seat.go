@@ -85,7 +85,7 @@ func (s *localSeat) leave()                { _ = s.node.Leave() } // or else it 
 func (s *localSeat) lost() <-chan struct{} { return s.leader.Context().Done() }
 func (s *localSeat) close()                {}
 
-func (s *localSeat) drain(draining bool) (held int, ok bool) { return s.node.Drain(draining), true }
+func (s *localSeat) drain(draining bool) (held int, ok bool) { return s.node.Drain(draining) }
 
 func (s *localSeat) login(ctx context.Context, name, password string, from netip.Addr) (access.Identity, error) {
 	return s.logins.Login(ctx, name, password, from)

@@ -66,7 +66,8 @@ func (n *Node) Leave() error {
 }
 
 // Drain stops deliveries to the node's consumers, or starts them again. It returns how many they hold.
-func (n *Node) Drain(draining bool) (held int) {
+// That is known only while all its sessions are attached: from its report to the end of the term.
+func (n *Node) Drain(draining bool) (held int, known bool) {
 	n.r.Leader.Always(func() {
 		changed := n.draining != draining
 		n.draining = draining
@@ -76,8 +77,9 @@ func (n *Node) Drain(draining bool) (held int) {
 				s.rest(draining)
 			}
 		}
+		known = !n.reporting && n.r.Leader.Context().Err() == nil
 	})
-	return held
+	return held, known
 }
 
 func (s *Session) rest(resting bool) {
