@@ -37,6 +37,8 @@ type description struct {
 	// Logged is the last entry of the log.
 	Logged  uint64 `json:"logged"`
 	Missing int    `json:"missing"`
+	// Draining means that the node would rather not lead.
+	Draining bool `json:"draining"`
 
 	// Build is the highest format level that the node knows, and Level is that of its state.
 	Build    int               `json:"build"`
@@ -63,7 +65,7 @@ func (e remoteError) Is(target error) bool { return e.kind == target.Error() }
 func (n *Node) describe() description {
 	d := description{Node: n.id, Cluster: n.ClusterID(), Peers: n.config.Peers}
 	d.Build, d.Level, d.Settings, d.Time = n.config.Level, n.stateLevel(), n.config.Settings, time.Now().UTC()
-	d.Compared, d.Disputed = n.compared.Load(), n.disputed.Load()
+	d.Compared, d.Disputed, d.Draining = n.compared.Load(), n.disputed.Load(), n.draining.Load()
 	if r := n.raft.Load(); r != nil {
 		d.Applied, d.Reached = r.AppliedIndex(), n.applier.Load().reached.Load()
 		d.Logged, d.Missing = r.LastIndex(), n.currentGuard().Missing()

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"time"
 
 	"github.com/hashicorp/raft"
 )
@@ -113,6 +112,9 @@ func (n *Node) leadTerm(r *raft.Raft, term uint64) {
 			}
 			n.announceChange()
 			l.propose(r)
+			if heir := l.heir.Load(); heir != nil {
+				n.urge(r, *heir)
+			}
 		}
 	}
 	n.mu.Lock()
@@ -152,17 +154,8 @@ func (n *Node) Retire() {
 	}
 	// The outcome is awaited, not the future: the heir may need this node's vote after it resolves.
 	r.LeadershipTransferToServer(raft.ServerID(heir.ID), raft.ServerAddress(heir.Address))
-	for timeout := time.After(2 * heartbeatTimeout); ; {
-		leader, changed := n.Leader()
-		if leader != "" && leader != n.id {
-			return
-		}
-		select {
-		case <-changed:
-		case <-timeout:
-			n.logger.Warn("could not hand over the leadership; the others will hold an election", "heir", heir.ID)
-			return
-		}
+	if !n.awaitSuccessor(n.ctx) {
+		n.logger.Warn("could not hand over the leadership; the others will hold an election", "heir", heir.ID)
 	}
 }
 

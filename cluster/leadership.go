@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -22,6 +23,7 @@ type Leadership struct {
 	wake chan struct{}
 	done chan struct{}
 	end  func()
+	heir atomic.Pointer[Member] // set before the end, by a hand-over
 
 	mu       sync.Mutex
 	open     []byte    // the entry being filled

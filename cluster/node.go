@@ -71,6 +71,7 @@ type Node struct {
 
 	compared atomic.Uint64 // the last entry after which the state was found to be the cluster's
 	disputed atomic.Bool   // a later comparison found a difference, and no majority
+	draining atomic.Bool
 
 	mu         sync.Mutex
 	changed    chan struct{} // closed and replaced when the leader or the Leadership changes

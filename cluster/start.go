@@ -113,6 +113,7 @@ func (n *Node) run(machine StateMachine) error {
 		n.tasks.Go(n.keepNoting)
 		n.tasks.Go(n.watchDisk)
 		n.tasks.Go(n.watchLeader)
+		n.tasks.Go(n.keepAside)
 	}
 	// A lone voter has nobody to wait for, and the first founder may as well begin.
 	if ids := voters(members); len(ids) > 0 && ids[0] == n.id && (len(ids) == 1 || r.LastIndex() == 1) {

@@ -33,6 +33,8 @@ type MemberStatus struct {
 	Level int
 	// Compared is the last entry after which it found its state to be the cluster's, or 0 since it started.
 	Compared uint64
+	// Draining is what it was last given by SetDraining.
+	Draining bool
 	// Warnings say what is amiss with it, in phrases that begin with "its".
 	Warnings []string
 }
@@ -59,6 +61,7 @@ func (n *Node) Status(ctx context.Context) Status {
 		if s.err == nil {
 			member.Applied, member.Lag, member.Missing = s.Applied, furthest-position(s), s.Missing
 			member.Level, member.Compared, member.Warnings = s.Build, s.Compared, warnings(s, sightings)
+			member.Draining = s.Draining
 		}
 		status.Members = append(status.Members, member)
 	}

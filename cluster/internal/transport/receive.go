@@ -108,7 +108,7 @@ func (t *Transport) receiveHeartbeat(call raft.RPC) {
 // The node then lets the others stand first.
 func (t *Transport) EndTerm(term uint64) {
 	if t.local.Term() == term {
-		t.endedTerm.Store(new(time.Now()))
+		t.Abstain()
 		t.deliver(raft.RPC{
 			Command:  &raft.RequestVoteRequest{RPCHeader: header(), Term: term + 1, LeadershipTransfer: true},
 			RespChan: make(chan raft.RPCResponse, 1),

@@ -142,9 +142,17 @@ func (t *Transport) RequestVote(id raft.ServerID, address raft.ServerAddress, re
 	return t.call(func() error { return t.network.RequestVote(id, target(CallService, id, address), req, resp) })
 }
 
+// Abstain keeps the local node from standing for a while, so that the others can first.
+func (t *Transport) Abstain() { t.abstained.Store(new(time.Now())) }
+
+// Urge asks a follower to start an election now, in which the others will vote although they have a leader.
+func (t *Transport) Urge(id raft.ServerID, address raft.ServerAddress) {
+	_ = t.TimeoutNow(id, address, &raft.TimeoutNowRequest{RPCHeader: header()}, new(raft.TimeoutNowResponse)) // an election comes anyway
+}
+
 // RequestPreVote implements raft.WithPreVote.
 func (t *Transport) RequestPreVote(id raft.ServerID, address raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	if ended := t.endedTerm.Load(); ended != nil && time.Since(*ended) < abstainFor {
+	if since := t.abstained.Load(); since != nil && time.Since(*since) < abstainFor {
 		return errAbstaining
 	}
 	return t.call(func() error { return t.network.RequestPreVote(id, target(CallService, id, address), req, resp) })

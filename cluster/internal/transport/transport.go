@@ -68,7 +68,7 @@ type Transport struct {
 	cancel  context.CancelFunc
 	tasks   sync.WaitGroup
 
-	endedTerm atomic.Pointer[time.Time] // when the node last stepped aside
+	abstained atomic.Pointer[time.Time] // when the node last stepped aside
 
 	mu        sync.Mutex
 	followers map[raft.ServerID]*follower
