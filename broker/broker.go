@@ -33,7 +33,8 @@ func (b *Broker) Addr() net.Addr { return b.node.Addr() }
 // through [Broker.DialContext].
 func (b *Broker) URL() string { return b.node.URL() }
 
-// WaitReady returns once a leader is serving this node's clients. It fails when ctx ends or the broker stops.
+// WaitReady returns once a leader is serving this node's clients, and the node is not draining. It fails
+// when ctx ends or the broker stops.
 func (b *Broker) WaitReady(ctx context.Context) error { return b.node.WaitReady(ctx) }
 
 // Done is closed once the broker has stopped, by itself or through Close.

@@ -24,8 +24,8 @@ func (n *node) openFrontEnds() {
 	n.api = api.New(api.Config{
 		Admin: n.Admin, Logins: logins, State: n.state, Node: n.member, Packs: n.packs.Load, Ready: n.ready,
 		Commits: n.commits, Logger: logger, Version: version, Disk: n.disks, TLS: n.config.TLS,
-		Memory: n.memory, DroppedLogLines: n.logs.Dropped,
-		Routes: slices.Concat(api.MemberRoutes(), api.BackupRoutes(n.config.BlobKeys), api.CatchUpRoutes(n.caughtUp)),
+		Memory: n.memory, Draining: n.host.Draining, DroppedLogLines: n.logs.Dropped,
+		Routes: slices.Concat(api.MemberRoutes(), api.DrainRoutes(n), api.BackupRoutes(n.config.BlobKeys), api.CatchUpRoutes(n.caughtUp)),
 	})
 	n.accept(api.UsageService, n.api.ServeUsage)
 	n.router.ServeOn(n.port.HTTP, n.router.HTTP(console.New(n.api, n.config.ClusterSecret)))

@@ -79,6 +79,7 @@ type node struct {
 	dialled     atomic.Uint32 // counts the connections from within the process
 	storeAgreed atomic.Bool   // the node's blob store and keys have been found to be the cluster's
 	catchUp     catchUp
+	drainMu     sync.Mutex // keeps member and host agreed on whether the node drains
 
 	ctx      context.Context //nolint:containedctx // it is the node's lifetime
 	stop     context.CancelCauseFunc
@@ -332,6 +333,9 @@ func (n *node) WaitReady(ctx context.Context) error {
 		select {
 		case <-time.After(poll):
 		case <-ctx.Done():
+			if n.host.Draining() {
+				return fmt.Errorf("%w: %w", relay.ErrDraining, context.Cause(ctx))
+			}
 			if obstacle := n.member.Obstacle(); obstacle != "" {
 				return fmt.Errorf("%w, because %s: %w", cluster.ErrNoLeader, obstacle, context.Cause(ctx))
 			}

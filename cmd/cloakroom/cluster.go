@@ -15,6 +15,8 @@ import (
 type clusterCommands struct {
 	Cluster struct {
 		Status  clusterStatus  `cmd:"" help:"Show each member's role, lag, missing packs and format level."`
+		Drain   clusterDrain   `cmd:"" help:"Have the node at --url hand over and take no new clients or deliveries, and wait until its consumers hold nothing."`
+		Resume  clusterResume  `cmd:"" help:"Put the drained node at --url back into service."`
 		Remove  clusterRemove  `cmd:"" help:"Take a member out of the cluster."`
 		Recover clusterRecover `cmd:"" help:"Make a stopped node a cluster of one, after a majority is lost for good."`
 	} `cmd:"" help:"Show and change the members of a cluster."`
@@ -47,13 +49,17 @@ func (clusterStatus) Run(ctx context.Context, env *cli.Env, b *remote.Broker) er
 }
 
 func roleOf(m view.Member) string {
+	role := "learner"
 	switch {
 	case m.Leader:
-		return "leader"
+		role = "leader"
 	case m.Voter:
-		return "follower"
+		role = "follower"
 	}
-	return "learner"
+	if m.Draining {
+		return role + ",draining"
+	}
+	return role
 }
 
 type clusterRemove struct {

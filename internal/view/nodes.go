@@ -20,6 +20,8 @@ type Member struct {
 	Address string `json:"address"`
 	Voter   bool   `json:"voter"`
 	Leader  bool   `json:"leader"`
+	// Draining means that the node takes no new clients, and leads only if no other can.
+	Draining bool `json:"draining"`
 	// Running is false if the node did not answer. Error then says why.
 	Running bool   `json:"running"`
 	Error   string `json:"error,omitempty"`
@@ -34,6 +36,18 @@ type Member struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Memory is known to the node itself, and for a voter to the leader.
 	*Memory
+}
+
+// A Drain is how far the node that was asked has got with draining.
+type Drain struct {
+	Draining bool `json:"draining"`
+	// Held counts the messages that its clients have yet to settle. It is absent unless the node is
+	// draining, and while a leader has yet to say.
+	Held *int `json:"held,omitempty"`
+	// Drained means that Held is 0, and will stay so.
+	Drained bool `json:"drained"`
+	// Leader means that the node leads. One that drains does so only if no other voter can.
+	Leader bool `json:"leader"`
 }
 
 // Memory is a node's anonymous memory, in bytes.

@@ -33,6 +33,9 @@ serviceAccount:
   # For example, the role that grants a blob store.
   annotations: {}
 
+# How long a pod that is told to stop waits for its consumers. Its grace period is 50 s more.
+drainTimeoutSeconds: 10
+
 # The broker fits itself to the memory limit.
 resources:
   requests:

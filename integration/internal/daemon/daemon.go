@@ -23,6 +23,9 @@ const Founder = "--peers=" + anyPort
 
 const anyPort = "127.0.0.1:0"
 
+// briefDrain keeps Stop quick while consumers hold messages. A test's own flag or variable overrides it.
+const briefDrain = "CLOAKROOM_DRAIN_TIMEOUT=100ms"
+
 // Daemon is `cloakroom serve` on one data directory, through any number of
 // restarts. One goroutine at a time may start and stop it.
 type Daemon struct {
@@ -92,7 +95,7 @@ func (d *Daemon) Launch() error {
 		args = append(args, "--listen", anyPort)
 	}
 	cmd := d.binary.Command(context.Background(), args...)
-	cmd.Env = append(cmd.Env, d.Env...)
+	cmd.Env = slices.Concat(cmd.Env, []string{briefDrain}, d.Env)
 	cmd.Stdout, cmd.Stderr = d.log, d.log
 	d.logStart = len(d.Logs())
 	if err := cmd.Start(); err != nil {

@@ -29,23 +29,30 @@ func checkUp(c *Call) error { return c.health("") }
 
 func (s *Server) checkReady(c *Call) error {
 	if !s.config.Ready() {
-		return c.health(s.whyNoLeader())
+		return c.health(s.whyNotReady())
 	}
 	return c.health("")
 }
 
 // CatchUpRoutes returns the check by which an orchestrator knows that it may stop the next node. Clients
-// need not wait for that, since a node that is behind passes them on to the leader.
+// need not wait for that, since a node that is behind serves them through the leader.
 func CatchUpRoutes(caughtUp func() error) []Route {
 	return []Route{{"GET /readyz/caught-up", public, func(c *Call) error {
 		if !c.server.config.Ready() {
-			return c.health(c.server.whyNoLeader())
+			return c.health(c.server.whyNotReady())
 		}
 		if err := caughtUp(); err != nil {
 			return c.health(err.Error())
 		}
 		return c.health("")
 	}}}
+}
+
+func (s *Server) whyNotReady() string {
+	if s.config.Draining() {
+		return "this node is draining, and takes no new clients"
+	}
+	return s.whyNoLeader()
 }
 
 func (s *Server) whyNoLeader() string {

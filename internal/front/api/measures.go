@@ -18,6 +18,7 @@ func (s *Server) measureNode(ctx context.Context, p *scrape) error {
 	status, resources := s.survey(ctx), s.resources()
 	p.one("leader", "Whether this node is serving as the leader.", oneIf(s.config.Admin() != nil))
 	p.one("has_leader", "Whether this node knows of a leader.", oneIf(status.Leader != ""))
+	p.one("draining", "Whether this node is draining.", oneIf(s.config.Draining()))
 	p.one("term", "The Raft term. It rises with each election.", int64(status.Term))
 	up := p.series("member_up", "Whether a member answers this node.", "address")
 	lag := p.series("member_lag_entries", "Log entries that a member has yet to apply.", "address")

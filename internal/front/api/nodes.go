@@ -27,7 +27,7 @@ func (s *Server) survey(ctx context.Context) view.Cluster {
 		member := view.Member{
 			ID: m.ID, Address: m.Address, Voter: m.Voter, Leader: m.ID == status.Leader.ID,
 			Running: m.Err == nil, Applied: m.Applied, Lag: m.Lag, MissingPacks: m.Missing,
-			BuildLevel: m.Level, Compared: m.Compared, Warnings: m.Warnings,
+			BuildLevel: m.Level, Compared: m.Compared, Warnings: m.Warnings, Draining: m.Draining,
 		}
 		member.Memory = s.memoryOf(m.ID)
 		if m.Err != nil {

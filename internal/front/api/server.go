@@ -26,11 +26,12 @@ type Config struct {
 	Node  *cluster.Node
 	// Packs returns nil until a new node has found its cluster.
 	Packs func() *packs.Manager
-	// Ready reports whether a leader is serving, here or within reach.
-	Ready   func() bool
-	Commits *CommitTimer
-	Logger  *slog.Logger
-	Version string
+	// Ready reports whether a leader is serving, here or within reach, and the node is not Draining.
+	Ready    func() bool
+	Draining func() bool
+	Commits  *CommitTimer
+	Logger   *slog.Logger
+	Version  string
 	// DroppedLogLines counts those that the log had no room for.
 	DroppedLogLines func() int64
 	// TLS is the port's, or nil.

@@ -67,7 +67,7 @@ func (s *Server) resources() view.Resources {
 		DiskFree: uint64(disk.Free), DiskTotal: uint64(disk.Total), DiskFreeLimit: uint64(disk.Limit), DiskFreeAlarm: disk.Level != diskwatch.Roomy,
 		ProcUsed: uint64(runtime.NumGoroutine()), ProcTotal: math.MaxInt32, RunQueue: fromRuntime("/sched/goroutines/runnable:goroutines"),
 		GCNum: fromRuntime("/gc/cycles/total:gc-cycles"), GCBytesReclaimed: fromRuntime("/gc/heap/frees:bytes"),
-		RatesMode: ratesMode, Software: software,
+		RatesMode: ratesMode, BeingDrained: s.config.Draining(), Software: software,
 		EnabledPlugins: []string{"rabbitmq_delayed_message_exchange", "rabbitmq_management", "rabbitmq_prometheus"},
 		Applications: []view.Application{
 			{Name: "cloakroom", Description: view.ProductName, Version: s.config.Version},

@@ -41,7 +41,11 @@ func (c *status) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error 
 		}
 	}
 	for _, m := range all.Cluster.Members {
-		t.Add("Node", m.Address+" "+describeMember(m))
+		text := m.Address + " " + describeMember(m)
+		if m.Draining {
+			text += ", and is draining"
+		}
+		t.Add("Node", text)
 	}
 	for _, m := range all.Cluster.Members {
 		if m.Memory != nil {

@@ -21,6 +21,8 @@ type Command struct {
 	KeepUnroutable bool         `env:"CLOAKROOM_KEEP_UNROUTABLE" help:"Keep what no exchange could route in the queue cloakroom.unroutable."`
 	Definitions    string       `env:"CLOAKROOM_DEFINITIONS" placeholder:"FILE" help:"A RabbitMQ definitions export. What is missing is created at start."`
 
+	DrainTimeout cli.Duration `env:"CLOAKROOM_DRAIN_TIMEOUT" default:"10s" help:"How long a node that is told to stop waits for its consumers to settle what they hold. With 0s it does not."`
+
 	DefinitionsSkipUnsupported bool `env:"CLOAKROOM_DEFINITIONS_SKIP_UNSUPPORTED" help:"Leave out that file's shovels, streams and the like, and start."`
 
 	InlineThreshold cli.Size         `group:"Blobs" env:"CLOAKROOM_INLINE_THRESHOLD" default:"4KiB" help:"A body of this size or more goes to the blob store."`

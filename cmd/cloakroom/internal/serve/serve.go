@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
 	"github.com/cloakroom-mq/cloakroom/broker"
@@ -44,16 +45,17 @@ func (c *Command) Run(ctx context.Context, env *cli.Env, openStore StoreOpener) 
 	if err != nil {
 		return startFailure(err)
 	}
-	return attend(ctx, node, logger)
+	return c.attend(ctx, node, logger)
 }
 
-func attend(ctx context.Context, node *broker.Broker, logger *slog.Logger) error {
+func (c *Command) attend(ctx context.Context, node *broker.Broker, logger *slog.Logger) error {
 	// If this fails, the select below sees why.
 	if node.WaitReady(ctx) == nil {
 		logger.Info("ready", "address", node.Addr().String())
 	}
 	select {
 	case <-ctx.Done():
+		drainBeforeStop(ctx, node, time.Duration(c.DrainTimeout), logger)
 		logger.Info("stopping")
 	case <-node.Done():
 	}

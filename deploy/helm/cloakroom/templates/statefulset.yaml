@@ -26,7 +26,8 @@ spec:
       serviceAccountName: {{ $name }}
       # A Service named cloakroom would otherwise set variables such as CLOAKROOM_PORT.
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 60
+      # A stop first waits for consumers, for up to the drain timeout.
+      terminationGracePeriodSeconds: {{ add .Values.drainTimeoutSeconds 50 }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -69,6 +70,7 @@ spec:
             - --listen=:5672
             - --data=/data
             - --log-format=json
+            - --drain-timeout={{ int .Values.drainTimeoutSeconds }}s
             - --advertise=$(POD_NAME){{ include "cloakroom.peerSuffix" . }}
             # With every member listed, an empty node founds the cluster if there is none, and else joins it.
             - --peers={{ include "cloakroom.peers" . }}

@@ -24,7 +24,7 @@ const role = (node) => (!node.running ? ["down", "bad"] : node.leader ? ["leader
 /** @param {boolean} stale @returns {import("../ui/table.js").Column<View.Node>[]} */
 const columns = (stale) => [
   { title: "Address", kind: "address", cell: (node) => [named(node.address), !!node.uptime && h("div", { class: "muted" }, `up ${duration(node.uptime)}`), node.error && h("div", { class: "muted" }, node.error), ...(node.warnings ?? []).map(warning)] },
-  { title: "Role", cell: (node) => (stale ? muted(`was ${role(node)[0]}`) : badge(...role(node))) },
+  { title: "Role", cell: (node) => (stale ? muted(`was ${role(node)[0]}`) : [badge(...role(node)), node.draining && [" ", badge("draining", "warn")]]) },
   { title: "Lag", kind: "number", cell: (node) => (node.running ? plural(node.lag, "entry", "entries") : muted("–")) },
   { title: "Memory", kind: "number wide", cell: memory },
   { title: "Missing packs", kind: "number wide folding", cell: (node) => (node.running ? count(node.missing_packs) : muted("–")) },
