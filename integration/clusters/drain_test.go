@@ -132,9 +132,9 @@ func TestDrainLetsARollingRestartRunNoJobTwice(t *testing.T) {
 	for _, n := range append([]*node{first}, f.others(first)...) {
 		check(t, n.Signal(syscall.SIGTERM))
 		awaitDrainHolding(t, n, 1)
+		f.net.unplug(n)
 		check(t, running[n].Ack(false))
 		check(t, n.Wait())
-		f.net.unplug(n)
 		if job, ok := <-runners[n].jobs; ok {
 			t.Fatalf("a draining node gave out the job %s", job.Body)
 		}
