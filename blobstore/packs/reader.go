@@ -135,6 +135,7 @@ func (r *Reader) load(n int64) error {
 		return nil
 	}
 	m, id := r.m, r.place.Pack
+	m.awaitArrival(r.ctx, id)
 	err := r.loadFrom("", n)
 	if err == nil {
 		return nil
@@ -157,6 +158,17 @@ func (r *Reader) load(n int64) error {
 		m.warn("a pack cannot be read for now", id, err)
 	}
 	return fmt.Errorf("%s: %w", m.name(id), err)
+}
+
+// awaitArrival spares the leader from sending a pack twice. A majority has it before a delivery
+// begins, but this node may be the one that is a moment behind.
+func (m *Manager) awaitArrival(ctx context.Context, id claim.PackID) {
+	const patience = 250 * time.Millisecond
+	for began := time.Now(); m.isIncoming(id) && time.Since(began) < patience && m.leader() == nil; {
+		if !wakeup.Sleep(ctx, time.Millisecond) {
+			return
+		}
+	}
 }
 
 func (r *Reader) loadFrom(peer string, n int64) error {

@@ -72,7 +72,7 @@ func BenchmarkThroughput(b *testing.B) {
 		for _, shape := range []string{"lone", "three", "one-slow", "one-paused", "one-dead"} {
 			b.Run(workload.Name+"/"+shape, func(b *testing.B) {
 				round := bench.Comparison{
-					Contenders: []bench.Contender{{Name: shape, Driver: bench.GoClient{URL: startShape(b, shape)}}},
+					Contenders: []bench.Contender{{Name: shape, Driver: bench.GoClient{URL: startShape(b, shape).leader().url()}}},
 					Rounds:     1, Duration: 3 * time.Second, Progress: b.Logf,
 				}
 				var sum float64
@@ -88,16 +88,16 @@ func BenchmarkThroughput(b *testing.B) {
 	}
 }
 
-// startShape starts nodes that reach each other directly, and returns the leader's URL. Only one that
+// startShape starts nodes that reach each other directly. Only one that
 // is to die stands behind a door, which keeps its address from being given to another program.
-func startShape(b *testing.B, shape string) string {
+func startShape(b *testing.B, shape string) *fleet {
 	f := newEmptyFleet(b, binary(b))
 	direct := func(flags ...string) {
 		d := f.binary.Start(b, append(flags, "--cluster-secret-file", f.secret)...)
 		f.nodes = append(f.nodes, &node{d, d.Address})
 	}
 	if direct(daemon.Founder); shape == "lone" {
-		return f.nodes[0].url()
+		return f
 	}
 	join := []string{"--join", f.nodes[0].door}
 	if direct(join...); shape == "one-dead" {
@@ -120,7 +120,7 @@ func startShape(b *testing.B, shape string) string {
 	case "one-dead":
 		f.kill(victim)
 	}
-	return f.leader().url()
+	return f
 }
 
 // throttle lets a node run for a tenth of the time.

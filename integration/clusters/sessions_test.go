@@ -72,16 +72,20 @@ func TestANodeWithoutALeaderSendsItsClientsAway(t *testing.T) {
 	f := newFleet(t, binary(t), 3)
 	lonely := f.leader()
 	conn := connect(t, lonely, amqp.Config{Heartbeat: 2 * time.Second})
-	closed, ch := conn.NotifyClose(make(chan *amqp.Error, 1)), channelOf(t, conn)
+	closed, ch := conn.NotifyClose(make(chan *amqp.Error, 1)), channelOf(t, connect(t, lonely, amqp.Config{Heartbeat: time.Minute}))
+	var sent atomic.Int64
 	began := time.Now()
 	f.net.hold(alone(lonely))
 	go func() {
 		for ch.Publish("", "nowhere", false, false, amqp.Publishing{Body: largeBody()}) == nil {
-			time.Sleep(100 * time.Millisecond)
+			sent.Add(int64(len(largeBody())))
 		}
 	}()
 	if err := next(t, closed); err.Code != amqp.ConnectionForced || !strings.Contains(err.Reason, "no leader for 10s") || time.Since(began) < 10*time.Second {
 		t.Errorf("closed after %s with %v", time.Since(began), err)
+	}
+	if sent.Load() > 256<<20 {
+		t.Errorf("the node took %d bytes that it could not pass on", sent.Load())
 	}
 }
 
