@@ -29,12 +29,13 @@ var (
 // of the handler is an attempt within it. An attempt that succeeds passes its sends to the one around it,
 // and what reaches the first commits with the ack. The job's lock guards its attempts too.
 type job struct {
-	client  *Client
-	message Message // zero for a batch, whose sends follow no one message
-	held    []held
-	one     [1]held // behind held, unless that is a batch
-	seen    *observation
-	first   attempt // the call of the outermost middleware, which ends up with all that is to commit
+	client   *Client
+	handling context.Context // ends when the handler is cut short, other than by its Timeout
+	message  Message         // zero for a batch, whose sends follow no one message
+	held     []held
+	one      [1]held // behind held, unless that is a batch
+	seen     *observation
+	first    attempt // the call of the outermost middleware, which ends up with all that is to commit
 
 	mu    sync.Mutex
 	bytes int // of the sends of all attempts that have not failed
@@ -85,7 +86,7 @@ func attemptIn(ctx context.Context) *attempt {
 //
 //   - nil, if the ack and the sends are committed;
 //   - the error that failed the attempt: a handler's, or a refusal such as [ErrUnroutable];
-//   - [ErrUnconfirmed], if the connection was lost first.
+//   - [ErrUnconfirmed], if the connection was lost first, and the message could not be taken along to another node.
 //
 // Until report has returned, the message counts against Concurrency. OnSettled returns false, and does
 // nothing, if ctx is not that of a running handler.

@@ -68,7 +68,10 @@ func (c *Client) consume(ctx context.Context, consumer Consumer, routes []Route)
 
 	ctx, cancel := link.Join(ctx, c.consuming)
 	defer cancel()
-	return c.subscribe(ctx, consumer.Queue, call.consumer.Prefetch, call.consumer.arguments, func(sub *link.Subscription) error {
+	open := func() (link.Feed, error) {
+		return c.broker.Hold(ctx, link.Source{Queue: consumer.Queue, Prefetch: uint16(call.consumer.Prefetch), Arguments: call.consumer.arguments()})
+	}
+	return c.subscribe(ctx, consumer.Queue, open, func(sub link.Feed) error {
 		return call.run(ctx, sub)
 	})
 }
@@ -136,20 +139,13 @@ func (o Consumer) arguments() field.Table {
 
 // subscribe calls use with one subscription after another, until ctx ends (which is no error), use
 // fails, or the broker refuses. use returns nil when its subscription or ctx has ended.
-func (c *Client) subscribe(ctx context.Context, queue string, prefetch int, arguments func() field.Table, use func(*link.Subscription) error) error {
+func (c *Client) subscribe(ctx context.Context, queue string, open func() (link.Feed, error), use func(link.Feed) error) error {
 	if err := checkNames("queue", queue); err != nil {
 		return err
 	}
-	open := func() (*link.Subscription, error) {
-		conn, err := c.broker.Dial(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return link.Subscribe(ctx, conn, queue, uint16(prefetch), arguments())
-	}
 	var backoff link.Backoff
 	for {
-		var sub *link.Subscription
+		var sub link.Feed
 		err := link.Retry(ctx, func() (err error) {
 			// A lost connection takes an auto-delete queue with it.
 			if sub, err = open(); err != nil && reply.From(err).Code == reply.NotFound {
@@ -175,7 +171,7 @@ func (c *Client) subscribe(ctx context.Context, queue string, prefetch int, argu
 	}
 }
 
-func useAndClose(sub *link.Subscription, use func(*link.Subscription) error) error {
+func useAndClose(sub link.Feed, use func(link.Feed) error) error {
 	defer sub.Close()
 	return use(sub)
 }

@@ -83,7 +83,11 @@ func (j Journal) follow(ctx context.Context, spy Spy, yield func(*Entry, error) 
 		spy.After = newest
 	}
 	var last uint64
-	return c.subscribe(ctx, j.queue+journalSuffix, spyPrefetch, func() field.Table { return spy.arguments(last) }, func(sub *link.Subscription) error {
+	name := j.queue + journalSuffix
+	open := func() (link.Feed, error) {
+		return c.broker.Subscribe(ctx, link.Source{Queue: name, Prefetch: spyPrefetch, Arguments: spy.arguments(last)})
+	}
+	return c.subscribe(ctx, name, open, func(sub link.Feed) error {
 		for ctx.Err() == nil {
 			d, ok := sub.Next(ctx)
 			if !ok {

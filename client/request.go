@@ -145,8 +145,9 @@ func (in *inbox) run(c *Client) error {
 	}
 	defer c.topology.forget(identity{queue: in.queue})
 	close(in.ready)
-	arguments := func() field.Table { return field.Table{}.Append(argumentClaimAbove, field.Int64(replyClaimAbove)) }
-	return c.subscribe(c.life, in.queue, replyPrefetch, arguments, func(sub *link.Subscription) error {
+	source := link.Source{Queue: in.queue, Prefetch: replyPrefetch, Arguments: field.Table{}.Append(argumentClaimAbove, field.Int64(replyClaimAbove))}
+	open := func() (link.Feed, error) { return c.broker.Subscribe(c.life, source) }
+	return c.subscribe(c.life, in.queue, open, func(sub link.Feed) error {
 		for d, ok := sub.Next(c.life); ok; d, ok = sub.Next(c.life) {
 			m, err := c.received(&d)
 			if tag := d.Tag; err == nil && m.Body.claim != "" {
@@ -159,7 +160,7 @@ func (in *inbox) run(c *Client) error {
 			}
 		}
 		if c.life.Err() != nil {
-			sub.Send(&wire.QueueDelete{Queue: in.queue, NoWait: true})
+			sub.Conn().Send(&wire.QueueDelete{Queue: in.queue, NoWait: true})
 		}
 		return nil
 	})

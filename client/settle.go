@@ -37,7 +37,7 @@ func (s *subscriber) settle(j *job, whole verdict, each []verdict) {
 			acked = j.held
 		case v.err == nil:
 			acked = append(acked, h)
-		case s.handling.Err() != nil: // it was cut short, through no fault of the message
+		case j.handling.Err() != nil: // it was cut short, through no fault of the message
 			s.sub.Release(h.tag)
 		default:
 			seen := j.seen.settling(nacking, s.consumer.Queue, []held{h})

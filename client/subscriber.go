@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -37,18 +38,19 @@ type consumeCall struct {
 //	taking ends, at a shutdown     no handler starts, and what was prefetched is released
 //	handling ends, after a timeout the handlers' contexts end; those that ignore that are left behind
 //
-// The loss of the connection ends both at once.
+// The end of the subscription ends both at once. One that moves to another node has not ended: only the
+// handlers whose messages it could not take along are cancelled.
 type subscriber struct {
 	*consumeCall
-	sub      *link.Subscription
+	sub      link.Feed
 	taking   context.Context // no handler starts after this ends
 	abort    context.CancelCauseFunc
-	handling context.Context // what handlers get
+	handling context.Context // from which the workers derive their handlers'
 	pool     workerPool
 	gatherer gatherer
 }
 
-func (c *consumeCall) run(ctx context.Context, sub *link.Subscription) error {
+func (c *consumeCall) run(ctx context.Context, sub link.Feed) error {
 	s := &subscriber{consumeCall: c, sub: sub}
 	either, stop := link.Join(ctx, sub.Context())
 	defer stop()
@@ -101,20 +103,38 @@ func (s *subscriber) checkLeftBehind() {
 }
 
 func (s *subscriber) work(w *worker) {
-	for !w.left.Load() {
-		j := &job{client: s.client}
+	for !w.left.Load() && s.taking.Err() == nil && s.sub.Context().Err() == nil {
+		s.workUntilLoss(w)
+	}
+}
+
+// workUntilLoss runs jobs with one context, which also ends if a move leaves a message of the running job behind.
+func (s *subscriber) workUntilLoss(w *worker) {
+	handling, lose := context.WithCancelCause(s.handling)
+	defer lose(nil)
+	returned := make(chan struct{})
+	defer close(returned)
+	defer context.AfterFunc(handling, func() {
+		if s.handling.Err() == nil {
+			s.replaceUnless(returned, w)
+		}
+	})()
+	for !w.left.Load() && handling.Err() == nil {
+		j := &job{client: s.client, handling: handling}
 		if s.batching != nil {
 			j.held = s.gather()
 		} else if h, ok := s.receive(s.taking, &j.message); ok {
 			j.one[0] = h
 			j.held = j.one[:]
 		}
+		s.sub.AwaitMove(s.taking)
 		if len(j.held) == 0 || s.taking.Err() != nil || s.sub.Context().Err() != nil {
 			for _, h := range j.held {
 				s.sub.Release(h.tag)
 			}
 			return
 		}
+		j.held = slices.DeleteFunc(j.held, func(h held) bool { return !s.sub.Guard(h.tag, lose) })
 		s.dropExpired(j)
 		if len(j.held) > 0 {
 			s.take(w, j)
@@ -156,7 +176,7 @@ func (s *subscriber) dropExpired(j *job) {
 }
 
 func (s *subscriber) take(w *worker, j *job) {
-	ctx := s.client.traced(s.handling, &j.message.Envelope)
+	ctx := s.client.traced(j.handling, &j.message.Envelope)
 	ctx, j.seen = s.client.observeProcess(ctx, s.consumer.Queue, j.held, s.batching != nil)
 	j.first.Context, j.first.job = ctx, j
 	inTime := func() bool { return true }
@@ -196,13 +216,7 @@ func (s *subscriber) limit(w *worker, j *job) (inTime func() bool) {
 			return
 		}
 		s.settle(j, verdict{err: late}, nil)
-		select {
-		case <-returned:
-		case <-time.After(handlerGrace):
-			s.warnLeftBehind(1)
-			s.pool.replace(w)
-			s.checkLeftBehind()
-		}
+		s.replaceUnless(returned, w)
 	})
 	return func() bool {
 		cancel()
@@ -212,6 +226,17 @@ func (s *subscriber) limit(w *worker, j *job) (inTime func() bool) {
 			return false
 		}
 		return true
+	}
+}
+
+// replaceUnless leaves a worker behind if its handler, whose context has ended, does not return in time.
+func (s *subscriber) replaceUnless(returned <-chan struct{}, w *worker) {
+	select {
+	case <-returned:
+	case <-time.After(handlerGrace):
+		s.warnLeftBehind(1)
+		s.pool.replace(w)
+		s.checkLeftBehind()
 	}
 }
 

@@ -28,16 +28,18 @@ type Conn struct {
 	// Blocked is why the broker has stopped reading, if it has. It belongs to the goroutine that reads.
 	Blocked string
 
-	source timedReader
-	in     *wire.Reader // reads from source
-	out    *writer
-	now    func() time.Time
-	opened time.Time
-	worked bool // a confirm or a whole delivery has been read
+	source   timedReader
+	in       *wire.Reader // reads from source
+	out      *writer
+	now      func() time.Time
+	opened   time.Time
+	reclaims bool // both sides have that capability
+	worked   bool // a confirm or a whole delivery has been read
 
 	// The methods that come with every message are parsed into these.
 	deliver wire.BasicDeliver
 	ack     wire.BasicAck
+	place   wire.Place
 }
 
 func (d *Dialer) newConn(socket net.Conn, watch *Watch) *Conn {

@@ -47,7 +47,9 @@ func (e GreetingError) Error() string {
 func (e GreetingError) Unwrap() error { return e.Err }
 
 // Dial tries each address once.
-func (d *Dialer) Dial(ctx context.Context) (*Conn, error) {
+func (d *Dialer) Dial(ctx context.Context) (*Conn, error) { return d.dialAny(ctx, d.open) }
+
+func (d *Dialer) dialAny(ctx context.Context, handshake func(context.Context, *Conn) error) (*Conn, error) {
 	var failures []error
 	first := int(d.preferred.Load())
 	for i := range d.Addresses {
@@ -56,7 +58,7 @@ func (d *Dialer) Dial(ctx context.Context) (*Conn, error) {
 			failures = append(failures, fmt.Errorf("%s does not answer", d.Addresses[index]))
 			continue
 		}
-		conn, err := d.DialAddress(ctx, index)
+		conn, err := d.dial(ctx, index, handshake)
 		if err == nil {
 			d.preferred.Store(uint32(index))
 			return conn, nil
@@ -164,9 +166,11 @@ func (d *Dialer) login(ctx context.Context, conn *Conn) error {
 	extensions, _ := capabilities.Get(wire.Extensions)
 	conn.Extended, _ = extensions.Bool()
 	_, conn.Extended2 = capabilities.Get(wire.Extensions2)
+	_, offersReclaims := capabilities.Get(wire.Reclaims)
+	conn.reclaims = conn.reclaims && offersReclaims
 
 	tune, err := Call[*wire.ConnectionTune](ctx, conn, &wire.ConnectionStartOk{
-		ClientProperties: d.properties(),
+		ClientProperties: d.properties(conn.reclaims),
 		Mechanism:        "PLAIN",
 		Response:         "\x00" + d.User + "\x00" + d.Password,
 		Locale:           "en_US",
@@ -192,12 +196,21 @@ func (d *Dialer) open(ctx context.Context, conn *Conn) error {
 	return err
 }
 
-func (d *Dialer) properties() field.Table {
+// openToReclaim is for a connection whose deliveries a node that stops is to leave in doubt, and not hand back.
+func (d *Dialer) openToReclaim(ctx context.Context, conn *Conn) error {
+	conn.reclaims = true
+	return d.open(ctx, conn)
+}
+
+func (d *Dialer) properties(reclaims bool) field.Table {
 	var capabilities field.Table
 	for _, name := range []string{
 		"publisher_confirms", "basic.nack", "consumer_cancel_notify", "connection.blocked", "authentication_failure_close", wire.Extensions2,
 	} {
 		capabilities = capabilities.Append(name, field.Bool(true))
+	}
+	if reclaims {
+		capabilities = capabilities.Append(wire.Reclaims, field.Bool(true))
 	}
 	properties := field.Table{}.Append("capabilities", field.Nested(capabilities))
 	if d.Product != "" {

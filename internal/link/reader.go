@@ -101,10 +101,13 @@ func (c *Conn) Next(ctx context.Context) (wire.Method, error) {
 }
 
 func (c *Conn) parse(payload []byte) (wire.Method, error) {
-	if id := wire.MethodID(payload); id == wire.IDBasicDeliver {
+	switch wire.MethodID(payload) {
+	case wire.IDBasicDeliver:
 		return &c.deliver, c.deliver.Parse(payload)
-	} else if id == wire.IDBasicAck {
+	case wire.IDBasicAck:
 		return &c.ack, c.ack.Parse(payload)
+	case wire.IDPlace:
+		return &c.place, c.place.Parse(payload)
 	}
 	m, err := wire.ParseMethod(payload)
 	switch m := m.(type) {

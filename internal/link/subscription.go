@@ -3,13 +3,13 @@ package link
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
@@ -23,6 +23,8 @@ type Subscription struct {
 	deliveries chan Delivery // has room for the whole prefetch, so the connection is always read
 	conn       *Conn
 	ctx        context.Context
+	end        context.CancelCauseFunc
+	holder     *holder // nil unless it is a leg of one
 	closing    chan struct{}
 	reading    sync.WaitGroup
 	answered   chan struct{} // signalled at each answer to Finish
@@ -39,33 +41,60 @@ type finishCall struct {
 	done      func(error)
 }
 
-// Subscribe takes over conn, and consumes from queue on it.
-func Subscribe(ctx context.Context, conn *Conn, queue string, prefetch uint16, arguments field.Table) (*Subscription, error) {
-	conn.Send(&wire.BasicQos{PrefetchCount: prefetch})
-	consume := &wire.BasicConsume{Queue: queue, ConsumerTag: consumerTag, Arguments: arguments}
+// subscribe takes over conn, and consumes on it. It also returns the tags of what has been reclaimed. The caller must start it.
+func subscribe(ctx context.Context, conn *Conn, source Source) (*Subscription, map[wire.Place]uint64, error) {
+	conn.Send(&wire.BasicQos{PrefetchCount: source.Prefetch})
+	conn.Send(&wire.BasicConsume{Queue: source.Queue, ConsumerTag: consumerTag, Arguments: source.Arguments})
 	// Deliveries may be on their way, and dropping the connection would count against them. So the
 	// end of ctx interrupts only a broker that is also slow.
 	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, cancel) })()
-	if _, err := Call[*wire.BasicConsumeOk](patient, conn, consume); err != nil {
+	reclaimed, err := conn.awaitConsumeOk(patient)
+	if err != nil {
 		conn.CloseAfter(err)
-		return nil, err
+		return nil, nil, err
 	}
+	s := &Subscription{
+		deliveries: make(chan Delivery, source.Prefetch), conn: conn, closing: make(chan struct{}), answered: make(chan struct{}, 1),
+		unsettled: slices.Sorted(maps.Values(reclaimed)), finishing: map[uint64]finishCall{},
+	}
+	s.ctx, s.end = context.WithCancelCause(context.Background())
+	return s, reclaimed, nil
+}
 
-	life, end := context.WithCancelCause(context.Background())
-	s := &Subscription{deliveries: make(chan Delivery, prefetch), conn: conn, ctx: life, closing: make(chan struct{}), answered: make(chan struct{}, 1)}
-	s.finishing = map[uint64]finishCall{}
+func (c *Conn) awaitConsumeOk(ctx context.Context) (map[wire.Place]uint64, error) {
+	reclaimed := map[wire.Place]uint64{}
+	for {
+		m, err := Call[wire.Method](ctx, c, nil)
+		if err != nil {
+			return nil, err
+		}
+		switch m := m.(type) {
+		case *wire.Reclaimed:
+			reclaimed[c.takePlace()] = m.DeliveryTag
+		case *wire.BasicConsumeOk:
+			return reclaimed, nil
+		}
+	}
+}
+
+// takePlace returns the place that came before the latest delivery, or the zero place if none did.
+func (c *Conn) takePlace() (p wire.Place) {
+	p, c.place = c.place, wire.Place{}
+	return p
+}
+
+func (s *Subscription) start() {
 	s.reading.Go(func() {
-		stop := conn.closeWhen(s.closing)
+		stop := s.conn.closeWhen(s.closing)
 		err := s.read()
 		stop()
-		end(err)
+		s.end(err)
 		close(s.deliveries)
 		s.abandonFinishing()
-		conn.CloseAfter(err)
+		s.conn.CloseAfter(err)
 	})
-	return s, nil
 }
 
 // Context ends when the subscription does, with the reason as its cause.
@@ -103,6 +132,9 @@ func (s *Subscription) read() error {
 			s.mu.Lock()
 			s.unsettled = append(s.unsettled, d.Tag)
 			s.mu.Unlock()
+			if s.holder != nil {
+				d.Tag = s.holder.add(d.Tag, s.conn.takePlace())
+			}
 			select {
 			case s.deliveries <- d:
 			case <-s.closing:
@@ -111,6 +143,10 @@ func (s *Subscription) read() error {
 			s.dropped(m)
 		case *wire.Finished:
 			s.finished(m)
+		case *wire.ChannelFlowOk:
+			if s.holder != nil {
+				s.holder.synced()
+			}
 		case *wire.BasicCancel:
 			return errCancelled
 		case *wire.ConnectionCloseOk:
@@ -257,5 +293,8 @@ func (s *Subscription) awaitsAnswers() bool {
 	return len(s.finishing) > 0
 }
 
-// Send queues a method that has no answer.
-func (s *Subscription) Send(m wire.Method) { s.conn.Send(m) }
+// AwaitMove returns at once, as a subscription never moves.
+func (*Subscription) AwaitMove(context.Context) {}
+
+// Guard has nothing to do, as a subscription loses all its deliveries at once, when its context ends.
+func (*Subscription) Guard(uint64, func(error)) bool { return true }

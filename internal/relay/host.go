@@ -105,6 +105,9 @@ func Start(config Config) *Host {
 	return h
 }
 
+// Alone reports whether the node can have no peers.
+func (h *Host) Alone() bool { return h.config.Alone }
+
 // Nudge says that this node has begun to serve as the leader.
 func (h *Host) Nudge() { wakeup.Signal(h.nudge) }
 

@@ -150,8 +150,8 @@ func (c *consumer) awaitSubscription() error {
 
 // awaitRivals waits for the consumers that nodes are about to report, since one may be exclusive.
 func (c *consumer) awaitRivals(q *leader.Queue) error {
-	if len(c.ch.reclaiming) > 0 {
-		return c.ch.awaitDoubt(q)
+	if err := c.ch.awaitDoubt(q); err != nil {
+		return err
 	}
 	return c.ch.session.awaitCertainty(func() bool { return q.AwaitsReports(c.ch.l.Now()) || c.Exclusive && q.InDoubt() })
 }

@@ -18,8 +18,7 @@ const (
 	Consumed DeliveryKind = iota
 	Got
 	Returned
-	// Reclaimed answers Channel.Reclaim, and has no content. Its Tag is 0 if the message has left its queue.
-	// One that has gone to another consumer gets no answer.
+	// Reclaimed answers Channel.Reclaim, and has no content. A message that cannot be reclaimed gets no answer.
 	Reclaimed
 )
 

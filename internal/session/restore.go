@@ -1,7 +1,6 @@
 package session
 
 import (
-	"slices"
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/access"
@@ -205,40 +204,58 @@ func (c *consumer) reclaim(h Held) {
 // connection which was lost with its node. The answers are deliveries of the kind Reclaimed.
 func (ch *Channel) Reclaim(p Place) error {
 	return ch.inBurst(func() error {
-		if len(ch.reclaiming) >= maxUnacked {
-			return refusal.Errorf(refusal.Invalid, "a consumer can reclaim at most %d messages", maxUnacked)
+		if len(ch.reclaiming) >= maxUnacked || len(ch.reclaiming) == 0 && ch.session.isReclaiming() {
+			return refusal.Errorf(refusal.Invalid, "a connection can reclaim at most %d messages, on one channel at a time", maxUnacked)
 		}
 		ch.reclaiming = append(ch.reclaiming, p)
 		return nil
 	})
 }
 
+func (s *Session) isReclaiming() bool {
+	for ch := range s.channels {
+		if len(ch.reclaiming) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // awaitDoubt gives the leader a moment to learn what a client that reclaims has learnt already: that its node is gone.
+// Its consumer then waits like any other for the nodes that are up to report, and so takes nothing of their clients'.
 func (ch *Channel) awaitDoubt(q *leader.Queue) error {
 	const patience = time.Second
-	began := time.Now()
-	return ch.l.Await(func() bool {
-		held := slices.ContainsFunc(ch.reclaiming, func(p Place) bool { return q.IsHeld(p.position()) })
-		return !held || time.Since(began) > patience
+	began, unchecked := time.Now(), ch.reclaiming
+	return ch.session.awaitCertainty(func() bool {
+		for len(unchecked) > 0 && !unchecked[0].isHeldIn(q) {
+			unchecked = unchecked[1:]
+		}
+		return len(unchecked) > 0 && time.Since(began) < patience
 	})
 }
 
-// reclaimAll comes before the consumer is announced.
+// isHeldIn does not count a later attempt at the same message.
+func (p Place) isHeldIn(q *leader.Queue) bool {
+	if p.QueueID != q.ID || q.Gone() || !q.IsHeld(p.position()) {
+		return false
+	}
+	m, ok := q.Message(p.position())
+	return ok && m.Attempts == p.Attempts
+}
+
+// reclaimAll comes before the consumer is announced, and after it has been permitted to read its queue.
 func (c *consumer) reclaimAll() {
-	ch := c.ch
-	for _, p := range ch.reclaiming {
-		q := c.queue
-		if q == nil || c.NoAck || p.QueueID != q.ID {
-			continue
-		}
-		if q.Reclaim(&c.Consumer, p.position(), p.Attempts) {
+	ch, q, places := c.ch, c.queue, c.ch.reclaiming
+	ch.reclaiming = nil
+	if q == nil || c.NoAck {
+		return
+	}
+	for _, p := range places {
+		if p.QueueID == q.ID && ch.session.connection.Unacked() < maxUnacked && q.Reclaim(&c.Consumer, p.position(), p.Attempts) {
 			ch.lastTag++
 			c.Charge(0, 0)
 			ch.keep(delivery{tag: ch.lastTag, consumer: c, at: ch.l.Now(), queue: q, position: p.position()})
 			ch.outlet.Deliver(&Delivery{Kind: Reclaimed, ConsumerTag: c.tag, Tag: ch.lastTag, Place: p, At: ch.l.Now()})
-		} else if _, exists := q.Message(p.position()); !exists {
-			ch.outlet.Deliver(&Delivery{Kind: Reclaimed, Place: p})
 		}
 	}
-	ch.reclaiming = nil
 }

@@ -12,7 +12,8 @@ const (
 	// Extensions2 announces Include, Dropped and Inquire. A broker sends Dropped only to a client that has
 	// this capability too.
 	Extensions2 = "cloakroom.extensions.2"
-	// Reclaims announces that a client can keep what it holds when it moves to another node.
+	// Reclaims announces Place, Reclaim and Reclaimed, with which a client keeps what it holds when it moves to
+	// another node. A node that can have no peers lacks it.
 	Reclaims = "cloakroom.reclaims"
 	// ProducerWindow is how many of a producer's latest numbers the broker remembers.
 	ProducerWindow = 65536

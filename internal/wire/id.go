@@ -99,6 +99,9 @@ const (
 	IDSequence                 ID = 900<<16 | 11
 	IDSeal                     ID = 900<<16 | 12
 	IDSealed                   ID = 900<<16 | 13
+	IDPlace                    ID = 900<<16 | 80
+	IDReclaim                  ID = 900<<16 | 81
+	IDReclaimed                ID = 900<<16 | 82
 )
 
 type description struct {
@@ -192,4 +195,7 @@ var methods = map[ID]description{
 	IDSequence:                 describe[Sequence]("cloakroom.sequence"),
 	IDSeal:                     describe[Seal]("cloakroom.seal"),
 	IDSealed:                   describe[Sealed]("cloakroom.sealed"),
+	IDPlace:                    describe[Place]("cloakroom.place"),
+	IDReclaim:                  describe[Reclaim]("cloakroom.reclaim"),
+	IDReclaimed:                describe[Reclaimed]("cloakroom.reclaimed"),
 }

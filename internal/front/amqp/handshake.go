@@ -126,9 +126,12 @@ func (c *conn) serverProperties() field.Table {
 	var capabilities field.Table
 	for _, name := range []string{
 		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
-		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to", wire.Extensions, wire.Extensions2, wire.Reclaims,
+		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to", wire.Extensions, wire.Extensions2,
 	} {
 		capabilities = capabilities.Append(name, field.Bool(true))
+	}
+	if !c.config.Host.Alone() {
+		capabilities = capabilities.Append(wire.Reclaims, field.Bool(true))
 	}
 	return field.Table(nil).
 		Append("capabilities", field.Nested(capabilities)).
@@ -149,7 +152,7 @@ func (c *conn) logIn(peer *session.Peer) (access.Identity, error) {
 	peer.Mechanism, peer.Properties = start.Mechanism, start.ClientProperties
 	c.wantsCancels = hasCapability(start.ClientProperties, "consumer_cancel_notify")
 	c.wantsDrops = hasCapability(start.ClientProperties, wire.Extensions2)
-	c.wantsPlaces = hasCapability(start.ClientProperties, wire.Reclaims)
+	c.wantsPlaces = hasCapability(start.ClientProperties, wire.Reclaims) && !c.config.Host.Alone()
 	c.wantsBlocks = hasCapability(start.ClientProperties, "connection.blocked")
 	product, _ := start.ClientProperties.Get("product")
 	name, _ := product.Text()

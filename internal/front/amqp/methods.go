@@ -87,6 +87,8 @@ func (ch *channel) use(method wire.Method) (wire.Method, error) {
 		return nil, e.Settle(m.DeliveryTag, false, session.Outcome{Verb: session.Released})
 	case *wire.Inquire:
 		return ch.inquire(m)
+	case *wire.Reclaim:
+		return nil, ch.reclaim(m)
 	case *wire.Include:
 		return nil, e.Include(m.DeliveryTag)
 	case *wire.Finish:

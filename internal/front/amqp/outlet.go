@@ -93,6 +93,11 @@ func (o *outlet) Deliver(d *session.Delivery) {
 	b := out.begin()
 	defer out.end()
 	start := len(b.frames)
+	b.frames = o.appendPlace(b.frames, d)
+	if d.Kind == session.Reclaimed {
+		b.frames = wire.AppendMethod(b.frames, o.number, &wire.Reclaimed{DeliveryTag: d.Tag})
+		return
+	}
 	b.frames = wire.AppendHeader(o.appendMethod(b.frames, d), o.number, uint64(d.Size), d.Properties)
 	if d.Blob != nil {
 		b.addBlob(blobDelivery{blob: d.Blob, kind: d.Kind, channel: o.number, start: start, end: len(b.frames)})
