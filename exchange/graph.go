@@ -13,6 +13,9 @@ const (
 	Headers Kind = "headers"
 )
 
+// Kinds returns every kind that this package defines.
+func Kinds() []Kind { return []Kind{Direct, Fanout, Headers, Topic} }
+
 // Header is one condition of a binding on a headers exchange.
 type Header struct {
 	Name string

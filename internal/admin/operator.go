@@ -81,7 +81,7 @@ func (o Operator) scope(name string) ([]*leader.VHost, error) {
 type listing[T, V any] struct {
 	// pick only gathers pointers, so that one hold of the lock is enough for all of them.
 	pick func([]*leader.VHost) iter.Seq[T]
-	// order runs without the lock, and so may read only what queue.Never changes.
+	// order runs without the lock, and so may read only what never changes.
 	order func(a, b T) int
 	// show appends nothing for an object that has gone meanwhile.
 	show func([]V, T) []V

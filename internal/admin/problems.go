@@ -139,7 +139,7 @@ func isNotice(exchange string) bool {
 		func(prefix string) bool { return strings.HasPrefix(exchange, prefix) })
 }
 
-// isUnusedBuiltin spares operators the exchanges that they queue.Never asked for.
+// isUnusedBuiltin spares operators the exchanges that they never asked for.
 func isUnusedBuiltin(v *leader.VHost, name string) bool {
 	return state.Builtin(name) != nil && v.Graph.CountFrom(name)+v.Graph.CountTo(name, true) == 0 && v.Traffic[name] == nil
 }

@@ -26,7 +26,7 @@ func (s *Session) Replay(name string, lookupIDs []uint64, to string) (view.Resen
 // that are made meanwhile, and passes over those whose blobs are gone.
 func (s *Session) ReplayAll(name string, filter Filter, from uint64, to string) (view.Resent, error) {
 	r := replay{resend: s.newResend(), name: name, to: cmp.Or(to, name), passOver: true}
-	// A later journal of the same name starts above newest, so this queue.Never goes on into one.
+	// A later journal of the same name starts above newest, so this never goes on into one.
 	newest, err := s.Newest(name)
 	for after, more := max(from, 1)-1, true; more && after < newest && err == nil; {
 		var found []JournalEntry

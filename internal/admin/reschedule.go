@@ -14,7 +14,7 @@ import (
 
 // Reschedule makes waiting messages due at another time, in Unix milliseconds, and returns how many.
 // Each is taken and put in one command, and keeps its id, its attempts and its blobs. It needs no room,
-// since it queue.Never leaves its queue.
+// since it never leaves its queue.
 func (s *Session) Reschedule(name string, chosen Choice, dueAt int64) (int64, error) {
 	r := s.newResend()
 	err := s.eachPage(name, chosen, func(refs []Ref) error {
@@ -52,7 +52,7 @@ func (r *round) reschedule(name string, refs []Ref, dueAt int64) (commit func() 
 }
 
 // rescheduled treats m as if it had been published with the new time: a relative TTL counts from then,
-// and a named expiry stays. One that comes too soon is refused, as the message would queue.Never be delivered.
+// and a named expiry stays. One that comes too soon is refused, as the message would never be delivered.
 func rescheduled(queueID uint64, m queue.Message, now, dueAt int64) (state.Put, error) {
 	envelope := message.Decode(m.Envelope)
 	envelope.SetHeaders(field.Table(nil).Append(message.HeaderIgnoreUntil, field.Int64(dueAt)))

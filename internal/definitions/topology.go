@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	routing "github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
@@ -52,12 +54,12 @@ func (p *parser) exchange(given *exchange) error {
 		VHost: given.VHost, Name: given.Name, Type: given.Type,
 		Durable: given.Durable, AutoDelete: given.AutoDelete, Internal: given.Internal, Arguments: field.Table(given.Arguments),
 	}
-	if strings.HasPrefix(string(x.Kind()), "x-") {
+	if strings.HasPrefix(string(x.Kind()), "x-") && !slices.Contains(routing.Kinds(), x.Kind()) {
 		p.skipped[o] = true
 		p.skip("%s of type %s", o, x.Kind())
 		return nil
 	}
-	if err := checkChoice("type", x.Type, "direct", "fanout", "topic", "headers", state.DelayedType); err != nil {
+	if err := checkChoice("type", x.Type, settings.ExchangeTypes()...); err != nil {
 		return err
 	}
 	if err := settings.CheckExchange(&x); err != nil { // RabbitMQ checks no argument of an exchange

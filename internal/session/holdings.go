@@ -83,7 +83,7 @@ func (ch *Channel) addConsumer(c *consumer) {
 func (ch *Channel) removeConsumer(c *consumer) {
 	const smallMap = 8
 	delete(ch.consumers, c.tag)
-	if ch.mostConsumers > smallMap && len(ch.consumers) < ch.mostConsumers/4 { // a map queue.Never shrinks
+	if ch.mostConsumers > smallMap && len(ch.consumers) < ch.mostConsumers/4 { // a map never shrinks
 		ch.consumers, ch.mostConsumers = maps.Collect(maps.All(ch.consumers)), len(ch.consumers)
 	}
 	s := ch.session

@@ -30,7 +30,7 @@ func (s *Session) noteLoss() {
 	if b := s.writing.Load(); b != nil && b.Size() >= leastCutBytes {
 		s.loss.body = b.delivery
 	}
-	// A client may have read past such a body. It queue.Never got to a later one.
+	// A client may have read past such a body. It never got to a later one.
 	var first int64 = queue.Never
 	for ch := range s.channels {
 		for _, d := range ch.unacked.deliveries {

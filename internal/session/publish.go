@@ -156,7 +156,7 @@ func (ch *Channel) WriteBody(part []byte) {
 	}
 }
 
-// dropInput forgets a publish that will queue.Never be ended.
+// dropInput forgets a publish that will never be ended.
 func (ch *Channel) dropInput() {
 	if p := ch.input; p != nil {
 		if p.upload != nil {

@@ -79,7 +79,7 @@ func (s *Session) FindQueue(name string) (QueueStatus, error) {
 }
 
 // streamProbe is the stream that NServiceBus 8 and 9 declare at each start, to learn whether quorum queues have TTLs, and
-// queue.Never use. A refusal would stop the start, so it is made as an ordinary queue.
+// never use. A refusal would stop the start, so it is made as an ordinary queue.
 const streamProbe = "nsb.v2.verify-stream-flag-enabled"
 
 // DeclareQueue creates a queue in the session's virtual host, or checks the one that exists. It

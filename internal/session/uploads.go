@@ -113,7 +113,7 @@ func (s *Session) OpenBlob(id claim.ID) (*Blob, error) {
 }
 
 func (s *Session) noBlob(id claim.ID) error {
-	return refusal.Errorf(refusal.NotFound, "no blob '%s' in vhost '%s': it is gone, or queue.Never was", id, s.vhost.Name)
+	return refusal.Errorf(refusal.NotFound, "no blob '%s' in vhost '%s': it is gone, or never was", id, s.vhost.Name)
 }
 
 // Withdraw frees an upload that still waits for its first message. It needs the claim, and the right to upload.

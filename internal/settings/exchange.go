@@ -10,16 +10,23 @@ import (
 // alternateKey is both the argument and the policy key.
 const alternateKey = "alternate-exchange"
 
+// ExchangeTypes returns those that can be declared.
+func ExchangeTypes() (types []string) {
+	for _, kind := range exchange.Kinds() {
+		types = append(types, string(kind))
+	}
+	return append(types, state.DelayedType)
+}
+
 // CheckExchange refuses an unknown type, and malformed arguments.
 func CheckExchange(x *state.Exchange) error {
-	kinds := []exchange.Kind{exchange.Direct, exchange.Fanout, exchange.Topic, exchange.Headers}
 	var kind exchange.Kind
 	if x.Type == state.DelayedType {
 		v, _ := x.Arguments.Get(state.DelayedTypeArgument)
-		if want := readChoice(&kind, v, kinds...); want != "" {
+		if want := readChoice(&kind, v, exchange.Kinds()...); want != "" {
 			return invalid("arg", state.DelayedTypeArgument, v, want)
 		}
-	} else if want := readChoice(&kind, field.String(x.Type), append(kinds, state.DelayedType)...); want != "" {
+	} else if want := readChoice(new(string), field.String(x.Type), ExchangeTypes()...); want != "" {
 		return refusal.Errorf(refusal.Invalid, "unknown exchange type '%s': want %s", x.Type, want)
 	}
 	if v, ok := x.Arguments.Get(alternateKey); ok {

@@ -6,7 +6,7 @@ import (
 	"runtime"
 
 	"github.com/cloakroom-mq/cloakroom/internal/admin"
-	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -34,7 +34,7 @@ func (s *Server) overview(c *Call, o admin.Operator) error {
 		ProductName: view.ProductName, ProductVersion: s.config.Version, Software: software, ManagementVersion: view.RabbitMQVersion,
 		ClusterName: ClusterName(s.config.State, s.config.Node), Node: s.nodeName(), RatesMode: ratesMode, Listeners: s.listeners(c), Totals: totals,
 	}
-	for _, name := range [...]string{"direct", "fanout", "headers", "topic", state.DelayedType} {
+	for _, name := range settings.ExchangeTypes() {
 		overview.ExchangeTypes = append(overview.ExchangeTypes, view.ExchangeType{Name: name, Enabled: true})
 	}
 	return sendOne(c, overview, err)
