@@ -62,7 +62,7 @@ func (q Queue) settings() []setting {
 }
 
 func (e Exchange) settings() []setting {
-	return []setting{textSetting("alternate-exchange", e.Alternate), {name: "x-delayed-type"}}
+	return []setting{textSetting("alternate-exchange", e.Alternate), {name: "x-delayed-type"}, {name: "hash-header"}, {name: "hash-property"}}
 }
 
 func textSetting(name, value string) setting { return setting{name, field.String(value), value != ""} }

@@ -106,6 +106,8 @@ const (
 	Fanout  ExchangeKind = "fanout"  // to all bindings
 	Topic   ExchangeKind = "topic"   // to the bindings whose pattern, with * and #, matches the key
 	Headers ExchangeKind = "headers" // to the bindings whose arguments match the headers
+	// ConsistentHash routes to one binding, by a hash of the key. A binding's key is its weight, such as "1".
+	ConsistentHash ExchangeKind = "x-consistent-hash"
 )
 
 // An Exchange routes messages along its bindings. Every exchange is durable.

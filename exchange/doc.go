@@ -5,6 +5,7 @@
 // Invariants:
 //   - Routing names each queue once, and the set of queues does not depend on
 //     the order in which bindings were made.
+//   - A consistent-hash exchange picks one binding, by the message and the set of bindings alone.
 //   - An exchange hands a message to its alternate only if it cannot get it to
 //     any queue, counting the alternates of the exchanges it is bound to.
 //     Exchanges that are bound in a ring succeed or fail together.

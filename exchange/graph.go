@@ -11,10 +11,12 @@ const (
 	Fanout  Kind = "fanout"
 	Topic   Kind = "topic"
 	Headers Kind = "headers"
+	// ConsistentHash gives each message to one binding, whose key is its weight.
+	ConsistentHash Kind = "x-consistent-hash"
 )
 
 // Kinds returns every kind that this package defines.
-func Kinds() []Kind { return []Kind{Direct, Fanout, Headers, Topic} }
+func Kinds() []Kind { return []Kind{Direct, Fanout, Headers, Topic, ConsistentHash} }
 
 // Header is one condition of a binding on a headers exchange.
 type Header struct {

@@ -17,6 +17,8 @@ func newIndex(kind Kind) index {
 		return &topicIndex{}
 	case Headers:
 		return newHeadersIndex()
+	case ConsistentHash:
+		return &hashIndex{}
 	default:
 		return directIndex{}
 	}

@@ -7,6 +7,9 @@ type Message struct {
 	// Headers returns their values by name, in the canonical form that bindings use. Route
 	// calls it once at most. It may be nil if the message has no headers.
 	Headers func() map[string]string
+	// These are the properties that a consistent-hash exchange can hash.
+	MessageID, CorrelationID []byte
+	Timestamp                uint64
 }
 
 // Resolver answers the questions whose answers are kept outside a Graph. Its
@@ -66,6 +69,8 @@ type Step struct {
 	Key         string `json:"key"`
 	Destination string `json:"destination"`
 	ToExchange  bool   `json:"to_exchange"`
+	// HashedBy says what a consistent-hash exchange has picked the binding by.
+	HashedBy string `json:"hashed_by,omitempty"`
 }
 
 // Result is the answer of Route. The zero value is ready for use. Passing the

@@ -107,7 +107,7 @@ func (w *walk) matchBindings(n *node) bool {
 	w.result.Work += len(w.matches)
 	for _, e := range w.matches {
 		if w.result.Trace {
-			w.trace(Step{n.name, EventMatch, e.Key, e.Destination, e.ToExchange})
+			w.trace(matchStep(n, e))
 		}
 		if e.ToExchange {
 			w.hops = append(w.hops, e.next)
@@ -120,6 +120,14 @@ func (w *walk) matchBindings(n *node) bool {
 		}
 	}
 	return len(w.matches) > 0
+}
+
+func matchStep(n *node, e *edge) Step {
+	step := Step{Exchange: n.name, Event: EventMatch, Key: e.Key, Destination: e.Destination, ToExchange: e.ToExchange}
+	if h, ok := n.index.(*hashIndex); ok {
+		step.HashedBy = h.by.String()
+	}
+	return step
 }
 
 // matchQueueNames is the default exchange.

@@ -54,6 +54,14 @@ func TestBothBrokersAnswerAlike(t *testing.T) {
 			})
 		}
 	})
+	t.Run("hash", func(t *testing.T) {
+		for i, arguments := range hashArguments {
+			t.Run(fmt.Sprint(i), func(t *testing.T) {
+				name := fmt.Sprint("hash", i)
+				start(t, &script{queues: []string{name}}).compareAll(hashSteps(name, arguments))
+			})
+		}
+	})
 	var alike, tried atomic.Int64
 	t.Run("seed", func(t *testing.T) {
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
@@ -104,6 +112,15 @@ func (r *run) compare(s step) bool {
 			r.t.Errorf("after\n%s\nthe step   %v\nCloakroom: %s [%s] %q\nRabbitMQ:  %s [%s] %q",
 				strings.Join(r.log, "\n"), s, d.ours.said, d.ours.queues, d.ourReason, d.theirs.said, d.theirs.queues, d.theirReason)
 			return false
+		}
+	}
+}
+
+// compareAll stops at the first difference.
+func (r *run) compareAll(steps []step) {
+	for _, s := range steps {
+		if !r.compare(s) {
+			return
 		}
 	}
 }

@@ -21,7 +21,7 @@ func startRabbitMQ(t *testing.T) string {
 	amqpPort, epmdPort, nodePort := ports[0], ports[1], ports[2]
 	config := fmt.Sprintf("listeners.tcp.1 = 127.0.0.1:%s\ndistribution.listener.interface = 127.0.0.1\nlog.console = false\n", amqpPort)
 	check(t, os.WriteFile(filepath.Join(dir, "rabbitmq.conf"), []byte(config), 0o600))
-	check(t, os.WriteFile(filepath.Join(dir, "plugins"), []byte("[].\n"), 0o600))
+	check(t, os.WriteFile(filepath.Join(dir, "plugins"), []byte("[rabbitmq_consistent_hash_exchange].\n"), 0o600))
 	environment := append(os.Environ(),
 		"HOME="+dir, "ERL_EPMD_ADDRESS=127.0.0.1", "ERL_EPMD_PORT="+epmdPort,
 		"RABBITMQ_NODENAME=differential@localhost", "RABBITMQ_DIST_PORT="+nodePort,

@@ -25,6 +25,7 @@ type way struct {
 	from, to  leader.Place
 	key       string
 	arguments field.Table
+	share     float64
 }
 
 // Map returns up to limit objects of a virtual host with the ways between them: those within depth
@@ -93,8 +94,13 @@ func (o Operator) ways(v *leader.VHost) (ways []way) {
 	for name := range leader.Paced(o.l, maps.Keys(v.Exchanges)) {
 		from := leader.Place{Kind: view.KindExchange, Name: name}
 		ways = slices.Grow(ways, v.Graph.CountFrom(name))
+		shareOf := v.Graph.Shares(name)
 		for b := range leader.Paced(o.l, v.Graph.From(name)) {
-			ways = append(ways, way{"binding", from, leader.Place{Kind: view.KindOf(b.ToExchange), Name: b.Destination}, b.Key, b.Arguments})
+			w := way{kind: "binding", from: from, to: leader.Place{Kind: view.KindOf(b.ToExchange), Name: b.Destination}, key: b.Key, arguments: b.Arguments}
+			if shareOf != nil {
+				w.share = shareOf(b)
+			}
+			ways = append(ways, w)
 		}
 		if alternate, ok := v.Alternate(name); ok && !o.l.Stopped() {
 			ways = append(ways, way{kind: "alternate", from: from, to: leader.Place{Kind: view.KindExchange, Name: alternate}})
@@ -137,7 +143,7 @@ func draw(ways []way, links links, places []leader.Place, limit int) view.Map {
 	}
 	for _, bundle := range bundles {
 		for _, w := range bundle[:min(len(bundle), share)] {
-			m.Edges = append(m.Edges, view.MapEdge{Kind: w.kind, From: index[w.from], To: index[w.to], RoutingKey: w.key, Arguments: w.arguments})
+			m.Edges = append(m.Edges, view.MapEdge{Kind: w.kind, From: index[w.from], To: index[w.to], RoutingKey: w.key, Arguments: w.arguments, Share: w.share})
 		}
 		if len(bundle) > share {
 			m.Edges[len(m.Edges)-1].More, m.Truncated = len(bundle)-share, true

@@ -10,22 +10,21 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
 // Explain routes a message as a publish would, with a trace, and publishes nothing.
-func (s *Session) Explain(from, routingKey string, headers field.Table) (view.Explanation, error) {
+func (s *Session) Explain(from, routingKey string, p *message.Properties) (view.Explanation, error) {
 	return leader.Ask(s.Do, func() (view.Explanation, error) {
 		x, err := s.PermitExchange(from, access.Look)
 		if err != nil {
 			return view.Explanation{}, err
 		}
-		d, err := message.ReadDirections(&message.Properties{Headers: headers})
+		d, err := message.ReadDirections(&message.Properties{Headers: p.Headers})
 		if err != nil {
 			return view.Explanation{}, fmt.Errorf("headers: %w", err)
 		}
-		trace := s.VHost().Trace(from, slices.Concat([]string{routingKey}, d.CC, d.BCC), headers)
+		trace := s.VHost().Trace(from, slices.Concat([]string{routingKey}, d.CC, d.BCC), p)
 		answer := view.Explanation{
 			Queues: append([]string{}, trace.Queues...), Steps: append([]exchange.Step{}, trace.Steps...), Outcome: trace.Outcome,
 			Internal: x.Internal, Forbidden: s.Permit(access.Write, view.KindExchange, from) != nil,
@@ -53,7 +52,7 @@ func (s *Session) Foresee(from, routingKey string, p *message.Properties, size i
 		if place, alive := s.l.State.Blob(v.VHost, d.Claim); alive {
 			size = place.Size
 		}
-		for _, name := range slices.Clone(v.Preview(from, slices.Concat([]string{routingKey}, d.CC, d.BCC), p.Headers).Queues) {
+		for _, name := range slices.Clone(v.Preview(from, slices.Concat([]string{routingKey}, d.CC, d.BCC), p).Queues) {
 			q := v.Queue(name)
 			reason := s.reasonToDrop(q, p, &d, size)
 			fates = append(fates, view.Dropped{Queue: name, Reason: string(reason), DeadLettered: reason != state.Duplicate && passesOnDeadLetters(q, &q.Settings.Settings)})

@@ -120,7 +120,7 @@ func (p *planner) checkBindings(given *state.Define) error {
 		if x := cmp.Or(p.in(b.VHost).Exchanges[b.Source], state.Builtin(b.Source)); x != nil {
 			kind = x.Kind()
 		}
-		if err := settings.CheckBinding(kind, b.Arguments); err != nil {
+		if err := settings.CheckBinding(kind, b.Key, b.Arguments); err != nil {
 			return at(fmt.Sprintf("the binding from %s to '%s'", object{view.KindExchange, b.VHost, b.Source}, b.Destination), err)
 		}
 	}

@@ -119,7 +119,7 @@ func (q *Queue) deadLetter(envelope message.Envelope, reason message.Reason, dis
 		envelope.Trail = append(envelope.Trail, q.ID)
 	}
 	properties := envelope.Parsed()
-	routed := q.Host.Route(string(envelope.Exchange), append(envelope.RoutingKeys(), envelope.BCC...), properties.Headers).Queues
+	routed := q.Host.Route(string(envelope.Exchange), append(envelope.RoutingKeys(), envelope.BCC...), &properties).Queues
 	if a != nil {
 		l.chargeRouting(&a.routing)
 	}

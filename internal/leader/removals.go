@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/exchange"
+	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
 // Deleting reports whether the queue's removal has been proposed and has not applied, which may also refuse
@@ -130,11 +130,11 @@ func (v *VHost) resumePublishers() {
 // DependsOnRemoval reports whether, without the queues that are being deleted, a message would be unroutable
 // or might go to an alternate. Any other just has fewer queues. It need not wait, or a fanout whose
 // subscribers come and go all the time would never get a turn.
-func (v *VHost) DependsOnRemoval(from string, keys []string, headers field.Table, previews *Previews) bool {
+func (v *VHost) DependsOnRemoval(from string, keys []string, p *message.Properties, previews *Previews) bool {
 	if v.removals == 0 {
 		return false
 	}
-	routed := v.Trace(from, keys, headers)
+	routed := v.Trace(from, keys, p)
 	previews.Add(routed)
 	if len(routed.Queues) == 0 {
 		keeper := v.UnroutableQueue()

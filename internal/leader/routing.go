@@ -2,19 +2,19 @@ package leader
 
 import (
 	"github.com/cloakroom-mq/cloakroom/exchange"
+	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
 // ErrRoutingOverLimit refuses a message whose routing has been given up.
 var ErrRoutingOverLimit = refusal.Errorf(refusal.Invalid,
 	"matching this message with the bindings takes more than the limit of %d steps: use fewer keys in CC and BCC, or simpler patterns", exchange.MaxRouteSteps)
 
-func routable(keys []string, headers field.Table) exchange.Message {
-	m := exchange.Message{Keys: keys}
-	if len(headers) > 0 {
+func routable(keys []string, p *message.Properties) exchange.Message {
+	m := exchange.Message{Keys: keys, MessageID: p.MessageID, CorrelationID: p.CorrelationID, Timestamp: p.Timestamp}
+	if headers := p.Headers; len(headers) > 0 {
 		m.Headers = func() map[string]string {
 			values := map[string]string{}
 			for name, value := range headers.All() {
@@ -40,8 +40,8 @@ func (v *VHost) Alternate(name string) (string, bool) {
 func (v *VHost) HasQueue(name string) bool { return v.Queues[name] != nil }
 
 // Route finds a message's queues, and reports what went wrong on the way. The result is valid until the next routing.
-func (v *VHost) Route(from string, keys []string, headers field.Table) *exchange.Result {
-	result := v.Preview(from, keys, headers)
+func (v *VHost) Route(from string, keys []string, p *message.Properties) *exchange.Result {
+	result := v.Preview(from, keys, p)
 	v.l.chargeRouting(&v.l.pacing.routing)
 	traffic := v.Traffic[from]
 	if traffic == nil {
@@ -60,21 +60,21 @@ func (v *VHost) Route(from string, keys []string, headers field.Table) *exchange
 }
 
 // Preview is Route for a publish that may yet have to wait. It counts nothing.
-func (v *VHost) Preview(from string, keys []string, headers field.Table) *exchange.Result {
-	v.Graph.Route(from, routable(keys, headers), v, &v.l.routed)
+func (v *VHost) Preview(from string, keys []string, p *message.Properties) *exchange.Result {
+	v.Graph.Route(from, routable(keys, p), v, &v.l.routed)
 	return &v.l.routed
 }
 
 // Trace is Preview with the steps of the way, in a result that the caller may keep.
-func (v *VHost) Trace(from string, keys []string, headers field.Table) *exchange.Result {
+func (v *VHost) Trace(from string, keys []string, p *message.Properties) *exchange.Result {
 	result := &exchange.Result{Trace: true}
-	v.Graph.Route(from, routable(keys, headers), v, result)
+	v.Graph.Route(from, routable(keys, p), v, result)
 	return result
 }
 
 // DelayedQueues returns the queues that a message reaches by way of a delayed exchange.
-func (v *VHost) DelayedQueues(from string, keys []string, headers field.Table) map[string]bool {
-	trace := v.Trace(from, keys, headers)
+func (v *VHost) DelayedQueues(from string, keys []string, p *message.Properties) map[string]bool {
+	trace := v.Trace(from, keys, p)
 	var behindDelay []string
 	hops := map[string][]*exchange.Step{}
 	for i := range trace.Steps {

@@ -123,9 +123,9 @@ func (ch *Channel) stage(p *publication, change *state.Change, b *leader.Bill) (
 	keys := ch.r.keysOf(p)
 	var delayed map[string]bool
 	if p.directions.Delay > 0 || p.directions.BadDelay != nil {
-		delayed = v.DelayedQueues(p.exchange, keys, p.properties.Headers)
+		delayed = v.DelayedQueues(p.exchange, keys, &p.properties)
 	}
-	routed := v.Route(p.exchange, keys, p.properties.Headers)
+	routed := v.Route(p.exchange, keys, &p.properties)
 	names := routed.Queues
 	if err := cmp.Or(b.AddRouting(routed.Work), checkDirections(v, &p.directions, names, delayed)); err != nil {
 		return dropped, err

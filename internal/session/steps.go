@@ -80,7 +80,7 @@ func (ch *Channel) isHeavy(publications ...*publication) bool {
 }
 
 func (ch *Channel) preview(p *publication) *exchange.Result {
-	return ch.session.vhost.Preview(p.exchange, ch.r.keysOf(p), p.properties.Headers)
+	return ch.session.vhost.Preview(p.exchange, ch.r.keysOf(p), &p.properties)
 }
 
 // mustWaitForAny reports whether it is too soon to route the publications of one commit. It routes no more
@@ -103,7 +103,7 @@ func (ch *Channel) mustWaitForAny(publications ...*publication) bool {
 
 func (ch *Channel) waitsForRemoval(p *publication, previews *leader.Previews) bool {
 	v := ch.session.vhost
-	depends := v.DependsOnRemoval(p.exchange, ch.r.keysOf(p), p.properties.Headers, previews)
+	depends := v.DependsOnRemoval(p.exchange, ch.r.keysOf(p), &p.properties, previews)
 	if depends {
 		v.AfterRemoval(ch.park())
 	}

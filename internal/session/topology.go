@@ -145,7 +145,7 @@ func (s *Session) Bind(b state.Binding) error {
 		if err := define.Check(s.l.State); err != nil {
 			return err
 		}
-		if err := settings.CheckBinding(s.vhost.Exchanges[b.Source].Kind(), b.Arguments); err != nil || s.vhost.Graph.Has(b.Edge()) {
+		if err := settings.CheckBinding(s.vhost.Exchanges[b.Source].Kind(), b.Key, b.Arguments); err != nil || s.vhost.Graph.Has(b.Edge()) {
 			return err
 		}
 		if err := s.checkMemory("bindings"); err != nil {

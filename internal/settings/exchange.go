@@ -34,6 +34,9 @@ func CheckExchange(x *state.Exchange) error {
 			return invalid("arg", alternateKey, v, want)
 		}
 	}
+	if x.Kind() == exchange.ConsistentHash {
+		return checkHashing(x.Arguments)
+	}
 	return nil
 }
 
@@ -51,8 +54,11 @@ func Alternate(arguments, policy field.Table) (string, bool) {
 	return v.Text()
 }
 
-// CheckBinding refuses malformed arguments of a binding from an exchange of the given kind.
-func CheckBinding(source exchange.Kind, arguments field.Table) error {
+// CheckBinding refuses a malformed key or arguments of a binding from an exchange of the given kind.
+func CheckBinding(source exchange.Kind, key string, arguments field.Table) error {
+	if source == exchange.ConsistentHash {
+		return checkWeight(key)
+	}
 	if v, ok := arguments.Get("x-match"); ok && source == exchange.Headers {
 		if want := readChoice(new(string), v, "all", "any", "all-with-x", "any-with-x"); want != "" {
 			return invalid("arg", "x-match", v, want)

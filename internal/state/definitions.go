@@ -92,6 +92,20 @@ func (x *Exchange) Kind() exchange.Kind {
 	return exchange.Kind(kind)
 }
 
+// The arguments that say what a consistent-hash exchange hashes, if not the routing key.
+const (
+	HashHeaderArgument   = "hash-header"
+	HashPropertyArgument = "hash-property"
+)
+
+func (x *Exchange) hashBy() (by exchange.HashBy) {
+	header, _ := x.Arguments.Get(HashHeaderArgument)
+	property, _ := x.Arguments.Get(HashPropertyArgument)
+	by.Header, _ = header.Text()
+	by.Property, _ = property.Text()
+	return by
+}
+
 // builtinExchanges are in every virtual host. They are not stored.
 func builtinExchanges(vhost string) []Exchange {
 	return []Exchange{

@@ -181,6 +181,7 @@ func (m *Machine) addExchange(x *Exchange) {
 	v := m.VHosts[x.VHost]
 	v.Exchanges[x.Name] = x
 	v.Graph.Declare(x.Name, x.Kind())
+	v.Graph.SetHashBy(x.Name, x.hashBy())
 }
 
 func (m *Machine) addQueue(q *Queue) {

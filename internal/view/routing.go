@@ -9,6 +9,10 @@ import (
 type Probe struct {
 	RoutingKey string      `json:"routing_key"`
 	Headers    field.Table `json:"headers"`
+	// These are the properties that a consistent-hash exchange can hash. Timestamp is in Unix seconds.
+	MessageID     string `json:"message_id,omitempty"`
+	CorrelationID string `json:"correlation_id,omitempty"`
+	Timestamp     uint64 `json:"timestamp,omitempty"`
 }
 
 // An Explanation answers a Probe.
@@ -87,6 +91,8 @@ type MapEdge struct {
 	To         int         `json:"to"`
 	RoutingKey string      `json:"routing_key"`
 	Arguments  field.Table `json:"arguments,omitempty"`
+	// Share is the fraction of all keys that a binding of a consistent-hash exchange gets.
+	Share float64 `json:"share,omitempty"`
 	// More counts the further bindings between the two that are not in the map.
 	More int `json:"more,omitempty"`
 }

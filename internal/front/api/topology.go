@@ -7,6 +7,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
+	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
@@ -92,7 +93,9 @@ func explain(c *Call, s *admin.Session) error {
 	if err := Read(c, &probe); err != nil {
 		return err
 	}
-	answer, err := s.Explain(c.exchange("exchange"), probe.RoutingKey, probe.Headers)
+	answer, err := s.Explain(c.exchange("exchange"), probe.RoutingKey, &message.Properties{
+		Headers: probe.Headers, MessageID: []byte(probe.MessageID), CorrelationID: []byte(probe.CorrelationID), Timestamp: probe.Timestamp,
+	})
 	if err != nil {
 		return err
 	}

@@ -60,7 +60,7 @@ func showFaults(f view.Faults) string {
 
 type declareExchange struct {
 	Exchange   name   `arg:""`
-	Type       string `short:"t" default:"direct" help:"One of direct, fanout, topic, headers and x-delayed-message."`
+	Type       string `short:"t" default:"direct" help:"One of direct, fanout, topic, headers, x-consistent-hash and x-delayed-message."`
 	Alternate  name   `placeholder:"EXCHANGE" help:"The exchange that gets what this one cannot route."`
 	Internal   bool   `help:"Let only other exchanges send to it."`
 	AutoDelete bool   `help:"Delete it when its last binding goes."`
@@ -68,7 +68,7 @@ type declareExchange struct {
 }
 
 func (c *declareExchange) Validate() error {
-	return checkSpelling(c.Arg, []string{"alternate-exchange", "x-delayed-type"})
+	return checkSpelling(c.Arg, []string{"alternate-exchange", "x-delayed-type", "hash-header", "hash-property"})
 }
 
 func (c *declareExchange) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {

@@ -15,11 +15,15 @@ type explain struct {
 	Exchange string `arg:"" help:"The exchange; amq.default is the default one."`
 	Key      string `arg:"" optional:"" help:"The routing key."`
 	Header   []pair `short:"H" sep:"none" placeholder:"NAME=VALUE" help:"A header. Repeat it for more."`
+
+	ID            string `help:"The message id, for an exchange that hashes it."`
+	CorrelationID string `placeholder:"ID" help:"The correlation id, likewise."`
+	Timestamp     uint64 `placeholder:"SECONDS" help:"The timestamp in Unix seconds, likewise."`
 }
 
 func (c *explain) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
 	var answer view.Explanation
-	probe := view.Probe{RoutingKey: c.Key, Headers: table(c.Header)}
+	probe := view.Probe{RoutingKey: c.Key, Headers: table(c.Header), MessageID: c.ID, CorrelationID: c.CorrelationID, Timestamp: c.Timestamp}
 	if err := b.Post(ctx, route(b, "exchanges", exchangeName(c.Exchange), "explain"), probe, &answer); err != nil {
 		return err
 	}
@@ -48,6 +52,9 @@ func (c *explain) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error
 func describeStep(step exchange.Step) string {
 	switch step.Event {
 	case exchange.EventMatch:
+		if step.HashedBy != "" {
+			return fmt.Sprintf("the hash of the %s picks %s %q, of weight %s", step.HashedBy, destinationKind(step.ToExchange), step.Destination, step.Key)
+		}
 		return fmt.Sprintf("the binding %q leads to %s %q", step.Key, destinationKind(step.ToExchange), step.Destination)
 	case exchange.EventNoMatch:
 		return "no binding matches"
