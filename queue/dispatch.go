@@ -90,6 +90,9 @@ func (q *Queue) EndGet(c *Consumer, now int64) {
 
 // Get delivers the first ready message to c, which is no subscriber. It fails if that does not fit c's frames.
 func (q *Queue) Get(c *Consumer, conditions Conditions, effects []Effect) (_ []Effect, answer Answer, err error) {
+	if q.paused {
+		return effects, Empty, nil
+	}
 	if q.suspended > 0 || q.AwaitsReports(conditions.Now) {
 		return effects, Pending, nil
 	}

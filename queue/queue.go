@@ -52,6 +52,7 @@ type Queue struct {
 
 	suspended int // commands under way that dispatch must not overtake
 	promoting bool
+	paused    bool
 	closed    bool
 }
 
@@ -122,6 +123,9 @@ func (q *Queue) Close(effects []Effect) []Effect {
 
 // Gone reports whether the queue has been closed.
 func (q *Queue) Gone() bool { return q.closed }
+
+// SetPaused stops deliveries, or lets them go on. Unlike Suspend, it lets messages fall due, expire and overflow.
+func (q *Queue) SetPaused(paused bool) { q.paused = paused }
 
 // Suspend stops the queue's work until there has been a Resume for each Suspend.
 func (q *Queue) Suspend() { q.suspended++ }

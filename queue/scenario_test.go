@@ -105,6 +105,8 @@ func (s *scene) run(t *testing.T, a arguments) {
 		s.conditions.Now += a.number("ms", 0)
 	case "turn":
 		s.conditions.MayRemove = a.HasArg("given")
+	case "pause", "resume":
+		s.SetPaused(a.Cmd == "pause")
 	case "elect":
 		s.elect()
 	case "absent":

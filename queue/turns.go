@@ -6,6 +6,9 @@ import (
 
 // nextConsumer returns the consumer whose turn it is, of those that can take a message.
 func (q *Queue) nextConsumer() *Consumer {
+	if q.paused {
+		return nil
+	}
 	if q.settings.SingleActive {
 		if c := q.activeConsumer(); c != nil && c.CanTake() {
 			return c

@@ -174,6 +174,7 @@ func canRoute(v *leader.VHost, from, key string) bool {
 // Problems lists what needs attention: first what has befallen messages, and then the holes.
 func (o Operator) Problems(vhostName string) ([]view.Problem, error) {
 	parked, err := queueListing(o, func(problems []view.Problem, q *leader.Queue) []view.Problem {
+		problems = appendPaused(problems, q)
 		if q.Ready().Count == 0 || !q.IsParking() {
 			return problems
 		}

@@ -42,6 +42,7 @@ func (l *Leader) Queue(id uint64) *Queue { return l.queues[id] }
 func (l *Leader) adopt(stored *state.Queue) *Queue {
 	q := &Queue{Queue: stored, l: l, Host: l.VHost(l.State.VHosts[stored.VHost])}
 	q.queueCore = queue.New(q.ID, l.State.Messages, &q.Messages, &q.Settings.Settings, q.Offered, q.Record, l.Now())
+	q.SetPaused(q.PausedAt != 0)
 	l.queues[q.ID] = q
 	q.reloadSettings()
 	if q.Owner != 0 {

@@ -106,6 +106,7 @@ func (l *Leader) absorbQueue(changed state.QueueEvent) {
 	}
 	if exists {
 		q.NoteExpiry(changed.ExpiresAt)
+		q.SetPaused(q.PausedAt != 0)
 		q.Touch()
 		return
 	}

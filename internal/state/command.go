@@ -37,6 +37,7 @@ const (
 	kindImport
 	kindWithdraw
 	kindSetLease
+	kindPause
 )
 
 func (m *Machine) blank(k kind) Command {
@@ -77,6 +78,8 @@ func (m *Machine) blank(k kind) Command {
 		return &SetLease{}
 	case kindSeal:
 		return &Seal{}
+	case kindPause:
+		return &Pause{}
 	}
 	return nil
 }

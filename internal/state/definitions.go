@@ -164,6 +164,8 @@ type Queue struct {
 	HadConsumer bool `cbor:"6,keyasint,omitempty"`
 	// Record says which of those messages really have been, and who may hold them. It is nil at level 1.
 	Record *queue.Record `cbor:"7,keyasint,omitempty"`
+	// PausedAt is when its deliveries were stopped, or 0 while they go on.
+	PausedAt int64 `cbor:"20,keyasint,omitempty"`
 
 	changed bool // since the last checkpoint
 	event   int  // its place in the entry's Events.Queues, from 1, or 0

@@ -50,6 +50,7 @@ const (
 	ProblemUndecidedPolicy   = "undecided-policy"
 	ProblemUnroutable        = "unroutable"
 	ProblemParked            = "parked"
+	ProblemPaused            = "paused"
 	ProblemHeld              = "held"
 	ProblemRedelivered       = "redelivered"
 	ProblemCursorOvertaken   = "cursor-overtaken"

@@ -34,6 +34,9 @@ type Queue struct {
 	OldestMessageAt int64 `json:"oldest_message_at"`
 	// Parking marks an error queue, or the queue of unroutable messages.
 	Parking bool `json:"parking"`
+	// Paused says that its deliveries have been stopped, since PausedAt.
+	Paused   bool  `json:"paused"`
+	PausedAt int64 `json:"paused_at,omitempty"`
 
 	// ConsumerCapacity is 1 if the consumers keep up at this moment, and else 0. ConsumerUtilisation is its older name.
 	ConsumerCapacity    float64 `json:"consumer_capacity"`

@@ -42,6 +42,8 @@ var routeInputs = map[string]inputs{
 	"POST /api/queues/{vhost}/{queue}/messages/delete":  {params: queueParams, lists: filterLists, filters: []string{"refs", "all"}},
 	"POST /api/queues/{vhost}/{queue}/redrive":          {params: queueParams, lists: filterLists, filters: []string{"refs", "all", "to"}},
 	"POST /api/queues/{vhost}/{queue}/reschedule":       {params: queueParams, lists: filterLists, filters: []string{"refs", "all", "due_at"}},
+	"POST /api/queues/{vhost}/{queue}/pause":            {},
+	"POST /api/queues/{vhost}/{queue}/resume":           {},
 	"DELETE /api/queues/{vhost}/{queue}/messages/{ref}": {},
 	"DELETE /api/queues/{vhost}/{queue}/contents":       {keys: []string{"vhost", "name", "mode"}},
 	"DELETE /api/queues/{vhost}/{queue}":                {flags: []string{"if-empty", "if-unused"}, keys: []string{"vhost", "name", "mode"}},

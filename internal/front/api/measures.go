@@ -111,6 +111,7 @@ func (p *scrape) measureQueues(o admin.Operator, queues []view.Queue) error {
 	perQueue("messages_deferred", "Messages that are not due yet.", func(q *view.Queue) int64 { return q.MessagesDeferred })
 	perQueue("bytes", "Size of the bodies of all its messages.", func(q *view.Queue) int64 { return q.MessageBytes })
 	perQueue("consumers", "Consumers.", func(q *view.Queue) int64 { return int64(q.Consumers) })
+	perQueue("paused", "Whether its deliveries have been stopped.", func(q *view.Queue) int64 { return oneIf(q.Paused) })
 	perQueue("oldest_message_age_seconds", "Time since the oldest ready or unacknowledged message became due.", func(q *view.Queue) int64 {
 		return max(0, now-cmp.Or(q.OldestMessageAt, now)) / 1000
 	})
@@ -150,7 +151,7 @@ func (p *scrape) measureProblems(o admin.Operator) error {
 		switch problem.Problem {
 		case view.ProblemParked, view.ProblemHeld, view.ProblemRedelivered:
 			add(float64(problem.Count), problem.VHost, problem.Name, problem.Problem)
-		case view.ProblemUnroutable, view.ProblemCursorOvertaken:
+		case view.ProblemUnroutable, view.ProblemCursorOvertaken, view.ProblemPaused:
 		default:
 			holes++
 		}

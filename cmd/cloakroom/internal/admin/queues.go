@@ -24,6 +24,8 @@ type queues struct {
 	Redrive    redrive      `cmd:"" help:"Send parked or dead-lettered messages back."`
 	Cancel     cancel       `cmd:"" help:"Delete deferred messages before they are due."`
 	Reschedule reschedule   `cmd:"" help:"Change when deferred messages are due."`
+	Pause      pauseQueue   `cmd:"" help:"Stop deliveries. Consumers stay connected, and publishes are taken."`
+	Resume     resumeQueue  `cmd:"" help:"Let the deliveries of a paused queue go on."`
 	Purge      purgeQueue   `cmd:"" help:"Delete all ready and deferred messages."`
 	Delete     deleteQueue  `cmd:"" help:"Delete a queue with its messages."`
 }
@@ -48,7 +50,7 @@ func (c *showQueue) Run(ctx context.Context, env *cli.Env, b *remote.Broker) err
 	var t cli.Table
 	t.Add("Name", q.Name)
 	t.Add("Type", q.Type)
-	t.Add("Flags", flags(map[string]bool{"auto-delete": q.AutoDelete, "exclusive": q.Exclusive, "parking": q.Parking}))
+	t.Add("Flags", flags(map[string]bool{"auto-delete": q.AutoDelete, "exclusive": q.Exclusive, "parking": q.Parking, "paused": q.Paused}))
 	t.Add("Arguments", showTable(q.Arguments))
 	t.Add("Policy", showPolicy(q.EffectivePolicy))
 	t.Add("Messages", showDepth(q.Depth))

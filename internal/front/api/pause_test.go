@@ -1,0 +1,30 @@
+package api_test
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/cloakroom-mq/cloakroom/broker/brokertest"
+	"github.com/cloakroom-mq/cloakroom/internal/view"
+)
+
+func TestAPauseOutlastsARestartAndKeepsItsConsumers(t *testing.T) {
+	c := start(t, brokertest.OnDisk())
+	c.create("queues/%2F/q", "")
+	c.addUser("other", "", "^other").want(http.StatusUnauthorized, "POST queues/%2F/q/pause", "")
+	c.want(http.StatusBadRequest, "POST queues/%2F/q/pause", `{"paused":false}`)
+	c.want(http.StatusNoContent, "POST queues/%2F/q/pause", "")
+	c.broker.Restart()
+
+	_, ch := c.dial()
+	deliveries, err := ch.Consume("q", "", true, false, false, false, nil)
+	check(t, err)
+	c.send("amq.default", "q", "waits", "")
+	equal(t, payloads(c.take("q", "ack_requeue_false", 1)), "")
+	q := get[view.Queue](c, "queues/%2F/q")
+	equal(t, []any{q.Paused, q.MessagesReady, q.Consumers}, []any{true, int64(1), 1})
+	c.want(http.StatusOK, "GET /metrics", "", `cloakroom_queue_paused{queue="q",vhost="/"} 1`, "cloakroom_topology_holes 0")
+
+	c.want(http.StatusNoContent, "POST queues/%2F/q/resume", "")
+	equal(t, string((<-deliveries).Body), "waits")
+}
