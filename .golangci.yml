@@ -175,6 +175,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/system/
             - github.com/cloakroom-mq/cloakroom/internal/refusal
             - github.com/cloakroom-mq/cloakroom/internal/varint
+            - github.com/cloakroom-mq/cloakroom/internal/timetable
             - github.com/cloakroom-mq/cloakroom/internal/view
             - github.com/cloakroom-mq/cloakroom/internal/wire
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
@@ -209,6 +210,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/settings
             - github.com/cloakroom-mq/cloakroom/internal/state$
             - github.com/cloakroom-mq/cloakroom/internal/system/
+            - github.com/cloakroom-mq/cloakroom/internal/timetable
             - github.com/cloakroom-mq/cloakroom/internal/view
             - github.com/cloakroom-mq/cloakroom/internal/wire/field
             - github.com/cloakroom-mq/cloakroom/journal
@@ -248,6 +250,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/settings
             - github.com/cloakroom-mq/cloakroom/internal/state$
             - github.com/cloakroom-mq/cloakroom/internal/system/
+            - github.com/cloakroom-mq/cloakroom/internal/timetable
             - github.com/cloakroom-mq/cloakroom/internal/view
             - github.com/cloakroom-mq/cloakroom/internal/wire/field
             - github.com/cloakroom-mq/cloakroom/journal

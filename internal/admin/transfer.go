@@ -28,8 +28,8 @@ func (o Operator) Import(plan leader.Plan, dryRun bool) error {
 				return nil
 			}
 			return o.awaitChange(d, "", "definitions imported", "changes", fmt.Sprintf(
-				"%d users, %d vhosts, %d permissions, %d policies, %d exchanges, %d queues, %d bindings",
-				len(d.Users), len(d.VHosts), len(d.Permissions), len(d.Policies), len(d.Exchanges), len(d.Queues), len(d.Bindings)))
+				"%d users, %d vhosts, %d permissions, %d policies, %d exchanges, %d queues, %d bindings, %d schedules",
+				len(d.Users), len(d.VHosts), len(d.Permissions), len(d.Policies), len(d.Exchanges), len(d.Queues), len(d.Bindings), len(d.Schedules)))
 		})
 	})
 }
@@ -56,10 +56,11 @@ func (o Operator) Export(vhostName string) (*state.Define, error) {
 	}
 	for _, v := range vhosts {
 		err := o.do(access.Administrator, func() error {
-			if !v.Gone() {
-				o.export(v, d)
+			if v.Gone() {
+				return nil
 			}
-			return nil
+			o.export(v, d)
+			return o.awaitExportOfSchedules(v, d)
 		})
 		if err != nil {
 			return nil, err

@@ -68,6 +68,11 @@ func Export(d *state.Define, vhost, version string) *Document {
 			}
 			return out, []string{b.VHost, b.Source, out.DestinationType, b.Destination, b.Key, b.Arguments.Canonical()}
 		}),
+		Schedules: sorted(d.Schedules, func(def state.ScheduleDef) (Schedule, []string) {
+			s := ScheduleOf(def)
+			s.VHost = where(def.VHost)
+			return s, []string{def.VHost, def.Name}
+		}),
 	}
 	if vhost == "" {
 		exportAccess(d, doc)

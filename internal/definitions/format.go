@@ -27,6 +27,7 @@ type Document struct {
 	Queues           []queue           `json:"queues"`
 	Exchanges        []exchange        `json:"exchanges"`
 	Bindings         []binding         `json:"bindings"`
+	Schedules        []Schedule        `json:"schedules,omitempty"`
 }
 
 // A User is a user in a file, or the body that sets one.

@@ -97,7 +97,8 @@ func Parse(text []byte, options Options) (*File, error) {
 		each(&p, "users", doc.Users, p.user), each(&p, "vhosts", doc.VHosts, p.vhost), each(&p, "permissions", doc.Permissions, p.permission),
 		each(&p, "topic_permissions", doc.TopicPermissions, p.topicPermission), each(&p, "parameters", doc.Parameters, p.parameter),
 		each(&p, "global_parameters", doc.GlobalParameters, p.globalParameter), each(&p, "policies", doc.Policies, p.policy),
-		each(&p, "exchanges", doc.Exchanges, p.exchange), each(&p, "queues", doc.Queues, p.queue), each(&p, "bindings", doc.Bindings, p.binding))
+		each(&p, "exchanges", doc.Exchanges, p.exchange), each(&p, "queues", doc.Queues, p.queue), each(&p, "bindings", doc.Bindings, p.binding),
+		each(&p, "schedules", doc.Schedules, p.schedule))
 	if err != nil {
 		return nil, err
 	}

@@ -89,6 +89,7 @@ func (p *planner) plan(f *File) (*state.Define, error) {
 		Exchanges:   sift(p, "exchanges", given.Exchanges, p.exchange),
 		Queues:      sift(p, "queues", given.Queues, p.queue),
 		Bindings:    sift(p, "bindings", given.Bindings, p.binding),
+		Schedules:   sift(p, "schedules", given.Schedules, p.schedule),
 	}
 	if p.conflict != nil || p.changes == 0 {
 		return nil, p.conflict

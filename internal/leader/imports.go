@@ -6,6 +6,10 @@ import (
 
 // awaitDefinition commits definitions, all or none, and waits until they all exist.
 func (l *Leader) awaitDefinition(c *state.Define) error {
+	defer l.releasePacks(c)
+	if err := l.awaitSchedulesReady(c); err != nil {
+		return err
+	}
 	slices := c.Slices()
 	if len(slices) == 1 {
 		_, err := l.awaitInTurn(c)

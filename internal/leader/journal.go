@@ -12,7 +12,7 @@ type journalCore = journal.Journal
 // used yet, and carries out what that decides.
 type Journal struct {
 	*journalCore
-	schedule
+	agenda
 	l     *Leader
 	host  *VHost
 	queue string

@@ -99,6 +99,7 @@ type Leader struct {
 	leases    leases
 	timers    timers
 	discards  discards
+	schedules schedules
 
 	vhosts   map[*state.VHost]*VHost
 	queues   map[uint64]*Queue
@@ -179,6 +180,7 @@ func (l *Leader) awaitTakeover() error {
 		}
 	}
 	l.provideUnroutableQueues()
+	l.adoptSchedules()
 	if err := l.AwaitProposals(); err != nil {
 		return err
 	}

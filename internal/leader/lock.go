@@ -40,7 +40,7 @@ func (l *Leader) flush() {
 	}
 	for i := 0; i < len(l.touched); i++ { // tending may touch more
 		t := l.touched[i]
-		t.scheduling().touched, l.touched[i] = false, nil
+		t.waits().touched, l.touched[i] = false, nil
 		t.tend()
 	}
 	l.touched = l.touched[:0]

@@ -159,6 +159,8 @@ func (l *Leader) costOf(c state.Command, encodedBytes int) state.Cost {
 		return c.Cost()
 	case *state.Withdraw:
 		return state.WithdrawCost
+	case *state.Tick:
+		return c.Cost()
 	case *state.Tidy:
 		return state.TidyCost
 	case *state.Promote:

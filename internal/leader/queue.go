@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/queue"
@@ -17,7 +18,7 @@ type queueCore = queue.Queue
 type Queue struct {
 	*state.Queue
 	*queueCore
-	schedule
+	agenda
 
 	Host     *VHost
 	Policy   *state.Policy // nil if none matches
@@ -116,6 +117,16 @@ func (q *Queue) TargetWithin(priority uint8, limit queue.Load, limited bool) sta
 	if limited {
 		t.Limited, t.MaxCount, t.MaxBytes = true, limit.Count, limit.Bytes
 	}
+	return t
+}
+
+// TargetOfPublish is Target for a new message, which may be refused, deferred, short-lived or a duplicate.
+// delayed says whether it has come through a delayed exchange.
+func (q *Queue) TargetOfPublish(priority uint8, size int64, d *message.Directions, now int64, delayed bool) state.Target {
+	capacity, refuses := q.Capacity(size)
+	t := q.TargetWithin(priority, capacity, refuses)
+	t.Due, t.ExpiresAt = d.Schedule(now, delayed)
+	t.DedupWindow = q.Settings.DedupWindow
 	return t
 }
 

@@ -81,6 +81,9 @@ func (l *Leader) absorb(events *state.Events) {
 	for _, changed := range events.Journals {
 		l.VHost(changed.VHost).Journal(changed.Queue).Touch()
 	}
+	for _, name := range events.Schedules {
+		l.absorbSchedule(name)
+	}
 	if events.Access {
 		maps.DeleteFunc(l.vhosts, func(v *state.VHost, _ *VHost) bool { return !l.hasVHost(v) })
 		l.Patterns.Forget()

@@ -22,20 +22,21 @@ const (
 	producerGraceMillis = 10 * 60 * 1000
 )
 
-// A tended thing is a queue or a journal: it has work to do when it changes, and at times of its choosing.
+// A tended thing is a queue, a journal or a schedule: it has work to do when it changes, and at times of its choosing.
 type tended interface {
 	// tend does all that can be done now, and calls wakeAt for the rest.
 	tend()
-	scheduling() *schedule
+	waits() *agenda
 }
 
-type schedule struct {
+// An agenda is where a tended thing waits to be tended.
+type agenda struct {
 	touched bool
 	inLine  bool
 	timer   timer // in the tree, if its owner is set
 }
 
-func (s *schedule) scheduling() *schedule { return s }
+func (s *agenda) waits() *agenda { return s }
 
 type timer struct {
 	at    int64
@@ -68,7 +69,7 @@ func (l *Leader) initTimers() {
 
 // touch has t tended at the next flush.
 func (l *Leader) touch(t tended) {
-	if s := t.scheduling(); !s.touched {
+	if s := t.waits(); !s.touched {
 		s.touched, l.touched = true, append(l.touched, t)
 	}
 }
@@ -76,7 +77,7 @@ func (l *Leader) touch(t tended) {
 // wakeAt has t tended at the given time or before. Keeping an earlier timer costs one idle visit,
 // and spares moving it for every message.
 func (l *Leader) wakeAt(t tended, at int64) {
-	s := t.scheduling()
+	s := t.waits()
 	if at == queue.Never || s.timer.owner != nil && s.timer.at <= at {
 		return
 	}
@@ -94,7 +95,7 @@ func (l *Leader) wakeAt(t tended, at int64) {
 func (l *Leader) TickSoon() { wakeup.Signal(l.timers.wake) }
 
 func (l *Leader) cancelTimer(t tended) {
-	if s := t.scheduling(); s.timer.owner != nil {
+	if s := t.waits(); s.timer.owner != nil {
 		l.timers.byTime.Delete(s.timer)
 		s.timer = timer{}
 	}
@@ -102,7 +103,7 @@ func (l *Leader) cancelTimer(t tended) {
 
 // tendInTurn has t tended when its turn for bulk work comes.
 func (l *Leader) tendInTurn(t tended) {
-	if s := t.scheduling(); !s.inLine {
+	if s := t.waits(); !s.inLine {
 		s.inLine = true
 		l.joinLine(func() {
 			s.inLine = false

@@ -34,6 +34,7 @@ const (
 	HeaderConsumedBy     = "x-consumed-by"
 	HeaderJournalGap     = "x-journal-gap"
 	HeaderBodyDropped    = "x-body-dropped"
+	HeaderScheduledAt    = "x-scheduled-at"
 	HeaderBodyDamaged    = "x-body-damaged"
 	HeaderHeadersDropped = "x-headers-dropped"
 )

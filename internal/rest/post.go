@@ -16,6 +16,21 @@ func (c *Client) Post(ctx context.Context, target string, request, answer any) e
 	return c.retry(ctx, func(ctx context.Context) error { return c.postJSON(ctx, target, request, answer) })
 }
 
+// Tell sends a request that bears repeating and has no answer, as JSON.
+func (c *Client) Tell(ctx context.Context, method, target string, request any) error {
+	text, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	return c.retry(ctx, func(ctx context.Context) error {
+		response, err := c.send(ctx, c.patient, method, target, JSON(text))
+		if err != nil {
+			return err
+		}
+		return response.Body.Close()
+	})
+}
+
 // PostOnce sends a request that must not be repeated, to a node that has just answered a GET of check.
 // If that node fails after all, the error is link.ErrUnconfirmed.
 func (c *Client) PostOnce(ctx context.Context, check, target string, request, answer any) error {

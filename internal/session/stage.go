@@ -158,10 +158,7 @@ func (ch *Channel) addPut(change *state.Change, p *publication, envelope *messag
 	put.Targets = slices.Grow(put.Targets, len(queues))
 	for _, name := range queues {
 		q := v.Queue(name)
-		capacity, refuses := q.Capacity(put.Size)
-		t := q.TargetWithin(p.properties.Priority, capacity, refuses)
-		t.Due, t.ExpiresAt = p.directions.Schedule(now, delayed[name])
-		t.DedupWindow = q.Settings.DedupWindow
+		t := q.TargetOfPublish(p.properties.Priority, put.Size, &p.directions, now, delayed[name])
 		if t.DedupWindow > 0 {
 			put.MessageID = p.properties.MessageID
 		}

@@ -38,6 +38,7 @@ const (
 	kindWithdraw
 	kindSetLease
 	kindPause
+	kindTick
 )
 
 func (m *Machine) blank(k kind) Command {
@@ -80,6 +81,8 @@ func (m *Machine) blank(k kind) Command {
 		return &Seal{}
 	case kindPause:
 		return &Pause{}
+	case kindTick:
+		return &Tick{}
 	}
 	return nil
 }

@@ -163,7 +163,7 @@ var discardAllCost = Cost{DiscardsPerSource + logRecords + 1, DiscardsPerSource 
 func (c *Define) Cost() Cost {
 	records := len(c.Settings) + len(c.Users) + len(c.VHosts) + len(c.Permissions) + len(c.Policies) + len(c.Exchanges) + len(c.Queues) + len(c.Bindings)
 	// The keys repeat up to two names. A logout rewrites its user's list, and a restoration grants every virtual host.
-	return Cost{Records: int64(namedWeight*records + 128*len(c.Logouts) + 1024*len(c.Restorations))}
+	return Cost{Records: int64(namedWeight*records + scheduleWeight*len(c.Schedules) + 128*len(c.Logouts) + 1024*len(c.Restorations))}
 }
 
 // Cost returns the most that applying c can cost.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 	"github.com/cloakroom-mq/cloakroom/queue"
@@ -25,6 +26,9 @@ type Define struct {
 	// From level 2 on.
 	Logouts      []Logout      `cbor:"9,keyasint,omitempty"`
 	Restorations []Restoration `cbor:"10,keyasint,omitempty"`
+	Schedules    []ScheduleDef `cbor:"20,keyasint,omitempty"`
+	// Blobs are the large bodies of the Schedules.
+	Blobs []NewBlob `cbor:"21,keyasint,omitempty"`
 }
 
 func (*Define) kind() kind { return kindDefine }
@@ -36,7 +40,7 @@ func (c *Define) Slices() []*Define { return c.slicesOf(1024) }
 func (c *Define) slicesOf(sliceObjects int) []*Define {
 	const sliceBytes = 512 << 10
 	first := *c
-	first.Permissions, first.Policies, first.Exchanges, first.Queues, first.Bindings = nil, nil, nil, nil, nil
+	first.Permissions, first.Policies, first.Exchanges, first.Queues, first.Bindings, first.Schedules = nil, nil, nil, nil, nil, nil
 	all, objects, bytes := []*Define{&first}, 0, 0
 	// roomFor returns the slice that takes the next object.
 	roomFor := func(size int) *Define {
@@ -65,6 +69,13 @@ func (c *Define) slicesOf(sliceObjects int) []*Define {
 	for _, b := range c.Bindings {
 		d := roomFor(len(b.Arguments))
 		d.Bindings = append(d.Bindings, b)
+	}
+	for _, s := range c.Schedules {
+		d := &first // which has the Blobs, since a later leader would not keep their packs for a later slice
+		if message.ClaimBytesOf(s.Envelope) == 0 {
+			d = roomFor(len(s.Envelope))
+		}
+		d.Schedules = append(d.Schedules, s)
 	}
 	return all
 }
@@ -103,6 +114,9 @@ func (c *Define) CheckAtPace(m *Machine, pace func()) error {
 	}
 	for _, p := range c.Policies {
 		vhosts = append(vhosts, p.VHost)
+	}
+	for _, s := range c.Schedules {
+		vhosts = append(vhosts, s.VHost)
 	}
 	for _, x := range c.Exchanges {
 		pace()
@@ -158,6 +172,9 @@ func (c *Define) apply(m *Machine) error {
 		m.events.Policies = append(m.events.Policies, v)
 	}
 	c.defineTopology(m)
+	for _, def := range c.Schedules {
+		m.setSchedule(def, c.Blobs)
+	}
 	return nil
 }
 

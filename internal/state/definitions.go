@@ -41,6 +41,7 @@ type VHost struct {
 	Exchanges   map[string]*Exchange   `cbor:"-"`
 	Queues      map[string]*Queue      `cbor:"-"`
 	Journals    map[string]*Journal    `cbor:"-"` // by the name of the queue
+	Schedules   map[string]*Schedule   `cbor:"-"`
 	Graph       *exchange.Graph        `cbor:"-"`
 
 	discards *simplelru.LRU[Source, *DiscardLog] // nil until there is one

@@ -17,6 +17,8 @@ type Events struct {
 	Taken []Taken
 	// Journals have changed or been removed.
 	Journals []JournalEvent
+	// Schedules have been set, have moved on, or have been removed.
+	Schedules []Name
 	// Policies has the virtual hosts whose policies have changed.
 	Policies []*VHost
 	// Access means that users, permissions or virtual hosts have changed.

@@ -158,6 +158,7 @@ func (m *Machine) load() error {
 	loadTable(m, tableQueue, m.addQueue)
 	loadTable(m, tableBinding, func(b *Binding) { m.VHosts[b.VHost].Graph.Bind(b.Edge()) })
 	loadTable(m, tableJournal, func(j *Journal) { m.VHosts[j.VHost].Journals[j.Queue] = j })
+	m.loadSchedules()
 	m.loadDiscards()
 	m.Leases = map[uint64]Lease{}
 	loadTable(m, tableLease, func(l Lease) { m.Leases[l.ID] = l })
@@ -170,7 +171,7 @@ func (m *Machine) load() error {
 func (m *Machine) addVHost(v *VHost) {
 	v.Permissions, v.Policies = map[string]*Permission{}, map[string]*Policy{}
 	v.Exchanges, v.Queues, v.Journals = map[string]*Exchange{}, map[string]*Queue{}, map[string]*Journal{}
-	v.Graph = exchange.NewGraph()
+	v.Schedules, v.Graph = map[string]*Schedule{}, exchange.NewGraph()
 	m.VHosts[v.Name] = v
 	for _, x := range builtinExchanges(v.Name) {
 		m.addExchange(&x)

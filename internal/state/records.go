@@ -23,6 +23,8 @@ const (
 	tableQueue      = 'H'
 	tableBinding    = 'I'
 	tableJournal    = 'J'
+	tableSchedule   = 'P'
+	tableProgress   = 'Q'
 
 	tableImport        = 'V'
 	tableCondemned     = 'W'

@@ -37,7 +37,8 @@ type Remove struct {
 	// Journals go with their entries and cursors. They are named by their queues.
 	Journals []Name `cbor:"12,keyasint,omitempty"`
 	// Deleted is what a user has asked to delete, which is remembered.
-	Deleted []Subject `cbor:"13,keyasint,omitempty"`
+	Deleted   []Subject `cbor:"13,keyasint,omitempty"`
+	Schedules []Name    `cbor:"20,keyasint,omitempty"`
 }
 
 func (*Remove) kind() kind { return kindRemove }
@@ -90,6 +91,11 @@ func (c *Remove) apply(m *Machine) error {
 	for _, name := range c.Journals {
 		if j := m.Journal(name.VHost, name.Name); j != nil {
 			m.removeJournal(j)
+		}
+	}
+	for _, name := range c.Schedules {
+		if s := m.Schedule(name); s != nil {
+			m.removeSchedule(s)
 		}
 	}
 	changed := map[*VHost]bool{}
@@ -215,6 +221,9 @@ func (m *Machine) removeQueue(q *Queue) {
 // removeVHost goes through maps in no fixed order, which is safe because no step takes a new id.
 func (m *Machine) removeVHost(v *VHost) {
 	m.discardVHost(v)
+	for _, s := range v.Schedules {
+		m.removeSchedule(s)
+	}
 	for _, j := range v.Journals {
 		m.removeJournal(j)
 	}

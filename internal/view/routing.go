@@ -54,6 +54,7 @@ const (
 	ProblemHeld              = "held"
 	ProblemRedelivered       = "redelivered"
 	ProblemCursorOvertaken   = "cursor-overtaken"
+	ProblemScheduleStopped   = "schedule-stopped"
 	ProblemAlarm             = "alarm"
 	ProblemNodeDown          = "node-down"
 )

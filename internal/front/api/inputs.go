@@ -57,13 +57,15 @@ var routeInputs = map[string]inputs{
 	"DELETE /api/journals/{vhost}/{queue}":                  {},
 	"DELETE /api/journals/{vhost}/{queue}/cursors/{cursor}": {},
 
-	"DELETE /api/exchanges/{vhost}/{exchange}": {flags: []string{"if-unused"}, keys: echoed},
-	"PUT /api/policies/{vhost}/{name}":         {keys: []string{"pattern", "apply-to", "priority", "definition", "vhost", "name", "component"}},
-	"DELETE /api/connections/username/{user}":  {keys: []string{"reason", "username", "user"}},
-	"POST /api/users/bulk-delete":              {filters: []string{"users"}},
-	"POST /api/definitions":                    importInputs,
-	"POST /api/definitions/{vhost}":            importInputs,
-	"POST /api/blobs/{vhost}":                  {params: []string{"ttl", "ttl-from"}, anyBody: true},
+	"DELETE /api/exchanges/{vhost}/{exchange}":  {flags: []string{"if-unused"}, keys: echoed},
+	"PUT /api/policies/{vhost}/{name}":          {keys: []string{"pattern", "apply-to", "priority", "definition", "vhost", "name", "component"}},
+	"DELETE /api/connections/username/{user}":   {keys: []string{"reason", "username", "user"}},
+	"POST /api/schedules/{vhost}/{name}/pause":  {},
+	"POST /api/schedules/{vhost}/{name}/resume": {},
+	"POST /api/users/bulk-delete":               {filters: []string{"users"}},
+	"POST /api/definitions":                     importInputs,
+	"POST /api/definitions/{vhost}":             importInputs,
+	"POST /api/blobs/{vhost}":                   {params: []string{"ttl", "ttl-from"}, anyBody: true},
 }
 
 // inputsOf gives a route no query, unless routeInputs does.

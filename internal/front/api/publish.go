@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"encoding/base64"
 	"errors"
 	"net/http"
 	"slices"
@@ -25,9 +24,9 @@ func publish(c *Call, s *admin.Session) error {
 	if err := readUpTo(c, maxLargeBody, &given); err != nil {
 		return err
 	}
-	body, err := decodePayload(given.Payload, given.PayloadEncoding)
+	body, err := view.DecodePayload(given.Payload, given.PayloadEncoding)
 	properties, also := encodeProperties(&given.Properties)
-	if err = cmp.Or(err, also, checkShort("routing_key", given.RoutingKey)); err != nil {
+	if err = cmp.Or(invalid(err), also, checkShort("routing_key", given.RoutingKey)); err != nil {
 		return err
 	}
 	envelope := message.Envelope{Properties: properties}
@@ -81,20 +80,6 @@ func published(out *outlet, fates []view.Dropped) view.Published {
 	return answer
 }
 
-func decodePayload(payload, encoding string) ([]byte, error) {
-	switch encoding {
-	case view.EncodingString:
-		return []byte(payload), nil
-	case view.EncodingBase64:
-		body, err := base64.StdEncoding.DecodeString(payload)
-		if err != nil {
-			return nil, badRequest("payload: %v", err)
-		}
-		return body, nil
-	}
-	return nil, badRequest("payload_encoding: want string or base64, not %.40q", encoding)
-}
-
 func checkShort(key, text string) error {
 	if len(text) > maxShortString {
 		return badRequest("%s: want up to %d bytes, not %d", key, maxShortString, len(text))
@@ -103,21 +88,9 @@ func checkShort(key, text string) error {
 }
 
 func encodeProperties(p *view.Properties) (encoded []byte, err error) {
-	short := func(key, text string) []byte {
-		if err = cmp.Or(err, checkShort("properties."+key, text)); text == "" {
-			return nil
-		}
-		return []byte(text)
-	}
-	properties := message.Properties{
-		ContentType: short("content_type", p.ContentType), ContentEncoding: short("content_encoding", p.ContentEncoding),
-		Headers: p.Headers, DeliveryMode: p.DeliveryMode, Priority: p.Priority, Timestamp: p.Timestamp,
-		CorrelationID: short("correlation_id", p.CorrelationID), ReplyTo: short("reply_to", p.ReplyTo),
-		Expiration: short("expiration", p.Expiration), MessageID: short("message_id", p.MessageID), Type: short("type", p.Type),
-		UserID: short("user_id", p.UserID), AppID: short("app_id", p.AppID), ClusterID: short("cluster_id", p.ClusterID),
-	}
+	properties, err := p.Parsed()
 	if err != nil {
-		return nil, err
+		return nil, invalid(err)
 	}
 	encoded = properties.Append(nil)
 	if len(encoded) > maxProperties {

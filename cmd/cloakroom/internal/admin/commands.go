@@ -18,6 +18,7 @@ type Commands struct {
 	Exchanges   exchanges   `cmd:"" aliases:"exchange" help:"List, declare and delete exchanges."`
 	Bindings    bindings    `cmd:"" aliases:"binding" help:"List, add and delete bindings."`
 	Policies    policies    `cmd:"" aliases:"policy" help:"List, set and delete policies."`
+	Schedules   schedules   `cmd:"" aliases:"schedule" help:"List, set, pause and delete messages that are published at set times."`
 	Users       users       `cmd:"" aliases:"user" help:"List, add, change and delete users."`
 	Permissions permissions `cmd:"" aliases:"permission" help:"List, set and delete permissions."`
 	VHosts      vhosts      `cmd:"" name:"vhosts" aliases:"vhost" help:"List, add and delete virtual hosts."`

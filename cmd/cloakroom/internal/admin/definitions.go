@@ -18,7 +18,7 @@ import (
 )
 
 type definitions struct {
-	Export exportDefinitions `cmd:"" help:"Write users, virtual hosts, policies, exchanges, queues and bindings as JSON."`
+	Export exportDefinitions `cmd:"" help:"Write users, virtual hosts, policies, exchanges, queues, bindings and schedules as JSON."`
 	Import importDefinitions `cmd:"" help:"Read such a file, or RabbitMQ's, whole or not at all."`
 }
 
@@ -94,7 +94,7 @@ func (c *importDefinitions) Run(ctx context.Context, env *cli.Env, b *remote.Bro
 	}
 	warnOfLosses(env, answer.Losses)
 	t := cli.NewTable("KIND", "CREATED", "UPDATED", "UNCHANGED")
-	for _, kind := range []string{"users", "vhosts", "permissions", "policies", "exchanges", "queues", "bindings"} {
+	for _, kind := range []string{"users", "vhosts", "permissions", "policies", "exchanges", "queues", "bindings", "schedules"} {
 		t.Add(kind, answer.Created[kind], answer.Updated[kind], answer.Unchanged[kind])
 	}
 	if c.DryRun {

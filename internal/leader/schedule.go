@@ -1,0 +1,200 @@
+package leader
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cloakroom-mq/cloakroom/exchange"
+	"github.com/cloakroom-mq/cloakroom/internal/access"
+	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/timetable"
+	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
+	"github.com/cloakroom-mq/cloakroom/queue"
+)
+
+const (
+	// outageMillis is how late a tick must be for one message to stand for it and those after it.
+	// A leader that is merely busy publishes each.
+	outageMillis = 10_000
+	// alarmRetryMillis is how soon a schedule looks again whether publishers are still blocked.
+	alarmRetryMillis = 1000
+)
+
+// A schedule publishes the ticks of a stored one. Between ticks it is only a timer.
+type schedule struct {
+	agenda
+	l    *Leader
+	name state.Name
+	// ticking means that a Tick is under way, and lapsed that ticks have been passed over since the last.
+	ticking, lapsed bool
+}
+
+// schedules are those of all virtual hosts.
+type schedules struct {
+	byName  map[state.Name]*schedule
+	ticking int
+	// account paces the dead letters of ticks that full queues refuse.
+	account Account
+}
+
+func (l *Leader) adoptSchedules() {
+	for _, v := range l.State.VHosts {
+		for _, stored := range v.Schedules {
+			l.absorbSchedule(stored.Progress.Schedule)
+		}
+	}
+}
+
+func (l *Leader) absorbSchedule(name state.Name) {
+	s, stored := l.schedules.byName[name], l.State.Schedule(name)
+	if l.schedules.byName == nil {
+		l.schedules.byName = map[state.Name]*schedule{}
+	}
+	if s == nil {
+		s = &schedule{l: l, name: name}
+		l.schedules.byName[name] = s
+	}
+	l.cancelTimer(s)
+	switch {
+	case stored == nil:
+		delete(l.schedules.byName, name)
+	case !stored.IsPaused():
+		l.wakeAt(s, stored.Progress.NextAt)
+	}
+}
+
+func (s *schedule) tend() {
+	l, stored, now := s.l, s.l.State.Schedule(s.name), s.l.Now()
+	switch {
+	case l.schedules.byName[s.name] != s || stored == nil || stored.IsPaused() || s.ticking:
+	case stored.Progress.NextAt > now:
+		l.wakeAt(s, stored.Progress.NextAt)
+	case l.Alarm() != nil:
+		s.lapsed = true
+		l.wakeAt(s, now+alarmRetryMillis)
+	case !l.HasTurn():
+		l.tendInTurn(s)
+	default:
+		s.tick(stored, now)
+	}
+}
+
+func (s *schedule) tick(stored *state.Schedule, now int64) {
+	l, v := s.l, s.l.VHost(s.l.State.VHosts[stored.VHost])
+	table, err := timetable.Parse(stored.Cron, stored.Timezone)
+	if err != nil { // this node lacks the zone
+		s.passOver(stored, err, queue.Never)
+		return
+	}
+	at := stored.Progress.NextAt
+	if err := v.permitSchedule(&stored.ScheduleDef); err != nil {
+		s.passOver(stored, err, table.After(table.Latest(at, now)))
+		return
+	}
+	if s.lapsed || at < l.timers.began || now-at >= outageMillis {
+		at = table.Latest(at, now)
+	}
+	command, stores := stored.MoveTo(table.After(at)), func(*state.Result) {}
+	if at > stored.Progress.LastAt { // else it was set anew just as that tick was published
+		command.At = at
+		stores = v.addMessage(command, tickEnvelope(stored, at))
+	}
+	s.ticking = true
+	l.schedules.ticking++
+	l.Propose(command, Op{Bulk: true, Done: func(r *state.Result) {
+		s.ticking = false
+		l.schedules.ticking--
+		if r.Err == nil {
+			s.lapsed = false
+			stores(r)
+		}
+		l.touch(s)
+	}})
+}
+
+// passOver leaves the state as it is, so a schedule that cannot publish costs the log nothing.
+func (s *schedule) passOver(stored *state.Schedule, cause error, until int64) {
+	if !s.lapsed && s.l.discards.warnings.Allow() {
+		s.l.Config.Logger.Warn("a schedule has stopped", "vhost", stored.VHost, "schedule", stored.Name, "cause", refusal.From(cause).Text)
+	}
+	s.lapsed = true
+	s.l.wakeAt(s, until)
+}
+
+// permitSchedule makes the checks of a publish.
+func (v *VHost) permitSchedule(def *state.ScheduleDef) error {
+	name := def.Exchange()
+	if err := v.l.Patterns.Permit(v.VHost, def.User, access.Write, "exchange", name); err != nil {
+		return err
+	}
+	switch x := v.Exchanges[name]; {
+	case x == nil:
+		return state.NotFound("exchange", name, v.Name)
+	case x.Internal:
+		return refusal.Errorf(refusal.Forbidden, "cannot publish to internal exchange '%s' in vhost '%s'", name, v.Name)
+	}
+	return nil
+}
+
+// ScheduleObstacle returns what keeps a schedule from publishing, or nil. An alarm is none, since it only delays.
+func (v *VHost) ScheduleObstacle(def *state.ScheduleDef) error {
+	return cmp.Or(v.permitSchedule(def), timetable.CheckZone(def.Timezone))
+}
+
+// tickEnvelope gives each tick an id of its own, unless the schedule has one for all, so that consumers can tell a redelivery.
+func tickEnvelope(s *state.Schedule, at int64) message.Envelope {
+	envelope := message.Decode(s.Envelope)
+	p := envelope.Parsed()
+	p.Headers = p.Headers.With(message.HeaderScheduledAt, field.Int64(at))
+	p.Timestamp = cmp.Or(p.Timestamp, uint64(at/1000))
+	if len(p.MessageID) == 0 {
+		suffix := fmt.Sprint("@", at)
+		p.MessageID = []byte(strings.ToValidUTF8(s.Name[:min(len(s.Name), queue.MaxName-len(suffix))], "") + suffix)
+	}
+	envelope.Properties = p.Append(nil)
+	return envelope
+}
+
+// addMessage routes a tick's message as a publish that is not mandatory. It returns what to do once the tick is stored.
+func (v *VHost) addMessage(command *state.Tick, envelope message.Envelope) (stored func(*state.Result)) {
+	l, p, from := v.l, envelope.Parsed(), string(envelope.Exchange)
+	d, _ := message.ReadDirections(&p) // they were checked when the schedule was set
+	keys := slices.Concat([]string{string(envelope.RoutingKey)}, d.CC, d.BCC)
+	var delayed map[string]bool
+	if d.Delay > 0 {
+		delayed = v.DelayedQueues(from, keys, &p)
+	}
+	routed := v.Route(from, keys, &p)
+	names := routed.Queues
+	if len(names) == 0 && routed.Outcome != exchange.OverLimit && v.UnroutableQueue() != nil {
+		v.CountFate(from, state.FateKept)
+		names = []string{UnroutableQueue}
+	}
+	p.Headers = message.Public(p.Headers)
+	envelope.Properties = p.Append(nil)
+	envelope.Journal, envelope.NoJournal, envelope.Tag, envelope.Deadline, envelope.BCC = d.Journal, d.NoJournal, d.Tag, d.ExpiresAt != 0, d.BCC
+	put, bill := state.Put{Envelope: envelope.Append(nil), Size: envelope.Size, MessageID: p.MessageID}, l.NewBill()
+	for _, name := range names {
+		q := v.Queue(name)
+		put.Targets = append(put.Targets, q.TargetOfPublish(p.Priority, put.Size, &d, l.Now(), delayed[name]))
+		q.Counters.Published++
+		bill.AddQueue(q)
+	}
+	l.Totals.Published++
+	switch {
+	case len(names) == 0:
+		return func(*state.Result) { l.Discard(state.Unroutable, v.ExchangeSource(from), &envelope) }
+	case bill.Add(&put, false) != nil:
+		return func(*state.Result) { l.Discard(state.OverLimit, v.ExchangeSource(from), &envelope) }
+	}
+	command.Store(put)
+	return func(r *state.Result) {
+		if len(r.Full) > 0 {
+			_ = l.TurnAway(&l.schedules.account, r.Full, nil, func() {}) // there is no publisher to refuse
+		}
+	}
+}
