@@ -11,13 +11,16 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
-// A QueueType chooses a queue's default limit on attempts, and nothing else: every queue is replicated.
+// A QueueType chooses a queue's default limit on attempts, or makes it a stream. Every queue is replicated.
 type QueueType string
 
 // The types of queues.
 const (
 	Classic QueueType = "classic" // no limit
 	Quorum  QueueType = "quorum"  // 21 attempts
+	// StreamQueue keeps its messages when they are read; see [Client.FollowStream]. Of a [Queue]'s other
+	// fields it takes only MaxAge, MaxLengthBytes and DedupWindow.
+	StreamQueue QueueType = "stream"
 )
 
 // An Overflow is what a queue does at its length limits.
@@ -45,6 +48,7 @@ func (q Queue) settings() []setting {
 		timeSetting("x-expires", q.Expires),
 		numberSetting("x-max-length", q.MaxLength),
 		numberSetting("x-max-length-bytes", q.MaxLengthBytes),
+		textSetting("x-max-age", intervalText(q.MaxAge)),
 		textSetting("x-overflow", string(q.Overflow)),
 		numberSetting("x-max-priority", int64(q.MaxPriority)),
 		{"x-single-active-consumer", field.Bool(true), q.SingleActiveConsumer},

@@ -57,6 +57,8 @@ type Queue struct {
 	// MaxLength and MaxLengthBytes bound what is ready, and Overflow says what happens then.
 	MaxLength, MaxLengthBytes int64
 	Overflow                  Overflow
+	// MaxAge is how long a stream keeps a message.
+	MaxAge time.Duration
 	// MaxPriority is the priority that higher ones count as.
 	MaxPriority uint8
 	// DedupWindow is how long a message's ID makes later ones with that ID duplicates.

@@ -226,7 +226,7 @@ func TestAMQPMalformedQueueArguments(t *testing.T) {
 func TestMalformedArgumentsOfTheExtensions(t *testing.T) {
 	c := connect(t)
 	for _, args := range []amqp.Table{
-		{"x-queue-type": "stream"}, {"x-delivery-limit": "few"}, {"x-consumer-timeout": -5},
+		{"x-queue-type": "ring"}, {"x-delivery-limit": "few"}, {"x-consumer-timeout": -5},
 		{"x-retry-delays": "30s,later"}, {"x-retry-delays": "-1s"}, {"x-dedup-window": "long"},
 		{"x-journal": "perhaps"}, {"x-journal-max-age": -1}, {"x-journal-max-bytes": 1.5},
 		{"x-journal-max-blob-bytes": "lots"},

@@ -8,5 +8,7 @@
 // A [Journal] is what the leader adds to that: the readers. Like a queue.Queue it is deterministic, changes
 // nothing that is stored, and answers with [Effect]s. The scripts in testdata are its specification.
 //
+// A [Stream] is a journal that its queue's messages enter as they are published.
+//
 // It is a part of the broker, and may change in any release. Applications use package client.
 package journal

@@ -57,6 +57,8 @@ type Conditions struct {
 	Stored *Summary
 	// Retention is what the queue's settings ask for, or nil if the journal has outlived its queue.
 	Retention *Retention
+	// Stream is set if the queue is one.
+	Stream Stream
 	// MayTrim means that there is room in the log for that.
 	MayTrim bool
 }
@@ -91,7 +93,7 @@ func New(store *Store) *Journal { return &Journal{store: store, held: map[uint64
 func (j *Journal) Tend(c Conditions, effects []Effect) []Effect {
 	exists := c.Retention != nil || c.Stored.Count > 0
 	for _, s := range j.spies {
-		if !exists || s.cursor != "" && !c.Stored.HasCursor(s.cursor) {
+		if !exists || s.cursor != "" && !c.Stored.HasCursor(s.cursor) || s.stream != nil && s.stream.ID != c.Stream.ID {
 			s.consumer.Cancelled = true
 			effects = append(effects, Effect{Kind: Revoke, Consumer: s.consumer})
 		}

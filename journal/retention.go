@@ -26,7 +26,7 @@ func (s *Store) removeOldest(j *Summary, now int64, limit int, r queue.Releaser)
 	ageMayTake := j.ageMayTake()
 	s.edit(j, 0, func(e *Entry) verdict {
 		j.OldestAt = e.ConsumedAt
-		fits := j.Bytes <= j.Retention.MaxBytes
+		fits := !j.isTooLarge()
 		limit -= 1 + r.Weigh(e.Envelope)
 		switch {
 		case limit < 0, fits && e.ConsumedAt+j.Retention.MaxAgeMillis > now:

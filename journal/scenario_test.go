@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/datadriven"
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 	"github.com/cloakroom-mq/cloakroom/journal"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
@@ -83,6 +84,8 @@ func (s *scene) run(t *testing.T, d *datadriven.TestData) {
 			s.j.MoveCursor(cursor, after)
 		}
 		r.spy = s.core.Follow(&r.Consumer, reading, after)
+	case "stream", "publish", "read":
+		s.runOnStream(t, d, r)
 	case "ack", "requeue":
 		r.Settle(0)
 		s.core.Settle(r.spy, id, d.Cmd == "ack")
@@ -95,6 +98,10 @@ func (s *scene) run(t *testing.T, d *datadriven.TestData) {
 	case "let-go":
 		s.core.LetGo(id)
 	case "retain":
+		if d.HasArg("bytes") {
+			s.conditions.Retention.MaxBytes = number("bytes", 0)
+			break
+		}
 		s.conditions.Retention.MaxAgeMillis, s.conditions.Retention.AgeIsSet = number("age", journal.DefaultMaxAgeMillis), d.HasArg("age")
 	case "wait":
 		s.conditions.Now += number("ms", 0)
@@ -105,13 +112,46 @@ func (s *scene) run(t *testing.T, d *datadriven.TestData) {
 	}
 }
 
+var starts = map[string]journal.Start{"first": journal.AtFirst, "last": journal.AtLast, "offset": journal.AtOffset, "time": journal.AtTime, "age": journal.AtAge}
+
+func (s *scene) runOnStream(t *testing.T, d *datadriven.TestData, r *reader) {
+	stream := &s.conditions.Stream
+	switch d.Cmd {
+	case "stream":
+		if stream.ID == 0 {
+			*stream, *s.conditions.Retention, s.j.Retention = journal.Stream{ID: 1, Base: s.j.LastID}, journal.KeepAll, journal.KeepAll
+		}
+		d.MaybeScanArgs(t, "id", &stream.ID)
+		stream.Paused = d.HasArg("paused")
+	case "publish":
+		var p message.Properties
+		if value := ""; d.MaybeScanArgs(t, "value", &value) {
+			p.Headers = p.Headers.Append(message.HeaderStreamFilterValue, field.String(value))
+		}
+		envelope := (&message.Envelope{Properties: p.Append(nil)}).Append(nil)
+		s.Append(s.j, journal.Entry{ConsumedAt: s.conditions.Now, Tag: journal.StreamTag(envelope), Envelope: envelope})
+		s.Flush(s.j)
+	case "read":
+		var start string
+		d.ScanArgs(t, "start", &start)
+		reading := journal.StreamReading{Start: starts[start], Unfiltered: d.HasArg("unfiltered")}
+		d.MaybeScanArgs(t, "number", &reading.Number)
+		d.MaybeScanArgs(t, "filter", &reading.Filter)
+		r.spy = s.core.Read(&r.Consumer, *stream, reading, s.core.StartIn(*stream, s.j, reading, s.conditions.Now))
+	}
+}
+
 // carryOut reports whether it has stored anything, after which the journal is to be tended again.
 func (s *scene) carryOut(effects []journal.Effect) (stored bool) {
 	for _, e := range effects {
 		switch e.Kind {
 		case journal.Deliver:
 			_, gap := e.Envelope.Parsed().Headers.Get(message.HeaderJournalGap)
-			s.say("deliver %d to %s%s%s", e.LookupID, e.Consumer.Receiver.(*reader).name,
+			which := fmt.Sprint(e.LookupID)
+			if offset, ok := e.Envelope.Parsed().Headers.Get(message.HeaderStreamOffset); ok {
+				which = fmt.Sprint("offset ", offset)
+			}
+			s.say("deliver %s to %s%s%s", which, e.Consumer.Receiver.(*reader).name,
 				map[bool]string{true: ", redelivered"}[e.Redelivered], map[bool]string{true: ", after a gap"}[gap])
 		case journal.Revoke:
 			r := e.Consumer.Receiver.(*reader)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
@@ -41,6 +42,7 @@ type Spy struct {
 	consumer *queue.Consumer
 	cursor   string
 	tags     []uint32
+	stream   *streamView // nil unless it is a stream's consumer
 
 	after  uint64            // it has been sent all that it wants up to this lookup id
 	gap    bool              // retention has overtaken it since its last delivery
@@ -93,7 +95,7 @@ func (j *Journal) serveSpies(c Conditions, effects []Effect) []Effect {
 			return append(effects, Effect{Kind: WakeAt, At: c.Now})
 		}
 		s := j.spies[at]
-		if s.consumer.Cancelled {
+		if s.consumer.Cancelled || s.stream != nil && c.Stream.Paused {
 			continue
 		}
 		effects = j.sendAgain(s, c.Stored, effects)
@@ -118,12 +120,20 @@ func (j *Journal) sendAgain(s *Spy, stored *Summary, effects []Effect) []Effect 
 	return effects
 }
 
+// maxUnwanted bounds the entries that one catchUp reads only because their filter values share a tag with a wanted one.
+const maxUnwanted = 1024
+
 // catchUp sends the spy as many new entries as it can take.
 func (j *Journal) catchUp(s *Spy, stored *Summary, effects []Effect) []Effect {
 	s.gap = s.gap || s.after < stored.LostID
-	caughtUp := true
+	caughtUp, unwanted := true, 0
 	j.store.Scan(stored, s.after, s.tags, func(entry Entry) bool {
 		s.after = entry.LookupID
+		if !s.stream.wants(entry) {
+			unwanted++
+			caughtUp = unwanted < maxUnwanted
+			return caughtUp
+		}
 		effects = s.send(entry, false, effects)
 		caughtUp = s.consumer.CanTake()
 		return caughtUp
@@ -131,12 +141,20 @@ func (j *Journal) catchUp(s *Spy, stored *Summary, effects []Effect) []Effect {
 	if caughtUp {
 		s.after = stored.LastID
 	}
+	if unwanted == maxUnwanted {
+		effects = append(effects, Effect{Kind: WakeAt})
+	}
 	j.noteMove(s) // no ack comes for the entries that its filter has passed over
 	return effects
 }
 
 func (s *Spy) send(entry Entry, again bool, effects []Effect) []Effect {
-	envelope := entry.AsRead(s.gap)
+	var envelope message.Envelope
+	if s.stream != nil {
+		envelope = s.stream.AsRead(entry, s.gap)
+	} else {
+		envelope = entry.AsRead(s.gap)
+	}
 	if !s.consumer.Connection.Fits(envelope.Properties) { // the entry stays whole in the journal
 		envelope.DropOwnHeaders()
 	}

@@ -38,6 +38,8 @@ type Retention struct {
 	MaxBlobBytes int64 `cbor:"3,keyasint"`
 	// AgeIsSet says that the user chose MaxAgeMillis, which then holds for unread entries too.
 	AgeIsSet bool `cbor:"4,keyasint,omitempty"`
+	// OfStream makes MaxBytes count the blobs too, and spare the newest entry.
+	OfStream bool `cbor:"5,keyasint,omitempty"`
 }
 
 // ageIsDefault looks at the value too, because the first release stored no AgeIsSet.
@@ -61,10 +63,17 @@ type Entry struct {
 
 // NextTrim returns the time from which Trim has work to do, unless only a change to j can give it some.
 func (j *Summary) NextTrim() (at int64, ok bool) {
-	if j.Bytes > j.Retention.MaxBytes || j.BlobBytes > j.Retention.MaxBlobBytes {
+	if j.isTooLarge() || j.BlobBytes > j.Retention.MaxBlobBytes {
 		return 0, true
 	}
 	return j.OldestAt + j.Retention.MaxAgeMillis, j.Count > 0 && j.skipGone(0) < j.ageMayTake()
+}
+
+func (j *Summary) isTooLarge() bool {
+	if j.Retention.OfStream {
+		return j.Count > 1 && j.Bytes+j.BlobBytes > j.Retention.MaxBytes
+	}
+	return j.Bytes > j.Retention.MaxBytes
 }
 
 // Purge empties j by giving it a new key prefix. The caller must Reclaim the old one.

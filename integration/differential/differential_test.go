@@ -62,6 +62,15 @@ func TestBothBrokersAnswerAlike(t *testing.T) {
 			})
 		}
 	})
+	t.Run("stream", func(t *testing.T) {
+		// They list no queue, since RabbitMQ counts a stream's messages only every few seconds.
+		for i, s := range streamDeclarations("declared") {
+			t.Run(fmt.Sprint("declared", i), func(t *testing.T) { start(t, &script{}).compare(s) })
+		}
+		for i, use := range streamUses {
+			t.Run(fmt.Sprint(i), func(t *testing.T) { start(t, &script{}).compareAll(streamSteps(fmt.Sprint("stream", i), use)) })
+		}
+	})
 	var alike, tried atomic.Int64
 	t.Run("seed", func(t *testing.T) {
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {

@@ -60,6 +60,9 @@ var known = []struct {
 			return strings.Count(d.theirs.said, name) > strings.Count(d.ours.said, name)
 		})
 	}},
+	{"A malformed `x-stream-offset`", func(d *difference) bool {
+		return strings.Contains(d.ourReason, "'x-stream-offset'") && d.theirReason == "INTERNAL_ERROR"
+	}},
 	{"A transaction can commit in part", func(d *difference) bool { return strings.Contains(d.ourReason, "so nothing was committed") }},
 }
 

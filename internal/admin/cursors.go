@@ -74,6 +74,9 @@ func showCursors(v *leader.VHost, queue string) (shown []view.Cursor) {
 			Name: name, LookupID: entries.Cursors[name], Lag: entries.Lag(name), Spies: spies[name],
 			Missed: loss.Entries, MissedBodies: loss.Bodies, MissedAt: loss.At,
 		})
+		if q := v.Queues[queue]; q != nil && q.Stream {
+			shown[len(shown)-1].Offset = new(q.AsStream().Offset(entries.Cursors[name]))
+		}
 	}
 	return shown
 }

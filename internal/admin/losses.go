@@ -212,6 +212,9 @@ func (o Operator) entriesLost(ctx context.Context, t threat) (count int64, err e
 			}
 			o.l.State.Entries.Scan(&j.Entries, after, nil, func(e journal.Entry) bool {
 				removed := o.l.Now()-e.ConsumedAt >= next.MaxAgeMillis || j.Entries.Bytes-freedBytes > next.MaxBytes
+				if next.OfStream && e.LookupID < j.Entries.LastID {
+					removed = removed || j.Entries.Bytes+j.Entries.BlobBytes-freedBytes-freedBlobBytes > next.MaxBytes
+				}
 				stripping := j.Entries.BlobBytes-freedBlobBytes > next.MaxBlobBytes
 				if removed || stripping && e.BlobBytes > 0 {
 					count++

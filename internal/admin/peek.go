@@ -7,6 +7,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 	"github.com/cloakroom-mq/cloakroom/journal"
 )
 
@@ -18,6 +19,15 @@ type JournalEntry struct {
 	BodyDropped bool
 	Arrival     uint64
 	Envelope    message.Envelope
+}
+
+// asPeeked adds the offset to an entry of a stream, which may be nil.
+func asPeeked(entry journal.Entry, stream *leader.Queue) message.Envelope {
+	envelope := entry.AsRead(false)
+	if stream != nil && entry.LookupID > stream.StreamBase {
+		envelope.SetHeaders(field.Table(nil).Append(message.HeaderStreamOffset, field.Int64(stream.AsStream().Offset(entry.LookupID-1))))
+	}
+	return envelope
 }
 
 // Newest returns the highest lookup id that the journal of the named queue has given, or 0.
@@ -40,12 +50,16 @@ func (s *Session) Peek(name string, filter Filter, after uint64, limit int) (fou
 		if err = cmp.Or(err, filter.abandoned()); err != nil {
 			return true, err
 		}
-		s.l.State.Entries.Scan(j.Entries(), after, filter.Tags, func(entry journal.Entry) bool {
+		stream, indexed := j.Stream(), filter.Tags
+		if stream != nil { // whose index is of filter values
+			indexed = nil
+		}
+		s.l.State.Entries.Scan(j.Entries(), after, indexed, func(entry journal.Entry) bool {
 			after = entry.LookupID
 			budget--
 			if envelope := message.Decode(entry.Envelope); filter.selects(&envelope) && p.room(len(entry.Envelope)) {
 				entry.Envelope = bytes.Clone(entry.Envelope)
-				p.items = append(p.items, JournalEntry{entry.LookupID, entry.ConsumedAt, string(entry.ConsumedBy), entry.Stripped, entry.Arrival, entry.AsRead(false)})
+				p.items = append(p.items, JournalEntry{entry.LookupID, entry.ConsumedAt, string(entry.ConsumedBy), entry.Stripped, entry.Arrival, asPeeked(entry, stream)})
 			}
 			return !p.more && budget > 0
 		})

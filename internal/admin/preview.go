@@ -25,7 +25,7 @@ func (s subject) kinds() []string {
 	if s.queueType == "" {
 		return []string{"exchanges"}
 	}
-	return []string{"queues", s.queueType + "_queues"}
+	return []string{"queues", settings.PolicyTarget(s.queueType)}
 }
 
 // match returns the objects that a policy selects, in order, and how many of them are queues.

@@ -39,7 +39,7 @@ func (r *round) reschedule(name string, refs []Ref, dueAt int64) (commit func() 
 	taken, now := found[:min(len(found), r.limit)], s.l.Now()
 	r.left = int64(len(found) - len(taken))
 	for _, m := range taken {
-		put, err := rescheduled(q.ID, m, now, dueAt)
+		put, err := rescheduled(q, m, now, dueAt)
 		if err != nil {
 			return nil, err
 		}
@@ -53,7 +53,7 @@ func (r *round) reschedule(name string, refs []Ref, dueAt int64) (commit func() 
 
 // rescheduled treats m as if it had been published with the new time: a relative TTL counts from then,
 // and a named expiry stays. One that comes too soon is refused, as the message would never be delivered.
-func rescheduled(queueID uint64, m queue.Message, now, dueAt int64) (state.Put, error) {
+func rescheduled(q *leader.Queue, m queue.Message, now, dueAt int64) (state.Put, error) {
 	envelope := message.Decode(m.Envelope)
 	envelope.SetHeaders(field.Table(nil).Append(message.HeaderIgnoreUntil, field.Int64(dueAt)))
 	directions, err := message.ReadDirections(new(envelope.Parsed()))
@@ -62,9 +62,9 @@ func rescheduled(queueID uint64, m queue.Message, now, dueAt int64) (state.Put, 
 	}
 	if at := directions.ExpiresAt; at != 0 && at <= dueAt {
 		return state.Put{}, refusal.Errorf(refusal.Invalid, "message %s expires at %s, before it would be due: choose an earlier time",
-			refTo(queueID, m.Position), time.UnixMilli(at).UTC().Format(time.RFC3339))
+			refTo(q.ID, m.Position), time.UnixMilli(at).UTC().Format(time.RFC3339))
 	}
-	target := state.Target{Queue: queueID, Priority: m.Priority, Replaces: m.Seq}
+	target := q.TargetInPlaceOf(m.Position)
 	target.Due, target.ExpiresAt = directions.Schedule(now, false)
 	return state.Put{Envelope: envelope.Append(nil), Size: m.Size, Attempts: m.Attempts, Targets: []state.Target{target}}, nil
 }

@@ -54,7 +54,7 @@ func TestWhatIsUnsupportedIsNamed(t *testing.T) {
 		"the limits of user 'old'",
 		"the topic permission of user 'old' on exchange 'amq.topic' in vhost '/'",
 		"shovel 'to-dc2' in vhost '/'", "federation-upstream 'dc2' in vhost '/'", "operator_policy 'cap' in vhost '/'",
-		"exchange 'spread' in vhost '/' of type x-random", "queue 'events' in vhost '/' of type stream",
+		"exchange 'spread' in vhost '/' of type x-random", "queue 'events' in vhost '/' of type rabbit_mqtt_qos0_queue",
 		"the binding from exchange 'spread' to queue 'work' in vhost '/'",
 		"the binding from exchange 'amq.direct' to queue 'events' in vhost '/'",
 		"the binding from exchange 'amq.rabbitmq.trace' to queue 'work' in vhost '/'",

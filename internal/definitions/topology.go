@@ -81,7 +81,7 @@ func (p *parser) queue(given *queue) error {
 		arguments, named = arguments.Without(typeArgument), ""
 	}
 	switch kind := cmp.Or(named, given.Type); {
-	case kind == stream || strings.HasPrefix(kind, "rabbit_"): // the types of plugins are named for their modules
+	case strings.HasPrefix(kind, "rabbit_"): // the types of plugins are named for their modules
 		p.skipped[o] = true
 		p.skip("%s of type %s", o, kind)
 		return nil
@@ -94,14 +94,15 @@ func (p *parser) queue(given *queue) error {
 	case named == "" && kind != "" && kind != settings.Classic:
 		p.warn("%s: as in RabbitMQ, its type %.40q has no effect. The argument %s sets one", o, kind, typeArgument)
 	}
-	if err := settings.CheckQueue(arguments); err != nil { // RabbitMQ keeps those that only this broker knows, whatever they hold
+	def := state.QueueDef{
+		VHost: given.VHost, Name: given.Name, Durable: given.Durable, AutoDelete: given.AutoDelete, Arguments: arguments,
+		Parking: given.Name == leader.UnroutableQueue,
+	}
+	if err := cmp.Or(settings.CheckQueue(arguments), settings.CheckStream(&def)); err != nil { // RabbitMQ keeps those that only this broker knows, whatever they hold
 		p.skipped[o] = true
 		return skippable(at("arguments", err))
 	}
-	return add(p, &p.define.Queues, o, state.QueueDef{
-		VHost: given.VHost, Name: given.Name, Durable: given.Durable, AutoDelete: given.AutoDelete, Arguments: arguments,
-		Parking: given.Name == leader.UnroutableQueue,
-	})
+	return add(p, &p.define.Queues, o, def)
 }
 
 type bindingIdentity struct {

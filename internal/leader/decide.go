@@ -151,7 +151,7 @@ func (l *Leader) runMatchings(matchings []matching) error {
 		slices.Sort(t.names.exchanges)
 		for _, c := range t.policies {
 			// A queue's type can follow its virtual host's default, so a policy for either type counts.
-			if err := l.decide(c, "queue", t.names.queues, "queues", settings.Classic+"_queues", settings.Quorum+"_queues"); err != nil {
+			if err := l.decide(c, "queue", t.names.queues, "queues", settings.PolicyTarget(settings.Classic), settings.PolicyTarget(settings.Quorum), settings.PolicyTarget(settings.Stream)); err != nil {
 				return err
 			}
 			if err := l.decide(c, "exchange", t.names.exchanges, "exchanges"); err != nil {

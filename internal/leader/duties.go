@@ -124,7 +124,7 @@ func (l *Leader) Depth(vhost, name string) (d Depth) {
 		source, parking := strings.CutSuffix(name, queue.ErrorSuffix)
 		d.Exists = parking && stored.Queues[source] != nil
 		if q := l.VHost(stored).Queue(name); q != nil {
-			d = Depth{Exists: true, Ready: q.Ready().Count, Held: q.Messages.Count - q.Ready().Count}
+			d = Depth{Exists: true, Ready: q.Ready().Count, Held: q.Messages.Count - q.queueCore.Ready().Count}
 		}
 		return nil
 	})

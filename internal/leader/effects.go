@@ -67,7 +67,7 @@ func (q *Queue) carryOut(effects []queue.Effect, a *Account) {
 		case queue.Rewrite:
 			q.rewrite(e.Message, a)
 		case queue.Promote:
-			l.Propose(l.State.NextPromotion(q.Queue, l.Now()), Op{Bulk: true, Done: func(*state.Result) { q.Promoted(l.Now()) }})
+			q.promote()
 		case queue.Offer:
 			q.storeOffer(e.Seq, e.Record)
 			l.Hurry()
@@ -88,6 +88,15 @@ func (q *Queue) carryOut(effects []queue.Effect, a *Account) {
 			l.wakeAt(q, e.At)
 		}
 	}
+}
+
+func (q *Queue) promote() {
+	l := q.l
+	c := l.State.NextPromotion(q.Queue, l.Now())
+	if q.Stream { // each leaves the queue again, and its id counts as consumed
+		c.Extra = state.StreamRecords + 2
+	}
+	l.Propose(c, Op{Bulk: true, Done: func(*state.Result) { q.Promoted(l.Now()) }})
 }
 
 func (q *Queue) countDelivery(redelivered bool) {

@@ -68,6 +68,9 @@ func (j *Journal) Touch() { j.l.touch(j) }
 func (j *Journal) tend() {
 	l := j.l
 	c := journal.Conditions{Now: l.Now(), Stored: j.Entries(), Retention: j.retention(), MayTrim: l.HasTurn()}
+	if q := j.Stream(); q != nil {
+		c.Stream = q.AsStream()
+	}
 	l.journalEffects = j.Tend(c, l.journalEffects[:0])
 	j.carryOut(l.journalEffects)
 	clear(l.journalEffects)
@@ -95,10 +98,13 @@ func (j *Journal) Take(lookupID uint64, a *Account) {
 }
 
 func (j *Journal) carryOut(effects []journal.Effect) {
-	l := j.l
+	l, stream := j.l, j.Stream()
 	for i := range effects {
 		switch e := &effects[i]; e.Kind {
 		case journal.Deliver:
+			if stream != nil {
+				stream.countDelivery(e.Redelivered)
+			}
 			readerOf(e.Consumer).DeliverEntry(j, e)
 		case journal.Revoke:
 			readerOf(e.Consumer).Revoke()

@@ -22,7 +22,8 @@ func (q *Queue) Fail(p queue.Position, f queue.Failure, asked queue.Retry, a *Ac
 	case queue.Rewrite:
 		q.rewrite(m, a)
 	case queue.Defer:
-		target := state.Target{Queue: q.ID, Priority: m.Priority, Due: decided.At, ExpiresAt: m.ExpiresAt, Replaces: p.Seq}
+		target := q.TargetInPlaceOf(p)
+		target.Due, target.ExpiresAt = decided.At, m.ExpiresAt
 		q.move(p, state.Put{Envelope: m.Envelope, Attempts: m.Attempts, Targets: []state.Target{target}}, a, func() {}, again)
 	case queue.GiveUp:
 		q.giveUp(p, message.Decode(m.Envelope), decided.Reason, a, again)

@@ -60,7 +60,7 @@ func (l *Leader) adopt(stored *state.Queue) *Queue {
 
 func (q *Queue) reloadSettings() {
 	queueType := settings.QueueType(q.Arguments, q.Host.DefaultQueueType)
-	q.Policy = q.Host.policyFor(q.Name, "queues", queueType+"_queues")
+	q.Policy = q.Host.policyFor(q.Name, "queues", settings.PolicyTarget(queueType))
 	q.Settings = settings.ForQueue(queueType, q.Arguments, definitionOf(q.Policy), q.IsParking())
 	q.Touch()
 	if q.Host.Journals[q.Name] != nil {
@@ -108,7 +108,20 @@ func (q *Queue) AwaitConsumerNoted() (waited bool, err error) {
 
 // Target returns the standing in q of a message that is due at once, whether or not there is room.
 func (q *Queue) Target(priority uint8) state.Target {
-	return state.Target{Queue: q.ID, Priority: uint8(min(int64(priority), q.Settings.MaxPriority))}
+	return state.Target{Queue: q.ID, Priority: uint8(min(int64(priority), q.Settings.MaxPriority)), Extra: q.extraRecords()}
+}
+
+// extraRecords returns what a message costs in q beyond what it would in a plain queue.
+func (q *Queue) extraRecords() int64 {
+	if q.Stream {
+		return state.StreamRecords
+	}
+	return 0
+}
+
+// TargetInPlaceOf is Target for a message that takes over from one of q's own.
+func (q *Queue) TargetInPlaceOf(p queue.Position) state.Target {
+	return state.Target{Queue: q.ID, Priority: p.Priority, Replaces: p.Seq, Extra: q.extraRecords()}
 }
 
 // TargetWithin is Target for a message that is refused if it would take the queue past the limit, if there is one.
@@ -125,6 +138,9 @@ func (q *Queue) TargetWithin(priority uint8, limit queue.Load, limited bool) sta
 func (q *Queue) TargetOfPublish(priority uint8, size int64, d *message.Directions, now int64, delayed bool) state.Target {
 	capacity, refuses := q.Capacity(size)
 	t := q.TargetWithin(priority, capacity, refuses)
+	if q.Stream { // where only retention ends a message
+		d = &message.Directions{IgnoreUntil: d.IgnoreUntil, Delay: d.Delay, TTL: -1}
+	}
 	t.Due, t.ExpiresAt = d.Schedule(now, delayed)
 	t.DedupWindow = q.Settings.DedupWindow
 	return t

@@ -110,6 +110,9 @@ func (l *Leader) absorbQueue(changed state.QueueEvent) {
 	if exists {
 		q.NoteExpiry(changed.ExpiresAt)
 		q.SetPaused(q.PausedAt != 0)
+		if q.Stream {
+			q.Host.Journal(q.Name).Touch()
+		}
 		q.Touch()
 		return
 	}

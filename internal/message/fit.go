@@ -81,7 +81,7 @@ func shorten(t field.Table, name string) field.Table {
 func (e *Envelope) DropOwnHeaders() {
 	p := e.Parsed()
 	kept := field.Table(nil).Append(HeaderHeadersDropped, field.Bool(true))
-	for _, name := range [...]string{HeaderLookupID, HeaderConsumedAt, HeaderConsumedBy, HeaderJournalGap, HeaderBodyDropped} {
+	for _, name := range [...]string{HeaderLookupID, HeaderStreamOffset, HeaderConsumedAt, HeaderConsumedBy, HeaderJournalGap, HeaderBodyDropped} {
 		if v, ok := p.Headers.Get(name); ok {
 			kept = kept.Append(name, v)
 		}

@@ -9,19 +9,20 @@ import (
 
 // The headers that a sender may set.
 const (
-	HeaderCC            = "CC"
-	HeaderBCC           = "BCC"
-	HeaderReceivedID    = "x-received-id"
-	HeaderIgnoreUntil   = "x-ignore-until"
-	HeaderDelay         = "x-delay"
-	HeaderExpiresAt     = "x-expires-at"
-	HeaderSentAt        = "x-sent-at"
-	HeaderFailures      = "x-failures"
-	HeaderQualifiedType = "x-qualified-type"
-	HeaderJournal       = "x-journal"
-	HeaderAppSpecific   = "x-app-specific"
-	HeaderClaim         = "x-claim"
-	HeaderAttachments   = "x-attachments"
+	HeaderCC                = "CC"
+	HeaderBCC               = "BCC"
+	HeaderReceivedID        = "x-received-id"
+	HeaderIgnoreUntil       = "x-ignore-until"
+	HeaderDelay             = "x-delay"
+	HeaderExpiresAt         = "x-expires-at"
+	HeaderSentAt            = "x-sent-at"
+	HeaderFailures          = "x-failures"
+	HeaderQualifiedType     = "x-qualified-type"
+	HeaderJournal           = "x-journal"
+	HeaderAppSpecific       = "x-app-specific"
+	HeaderClaim             = "x-claim"
+	HeaderAttachments       = "x-attachments"
+	HeaderStreamFilterValue = "x-stream-filter-value"
 )
 
 // The headers that the broker adds.
@@ -35,6 +36,7 @@ const (
 	HeaderJournalGap     = "x-journal-gap"
 	HeaderBodyDropped    = "x-body-dropped"
 	HeaderScheduledAt    = "x-scheduled-at"
+	HeaderStreamOffset   = "x-stream-offset"
 	HeaderBodyDamaged    = "x-body-damaged"
 	HeaderHeadersDropped = "x-headers-dropped"
 )

@@ -36,6 +36,8 @@ const (
 	Closed
 	// Unavailable ends a connection through no fault of its own. Another may succeed.
 	Unavailable
+	// Unsupported is what this kind of object can never do. As in RabbitMQ, it ends a connection.
+	Unsupported
 )
 
 // An Error is a refusal.

@@ -131,6 +131,9 @@ func (c *consumer) awaitSubscription() error {
 		if err != nil {
 			return err
 		}
+		if q.Stream {
+			return c.awaitReading(q)
+		}
 		if err := c.awaitRivals(q); err != nil {
 			return err
 		}
@@ -226,6 +229,9 @@ func (ch *Channel) get(name string, noAck bool, wishes settings.Consumer) (bool,
 		q, err := s.awaitExistingQueue(name, access.Read)
 		if err != nil {
 			return false, err
+		}
+		if q.Stream {
+			return false, notOnStream("basic.get", q, "consume it with x-stream-offset")
 		}
 		got, err := q.AwaitGet(&c.Consumer, func() bool { return ch.err == nil && s.err == nil })
 		if !got {

@@ -84,6 +84,9 @@ func (c *consumer) awaitFollowing(queue string) error {
 	if c.Exclusive {
 		return refusal.Errorf(refusal.Invalid, "a journal has no exclusive consumers, as its spies must not disturb each other")
 	}
+	if len(reading.Tags) > 0 && j.Stream() != nil {
+		return refusal.Errorf(refusal.Invalid, "the journal of a stream has no index of x-app-specific: consume the stream itself, with x-stream-filter")
+	}
 	after := reading.Start(j.Entries())
 	if reading.Cursor != "" && !j.Entries().HasCursor(reading.Cursor) {
 		command := j.Command()
@@ -121,6 +124,8 @@ func (c *consumer) getEntry(queue string) (got bool, err error) {
 // settleEntry ends the delivery of an entry. A spy is done with it or wants it again. Only an ack of basic.get takes it out.
 func (d *delivery) settleEntry(v Verb) {
 	switch c := d.consumer; {
+	case c.spy != nil && c.spy.ReadsStream():
+		d.settleStreamed(v)
 	case c.spy != nil:
 		d.journal.Settle(c.spy, d.lookupID, v == Acked || v == Rejected)
 		d.journal.Touch()

@@ -78,8 +78,8 @@ func (s *Session) FindQueue(name string) (QueueStatus, error) {
 	})
 }
 
-// streamProbe is the stream that NServiceBus 8 and 9 declare at each start, to learn whether quorum queues have TTLs, and
-// never use. A refusal would stop the start, so it is made as an ordinary queue.
+// streamProbe is the stream that NServiceBus 8 and 9 declare at each start, and never use. Earlier releases made it
+// as an ordinary queue, which must still pass for it, or the start would stop.
 const streamProbe = "nsb.v2.verify-stream-flag-enabled"
 
 // DeclareQueue creates a queue in the session's virtual host, or checks the one that exists. It
@@ -103,7 +103,7 @@ func (s *Session) DeclareQueueAs(def state.QueueDef, exclusive bool, chosen stri
 		if strings.HasPrefix(def.Name, reservedPrefix) {
 			return QueueStatus{}, reserved("queue", def.Name)
 		}
-		if def.Name == streamProbe {
+		if probe := s.vhost.Queues[streamProbe]; def.Name == streamProbe && probe != nil && !probe.Stream {
 			def.Arguments = def.Arguments.Without("x-queue-type")
 		}
 		s.l.Events.Churn.QueueDeclared++
@@ -112,7 +112,7 @@ func (s *Session) DeclareQueueAs(def state.QueueDef, exclusive bool, chosen stri
 			def.Owner = s.owner
 		}
 		def.Name = cmp.Or(def.Name, chosen)
-		if err := cmp.Or(CheckName("queue name", def.Name), settings.CheckQueue(def.Arguments)); err != nil {
+		if err := cmp.Or(CheckName("queue name", def.Name), settings.CheckQueue(def.Arguments), settings.CheckStream(&def)); err != nil {
 			return QueueStatus{}, err
 		}
 		// Another session may define it first, or delete it again, so look again after each command.
@@ -201,6 +201,9 @@ func (s *Session) Purge(name string) (int64, error) {
 		q, err := s.awaitExistingQueue(name, access.Read)
 		if err != nil {
 			return 0, err
+		}
+		if q.Stream {
+			return 0, notOnStream("queue.purge", q, "purge its journal, or set x-max-age")
 		}
 		if err := s.awaitCertainty(q.InDoubt); err != nil {
 			return 0, err

@@ -17,12 +17,12 @@ var idleKeys = func() map[string]string {
 	for reason, keys := range map[string]string{
 		"every queue is replicated to every node": "ha-mode ha-params ha-sync-mode ha-sync-batch-size ha-promote-on-shutdown ha-promote-on-failure " +
 			"initial-cluster-size target-group-size",
-		"one node leads all queues":                  "queue-leader-locator queue-master-locator",
-		"every queue keeps its backlog on disk":      "queue-mode queue-version max-in-memory-length max-in-memory-bytes",
-		"dead-lettering never loses a message":       "dead-letter-strategy",
-		"there are no streams":                       "max-age stream-max-segment-size-bytes stream-filter-size-bytes",
-		"there is no federation, so nothing is sent": "federation-upstream federation-upstream-set",
-		"there is no sharding":                       "shards-per-node routing-key",
+		"one node leads all queues":                           "queue-leader-locator queue-master-locator",
+		"every queue keeps its backlog on disk":               "queue-mode queue-version max-in-memory-length max-in-memory-bytes",
+		"dead-lettering never loses a message":                "dead-letter-strategy",
+		"a stream has no segments, and its filters are exact": "stream-max-segment-size-bytes stream-filter-size-bytes",
+		"there is no federation, so nothing is sent":          "federation-upstream federation-upstream-set",
+		"there is no sharding":                                "shards-per-node routing-key",
 	} {
 		for key := range strings.FieldsSeq(keys) {
 			reasons[key] = reason

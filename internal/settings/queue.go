@@ -7,15 +7,17 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 	"github.com/cloakroom-mq/cloakroom/journal"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
-// The values of x-queue-type. They differ only in the default delivery limit.
+// The values of x-queue-type. The first two differ only in the default delivery limit.
 const (
 	Classic = "classic"
 	Quorum  = "quorum"
+	Stream  = state.StreamType
 )
 
 const quorumDeliveryLimit = 20
@@ -34,13 +36,15 @@ type Queue struct {
 	Type      string
 	Journal   bool
 	Retention journal.Retention
+	// MaxAgeMillis is for a stream, whose Retention it becomes.
+	MaxAgeMillis int64
 }
 
 // limits are the settings for which the smaller of an argument and a policy wins.
-func (q *Queue) limits() [9]*int64 {
+func (q *Queue) limits() [10]*int64 {
 	return [...]*int64{
 		&q.MessageTTL, &q.Expires, &q.MaxLength, &q.MaxBytes, &q.ConsumerTimeout, &q.Retry.Limit,
-		&q.Retention.MaxAgeMillis, &q.Retention.MaxBytes, &q.Retention.MaxBlobBytes,
+		&q.Retention.MaxAgeMillis, &q.Retention.MaxBytes, &q.Retention.MaxBlobBytes, &q.MaxAgeMillis,
 	}
 }
 
@@ -50,6 +54,7 @@ var queueKeys = map[string]func(*Queue, field.Value) (want string){
 	"expires":          func(q *Queue, v field.Value) string { return readNumber(&q.Expires, v, 1, "milliseconds") },
 	"max-length":       func(q *Queue, v field.Value) string { return readNumber(&q.MaxLength, v, 0, "messages") },
 	"max-length-bytes": func(q *Queue, v field.Value) string { return readNumber(&q.MaxBytes, v, 0, "bytes") },
+	"max-age":          func(q *Queue, v field.Value) string { return readInterval(&q.MaxAgeMillis, v, 1) },
 	"overflow": func(q *Queue, v field.Value) string {
 		return readChoice(&q.Overflow, v, queue.DropHead, queue.RejectPublish, queue.RejectPublishDLX)
 	},
@@ -75,12 +80,23 @@ var queueKeys = map[string]func(*Queue, field.Value) (want string){
 	"journal-max-blob-bytes": func(q *Queue, v field.Value) string { return readNumber(&q.Retention.MaxBlobBytes, v, 0, "bytes") },
 }
 
-const typeArgument = "x-queue-type"
+const typeArgument = state.TypeArgument
+
+// PolicyTarget returns the apply-to that selects only queues of a type.
+func PolicyTarget(queueType string) string {
+	if queueType == Stream {
+		return "streams"
+	}
+	return queueType + "_queues"
+}
 
 // QueueType returns the type that the arguments name, else the virtual host's default, else Classic.
 func QueueType(arguments field.Table, vhostDefault string) string {
 	v, _ := arguments.Get(typeArgument)
-	if named, _ := v.Text(); cmp.Or(named, vhostDefault) == Quorum {
+	switch named, _ := v.Text(); {
+	case named == Stream:
+		return Stream
+	case cmp.Or(named, vhostDefault) == Quorum:
 		return Quorum
 	}
 	return Classic
@@ -94,7 +110,7 @@ func CheckQueue(arguments field.Table) error {
 		if key, ok := strings.CutPrefix(name, "x-"); ok && queueKeys[key] != nil {
 			want = queueKeys[key](&q, v)
 		} else if name == typeArgument {
-			want = readChoice(&q.Type, v, Classic, Quorum)
+			want = readChoice(&q.Type, v, Classic, Quorum, Stream)
 		}
 		if want != "" {
 			return invalid("arg", name, v, want)
@@ -122,7 +138,7 @@ func ForQueue(queueType string, arguments, policy field.Table, parking bool) Que
 		}
 	}
 	if parking {
-		q.MessageTTL, q.Expires, q.MaxLength, q.MaxBytes = None, None, None, None
+		q.MessageTTL, q.Expires, q.MaxLength, q.MaxBytes, q.MaxAgeMillis = None, None, None, None, None
 	}
 	byPolicy := q
 	for name, v := range arguments.All() {
@@ -134,6 +150,9 @@ func ForQueue(queueType string, arguments, policy field.Table, parking bool) Que
 		if *limit != None {
 			*q.limits()[i] = min(*q.limits()[i], *limit)
 		}
+	}
+	if queueType == Stream {
+		return q.asStream()
 	}
 	q.Retention.AgeIsSet = q.Retention.MaxAgeMillis != None
 	orDefault(&q.Retention.MaxAgeMillis, journal.DefaultMaxAgeMillis)

@@ -60,6 +60,8 @@ type Target struct {
 	// Replaces is the sequence number of a message in this queue whose id this one takes over: itself
 	// before a retry, or one that its transaction rejects.
 	Replaces uint64
+	// Extra is the records that a stream or a queue with groups writes beyond a plain one. It is not in the log.
+	Extra int64
 }
 
 // A Take removes messages from one queue.

@@ -65,7 +65,7 @@ func (p *Put) Cost() Cost {
 	}
 	for i := range p.Targets {
 		t := &p.Targets[i]
-		c.Records += 1 + int64(queue.IndexEntries(t.Due, t.ExpiresAt))
+		c.Records += 1 + int64(queue.IndexEntries(t.Due, t.ExpiresAt)) + t.Extra
 		if t.Replaces != 0 {
 			c.Records++
 		}
@@ -169,7 +169,11 @@ func (c *Define) Cost() Cost {
 // Cost returns the most that applying c can cost.
 func (c *Promote) Cost() Cost {
 	const messageRecords = 3 + 2 + 1 // out of the deferred ones, into the due ones, and its id
-	return Cost{messageRecords * int64(c.Messages), int64(c.Bytes)}
+	cost := Cost{(messageRecords + c.Extra) * int64(c.Messages), int64(c.Bytes)}
+	if c.Extra > 0 { // a stream writes each message once more
+		cost.Bytes *= 2
+	}
+	return cost
 }
 
 // Cost returns the most that applying c can cost, beside c's own bytes.

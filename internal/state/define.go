@@ -237,6 +237,9 @@ func (c *Define) defineTopology(m *Machine) {
 			id := m.newID()
 			q := &Queue{QueueDef: def, ID: id, Messages: queue.Summary{Prefix: id}}
 			m.addQueue(q)
+			if def.IsStream() {
+				m.openStream(q)
+			}
 			m.queueChanged(q, 0)
 		}
 	}

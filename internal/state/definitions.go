@@ -167,6 +167,9 @@ type Queue struct {
 	Record *queue.Record `cbor:"7,keyasint,omitempty"`
 	// PausedAt is when its deliveries were stopped, or 0 while they go on.
 	PausedAt int64 `cbor:"20,keyasint,omitempty"`
+	// Stream means that its messages go into its journal, where offset 0 follows the lookup id StreamBase.
+	Stream     bool   `cbor:"21,keyasint,omitempty"`
+	StreamBase uint64 `cbor:"22,keyasint,omitempty"`
 
 	changed bool // since the last checkpoint
 	event   int  // its place in the entry's Events.Queues, from 1, or 0

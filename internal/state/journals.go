@@ -132,7 +132,7 @@ func (c *TendJournal) apply(m *Machine) error {
 	if c.DeleteCursor != "" {
 		j.Entries.DeleteCursor(c.DeleteCursor)
 	}
-	if c.Retention != nil {
+	if c.Retention != nil && suitsQueue(c.Retention, v.Queues[c.Queue]) {
 		j.Entries.Retention = *c.Retention
 	}
 	for _, id := range c.Take {

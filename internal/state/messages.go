@@ -211,6 +211,12 @@ func (m *Machine) add(q *Queue, p *Put, t Target, shared, arrival uint64) {
 	if shared == 0 {
 		msg.ArrivedAt = m.now
 	}
+	if q.Stream && t.Due == 0 {
+		m.appendToStream(q, msg)
+		m.remember(q, p, t, queue.Position{}) // which makes its repeats duplicates for the whole window
+		m.rewriteQueue(q)
+		return
+	}
 	position := m.Messages.Add(&q.Messages, msg)
 	m.remember(q, p, t, position)
 	if t.Replaces != 0 {
@@ -288,6 +294,8 @@ type Promote struct {
 	// From level 2 on, the slice has at most so many Messages, whose envelopes have so many Bytes.
 	Messages int `cbor:"2,keyasint,omitempty"`
 	Bytes    int `cbor:"3,keyasint,omitempty"`
+	// Extra is as in a Target, for each of them.
+	Extra int64 `cbor:"-"`
 }
 
 func (*Promote) kind() kind { return kindPromote }
@@ -326,6 +334,9 @@ func (c *Promote) apply(m *Machine) error {
 	m.Messages.Promote(&q.Messages, m.now, fits, func(from uint64, msg queue.Message) {
 		m.followID(q, from, msg.Position, msg.Envelope)
 		m.queueChanged(q, msg.ExpiresAt)
+		if q.Stream {
+			m.streamPromoted(q, msg)
+		}
 	})
 	m.queueChanged(q, 0)
 	return nil

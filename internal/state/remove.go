@@ -54,7 +54,7 @@ func (c *Remove) check(m *Machine) error {
 		case q == nil:
 		case c.IfUnused && q.Messages.Deferred > 0:
 			return InUse("queue", q.Name, q.VHost)
-		case c.IfEmpty && (q.Messages.Deferred > 0 || q.Messages.Count > c.Held):
+		case c.IfEmpty && (q.Messages.Deferred > 0 || q.Messages.Count > c.Held || m.StreamLength(q) > 0):
 			return refusal.Errorf(refusal.Invalid, "queue '%s' in vhost '%s' not empty", q.Name, q.VHost)
 		}
 	}
@@ -125,7 +125,7 @@ func (c *Remove) removeBinding(m *Machine, v *VHost, b exchange.Binding) {
 }
 
 func (c *Remove) removeQueue(m *Machine, q *Queue) {
-	m.result.Count += max(0, q.Messages.Count-c.Held) + q.Messages.Deferred
+	m.result.Count += max(0, q.Messages.Count-c.Held) + q.Messages.Deferred + m.StreamLength(q)
 	if !c.afford(m, func() *weighing { return weigh(m.VHosts[q.VHost]).queue(q) }) {
 		m.condemn(condemned{tableQueue, q.VHost, q.Name})
 		return
@@ -213,7 +213,9 @@ func (m *Machine) removeQueue(q *Queue) {
 		m.deleteLater(q.ID, leftover{Table: tableDuplicate})
 	}
 	m.events.noteQueue(q, 0)
-	if j := v.Journals[q.Name]; j != nil {
+	if j := v.Journals[q.Name]; j != nil && q.Stream {
+		m.removeJournal(j)
+	} else if j != nil {
 		m.trimInPassing(j, 0, 1)
 	}
 }

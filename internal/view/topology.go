@@ -51,6 +51,15 @@ type Queue struct {
 	// Discards counts by reason.
 	Discards map[string]int64 `json:"discards,omitempty"`
 	Journal  *Journal         `json:"journal,omitempty"`
+	Stream   *Stream          `json:"stream,omitempty"`
+}
+
+// A Stream has the offsets of one. It holds the messages from FirstOffset on, and the next will get NextOffset.
+type Stream struct {
+	// ID tells it from an earlier or a later stream of its name.
+	ID          uint64 `json:"id"`
+	FirstOffset int64  `json:"first_offset"`
+	NextOffset  int64  `json:"next_offset"`
 }
 
 // A Limit is a number, or Unlimited.
@@ -107,7 +116,9 @@ type Cursor struct {
 	// LookupID is the last that it has passed, and Lag counts the entries that follow.
 	LookupID uint64 `json:"lookup_id"`
 	Lag      int64  `json:"lag"`
-	Spies    int    `json:"spies"`
+	// Offset is where a stream's reader goes on.
+	Offset *int64 `json:"offset,omitempty"`
+	Spies  int    `json:"spies"`
 	// Missed counts the entries that retention removed before it had passed them, and MissedBodies
 	// those that lost their blobs. MissedAt is when either last happened.
 	Missed       int64 `json:"missed"`

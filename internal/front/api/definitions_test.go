@@ -57,7 +57,7 @@ func TestAnImportThatFailsChangesNothing(t *testing.T) {
 		`"bindings":[{"source":"amq.match","vhost":"/","destination":"q","destination_type":"queue","arguments":{"x-match":"several"}}]}`: "x-match",
 		`"permissions":[{"user":"no","vhost":"v","configure":"","write":"","read":""}]}`:                                                  "no user 'no'",
 		`"queues":[{"name":"q","vhost":"/","durable":false}]}`:                                                                            "exists with durable 'true'",
-		`"queues":[{"name":"s","vhost":"/","arguments":{"x-queue-type":"stream"}}]}`:                                                      "queue 's' in vhost '/' of type stream",
+		`"queues":[{"name":"s","vhost":"/","arguments":{"x-queue-type":"rabbit_mqtt_qos0_queue"}}]}`:                                      "queue 's' in vhost '/' of type rabbit_mqtt_qos0_queue",
 	} {
 		c.want(http.StatusBadRequest, "POST definitions", good+rest, reason)
 		equal(t, c.try("GET definitions", "").body, before)

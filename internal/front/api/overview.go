@@ -24,7 +24,7 @@ func listFeatureFlags(c *Call) error {
 	}
 	return sendList(c, []view.FeatureFlag{
 		flag("quorum_queue", "Queues of type quorum"),
-		flag("stream_queue", "TTLs on quorum queues, for which NServiceBus checks this flag. Streams are unsupported"),
+		flag("stream_queue", "Queues of type stream"),
 	}, nil)
 }
 

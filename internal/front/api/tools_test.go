@@ -239,5 +239,5 @@ func TestNServiceBusMayDeclareItsProbe(t *testing.T) {
 	c := start(t)
 	_, ch := c.dial()
 	must(ch.QueueDeclare("nsb.v2.verify-stream-flag-enabled", true, false, false, false, amqp.Table{"x-queue-type": "stream"}))(t)
-	equal(t, get[view.Queue](c, "queues/%2F/nsb.v2.verify-stream-flag-enabled").Type, "classic")
+	equal(t, get[view.Queue](c, "queues/%2F/nsb.v2.verify-stream-flag-enabled").Type, "stream")
 }

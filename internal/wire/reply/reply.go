@@ -90,6 +90,7 @@ var codes = [...]Code{
 	refusal.NotAllowed:  NotAllowed,
 	refusal.Closed:      ChannelError,
 	refusal.Unavailable: ConnectionForced,
+	refusal.Unsupported: NotImplemented,
 }
 
 // Of returns the reply that err is, or the one for the refusal that it is.

@@ -36,7 +36,7 @@ type setPolicy struct {
 	Name       name       `arg:""`
 	Pattern    string     `arg:"" help:"A regular expression for the names that it applies to."`
 	Definition definition `arg:"" help:"A JSON object, such as '{\"max-length\":1000}'."`
-	ApplyTo    string     `default:"all" help:"One of all, queues, classic_queues, quorum_queues and exchanges."`
+	ApplyTo    string     `default:"all" help:"One of all, queues, classic_queues, quorum_queues, streams and exchanges."`
 	Priority   int64      `placeholder:"N" help:"Of the policies that match, the highest wins."`
 	DryRun     bool       `help:"Only say what it would match, and what it would discard."`
 }

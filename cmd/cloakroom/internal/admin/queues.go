@@ -58,7 +58,9 @@ func (c *showQueue) Run(ctx context.Context, env *cli.Env, b *remote.Broker) err
 	t.Add("Oldest", moment(q.OldestMessageAt))
 	t.Add("Consumers", q.Consumers)
 	t.Add("Discards", showCounts(q.Discards))
-	if j := q.Journal; j != nil {
+	if s := q.Stream; s != nil {
+		t.Add("Offsets", fmt.Sprintf("first %d, next %d", s.FirstOffset, s.NextOffset))
+	} else if j := q.Journal; j != nil {
 		t.Add("Journal", fmt.Sprintf("%s, %s", counted(j.Entries, "entry"), cli.Size(j.Bytes+j.BlobBytes)))
 	}
 	return env.Print(q, t)

@@ -1,0 +1,44 @@
+package api_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/cloakroom-mq/cloakroom/internal/view"
+)
+
+func TestAStreamsSizeCountsItsBlobsAndOperatorsSeeIt(t *testing.T) {
+	c := start(t)
+	for _, body := range []string{`"durable":false,"arguments":{`, `"durable":true,"arguments":{"x-message-ttl":1,`, `"durable":true,"arguments":{"x-max-age":"7d",`} {
+		c.want(http.StatusBadRequest, "PUT queues/%2F/s", `{`+body+`"x-queue-type":"stream"}}`, "invalid")
+	}
+	c.create("queues/%2F/s", `{"durable":true,"arguments":{"x-queue-type":"stream"}}`)
+	c.create("policies/%2F/p", `{"pattern":"","apply-to":"streams","definition":{"max-length-bytes":25000,"max-length":1}}`)
+	for range 5 {
+		c.send("amq.default", "s", strings.Repeat("x", 10_000), "")
+	}
+	c.broker.Advance(0)
+	_, ch := c.dial()
+	check(t, ch.Qos(1, 0, false))
+	deliveries, err := ch.Consume("s", "", false, false, false, false, amqp.Table{"x-stream-offset": "first", "x-cursor": "place"})
+	check(t, err)
+	d := <-deliveries
+	equal(t, []any{d.Headers["x-stream-offset"], len(d.Body)}, []any{int64(3), 10_000})
+
+	q := get[view.Queue](c, "queues/%2F/s")
+	equal(t, []any{q.Type, q.Messages, q.Consumers, q.Stream.FirstOffset, q.Stream.NextOffset}, []any{"stream", int64(2), 1, int64(3), int64(5)})
+	equal(t, get[view.BlobUsage](c, "blobs").Blobs, 2)
+	c.want(http.StatusOK, "GET journals/%2F/s/cursors", "", `"offset":3`)
+	c.want(http.StatusOK, "GET journals/%2F/s", "", `"x-stream-offset":4`)
+	c.want(http.StatusBadRequest, "DELETE queues/%2F/s/contents", "", "not supported")
+	c.want(http.StatusBadRequest, "DELETE queues/%2F/s?if-unused=true", "", "in use")
+	c.want(http.StatusBadRequest, "DELETE queues/%2F/s?if-empty=true", "", "not empty")
+
+	c.want(http.StatusNoContent, "DELETE queues/%2F/s", "")
+	_, open := <-deliveries
+	c.broker.Advance(0)
+	equal(t, []any{open, get[view.BlobUsage](c, "blobs").Blobs}, []any{false, int64(0)})
+}
