@@ -51,6 +51,7 @@ func (q Queue) settings() []setting {
 		textSetting("x-max-age", intervalText(q.MaxAge)),
 		textSetting("x-overflow", string(q.Overflow)),
 		numberSetting("x-max-priority", int64(q.MaxPriority)),
+		textSetting("x-group-by", q.GroupBy),
 		{"x-single-active-consumer", field.Bool(true), q.SingleActiveConsumer},
 		timeSetting("x-consumer-timeout", q.ConsumerTimeout),
 		timeSetting("x-dedup-window", q.DedupWindow),

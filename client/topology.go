@@ -64,6 +64,8 @@ type Queue struct {
 	// DedupWindow is how long a message's ID makes later ones with that ID duplicates.
 	DedupWindow time.Duration
 
+	// GroupBy lets only one message with each key be out at a time, in order. It is "routing-key", "correlation-id" or "header:NAME".
+	GroupBy string
 	// SingleActiveConsumer gives messages to only one consumer at a time.
 	SingleActiveConsumer bool
 	// ConsumerTimeout is how long the broker lets a consumer hold a message.

@@ -59,12 +59,7 @@ func (q *Queue) HeldInOrder() []Position {
 
 // WasDelivered reports whether m's next delivery would be flagged as a redelivery.
 func (q *Queue) WasDelivered(m Message) bool {
-	if q.requeued != nil {
-		if _, requeued := q.requeued.Get(m.Position); requeued && m.Due == 0 {
-			return true
-		}
-	}
-	return q.isFlagged(m)
+	return m.Due == 0 && q.isRequeued(m.Position) || q.isFlagged(m)
 }
 
 // OldestAt returns when the oldest due message arrived, or 0. It reads only the head of each priority.

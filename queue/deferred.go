@@ -98,11 +98,11 @@ func (s *Store) Promote(q *Summary, now int64, fits func(Message) bool, promoted
 		return true
 	})
 	for _, m := range batch {
+		due := m
+		due.Due, due.ArrivedAt = 0, now
+		due.Position = s.AddInPlaceOf(q, due, m.Seq)
 		s.remove(q, m)
-		from := m.Seq
-		m.Due, m.ArrivedAt = 0, now
-		m.Position = s.Add(q, m)
-		promoted(from, m)
+		promoted(m.Seq, due)
 	}
 	q.NextDue = nextDue
 }

@@ -15,7 +15,7 @@ func (r *round) dispatch() (offered bool) {
 		return true
 	}
 	offered = true
-	r.eachReady(func(m Message, again bool) verdict {
+	r.eachInLine(func(m Message, again bool) verdict {
 		c := r.nextConsumer()
 		switch {
 		case c == nil || r.full:
@@ -98,13 +98,14 @@ func (q *Queue) Get(c *Consumer, conditions Conditions, effects []Effect) (_ []E
 	}
 	r := round{Queue: q, Conditions: conditions, effects: effects, wake: Never}
 	r.promote()
-	q.eachReady(func(m Message, again bool) verdict {
+	heldBack := q.eachInLine(func(m Message, again bool) verdict {
 		switch {
 		case answer == Got:
 		case r.isExpired(m):
 			if r.lacksRoomToDrop(m) { // which may last, and this client may be the one to end it
 				answer = Empty
 			}
+			q.line.droppedSeq = m.Seq
 			return r.drop(m, message.Expired)
 		case !r.offer(m.Seq, c):
 		case !c.fits(m):
@@ -118,7 +119,7 @@ func (q *Queue) Get(c *Consumer, conditions Conditions, effects []Effect) (_ []E
 		}
 		return enough
 	})
-	if due := q.stored.Deferred > 0 && q.stored.NextDue <= r.Now; answer == Pending && q.Ready().Count == 0 && !due {
+	if due := q.stored.Deferred > 0 && q.stored.NextDue <= r.Now; answer == Pending && (q.Ready().Count == 0 || heldBack) && !due {
 		answer = Empty
 	}
 	return r.end(), answer, err

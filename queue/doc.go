@@ -3,7 +3,7 @@
 // It has two halves. A [Store] keeps the messages of any number of queues in an ordered key-value store,
 // and is what every replica runs. Messages that are due stand in order of priority, then of arrival.
 // Deferred ones stand apart, in order of time, until they are promoted. An index orders those that
-// expire. The store owns the keys that start with 'q', 'm' and 'n'.
+// expire, and another links the messages of each group. The store owns the keys that start with 'q', 'm' and 'n'.
 //
 // A [Queue] is what the leader adds to that: the consumers, and which messages are out with them. It is
 // deterministic. It reads no clock, takes no lock and changes nothing that is stored. Given an event

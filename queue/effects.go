@@ -46,6 +46,8 @@ const (
 	AwaitTurn
 	// WakeAt has the queue tended again no later than At.
 	WakeAt
+	// Regroup makes the stored index of groups that of the settings, and links a slice of messages. [Queue.Regrouped] follows.
+	Regroup
 )
 
 // An Effect is one thing to do. Its kind says which fields it has.

@@ -10,7 +10,7 @@ const graceMillis = 1000
 
 func (r *round) promote() {
 	switch {
-	case r.stored.Deferred == 0 || r.promoting:
+	case r.stored.Deferred == 0 || r.promoting || !r.mayPromote():
 	case r.stored.NextDue > r.Now:
 		r.wakeAt(r.stored.NextDue)
 	case r.hasTurn():

@@ -50,6 +50,7 @@ type hold struct {
 	priority  uint8
 	leaving   bool
 	suspect   bool
+	again     bool // it has come back to the line of groups before
 }
 
 // Ready measures the messages that wait for a consumer.
@@ -84,11 +85,15 @@ func (q *Queue) Message(p Position) (Message, bool) { return q.store.Get(q.store
 
 // Footprint returns that of the message at p.
 func (q *Queue) Footprint(p Position) Footprint {
-	if h, held := q.held[p.Seq]; held {
-		return h.footprint
+	h, held := q.held[p.Seq]
+	if !held {
+		m, _ := q.Message(p)
+		h.footprint = footprintOf(m)
 	}
-	m, _ := q.Message(p)
-	return footprintOf(m)
+	if q.MayHaveIndex() {
+		h.footprint.Indexes += LeaveRecords
+	}
+	return h.footprint
 }
 
 // HeldSize returns what a held message counts as in the size of the queue.
@@ -106,6 +111,7 @@ func (q *Queue) holdFor(r *reader, m Message) {
 	}
 	q.held[m.Seq] = hold{
 		size: m.Size, expiresAt: m.ExpiresAt, reader: r, footprint: footprintOf(m), priority: m.Priority, suspect: message.IsSuspect(m.Envelope),
+		again: q.line.forget(m.Seq),
 	}
 	q.heldLoad.Add(1, m.Size)
 	if q.requeued != nil && q.requeued.Len() > 0 {
@@ -160,5 +166,6 @@ func (q *Queue) Requeue(p Position) {
 		}
 		q.requeued.Set(p)
 	}
+	q.returnToLine(p, h.again)
 	q.NoteExpiry(h.expiresAt)
 }

@@ -25,6 +25,7 @@ type Queue struct {
 
 	cursors  []uint64 // by priority
 	requeued *btree.BTreeG[Position]
+	line     line
 	held     map[uint64]hold // by sequence number
 	// heldLoad measures the held messages, and leavingLoad those of them that are leaving.
 	heldLoad, leavingLoad Load
@@ -86,6 +87,7 @@ func (q *Queue) Tend(c Conditions, effects []Effect) (_ []Effect, more bool) {
 }
 
 func (r *round) work() {
+	r.regroup()
 	r.promote()
 	if r.AwaitsReports(r.Now) {
 		r.wakeAt(r.doubt.since + reportMillis)
@@ -138,5 +140,5 @@ func (q *Queue) Suspended() bool { return q.suspended > 0 }
 
 // Busy reports whether the queue is waiting for one of its effects to be stored, or for a reader.
 func (q *Queue) Busy() bool {
-	return q.promoting || q.suspended > 0 || q.marks.storing > 0 || q.InDoubt()
+	return q.promoting || q.line.regrouping || q.suspended > 0 || q.marks.storing > 0 || q.InDoubt()
 }

@@ -117,6 +117,7 @@ func (q *Queue) Reported(lease uint64) bool {
 	if q.doubt.readers == 0 {
 		q.doubt = doubt{}
 		clear(q.cursors)
+		clear(q.line.cursors)
 	}
 	return true
 }

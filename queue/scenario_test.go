@@ -119,6 +119,8 @@ func (s *scene) run(t *testing.T, a arguments) {
 		s.ExpectConsumers(now)
 	case "get":
 		s.get(a)
+	case "groups":
+		s.say("%d groups, %d failing", s.stored.Grouping.Groups, s.stored.Grouping.Failing)
 	case "capacity":
 		most, refuses := s.Capacity(1)
 		s.say("refuses: %t, at %d stored", refuses, most.Count)
@@ -138,6 +140,9 @@ func (s *scene) configure(a arguments) {
 		MessageTTL: a.number("ttl", queue.None), Expires: a.number("expires", queue.None), MaxLength: a.number("max-length", queue.None),
 		MaxBytes: queue.None, Overflow: queue.DropHead, Prioritised: a.HasArg("priorities"), SingleActive: a.HasArg("single-active"),
 		Retry: queue.Retry{Limit: a.number("delivery-limit", queue.None)}, DefaultLimit: queue.None,
+	}
+	if a.HasArg("grouped") {
+		s.settings.GroupBy = "header:g"
 	}
 	if a.HasArg("reject-publish") {
 		s.settings.Overflow = queue.RejectPublish
@@ -193,6 +198,9 @@ func (s *scene) runOn(name string, a arguments) bool {
 func (s *scene) publish(name string, a arguments) {
 	now, padding := s.conditions.Now, strings.Repeat("x", int(a.number("header-bytes", 0)))
 	properties := message.Properties{Headers: field.Table(nil).Append("padding", field.String(padding))}
+	if group := ""; a.MaybeScanArgs(a.t, "group", &group) {
+		properties.Headers = properties.Headers.Append("g", field.String(group))
+	}
 	envelope := message.Envelope{RoutingKey: []byte(name), Properties: properties.Append(nil)}
 	m := queue.Message{Position: queue.Position{Priority: uint8(a.number("priority", 0))}, ArrivedAt: now, Size: 1, Envelope: envelope.Append(nil)}
 	if a.HasArg("delay") {
@@ -264,6 +272,19 @@ func (s *scene) remove(p queue.Position) {
 	s.Taken(p)
 }
 
+// regroup links only two messages at a time, so that scripts see a backlog in slices.
+func (s *scene) regroup() {
+	switch by := s.settings.GroupBy; {
+	case by == "":
+		s.stored.Grouping = nil
+	case s.stored.Grouping == nil:
+		s.stored.Grouping = queue.NewGrouping(by, 2+s.stored.LastSeq)
+	default:
+		s.store.LinkBacklog(&s.stored, 2)
+	}
+	s.Regrouped()
+}
+
 func nameOf(m queue.Message) string { return string(message.Decode(m.Envelope).RoutingKey) }
 
 // carryOut reports whether it has stored anything, after which the queue is to be tended again.
@@ -287,9 +308,12 @@ func (s *scene) note(e queue.Effect) (stored bool) {
 		return true
 	case queue.Defer:
 		s.say("retry %s at %d, after %d attempts", nameOf(m), e.At-start, m.Attempts)
-		s.remove(m.Position)
 		m.Due = e.At
-		s.positions[nameOf(m)] = s.store.Add(&s.stored, m)
+		s.positions[nameOf(m)] = s.store.AddInPlaceOf(&s.stored, m, m.Seq)
+		s.remove(e.Message.Position)
+	case queue.Regroup:
+		s.regroup()
+		return true
 	case queue.Rewrite:
 		s.say("note %d attempts at %s", m.Attempts, nameOf(m))
 		s.store.Rewrite(&s.stored, m.Position, m.Attempts, m.Envelope)

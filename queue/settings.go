@@ -28,6 +28,7 @@ type Settings struct {
 	MaxPriority         int64
 	Prioritised         bool // MaxPriority was asked for
 	SingleActive        bool
+	GroupBy             GroupBy
 	ConsumerTimeout     int64
 	DedupWindow         int64
 

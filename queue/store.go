@@ -32,10 +32,17 @@ type Store struct {
 func NewStore(tx Tx) *Store { return &Store{Shared: NewShared(tx), tx: tx} }
 
 // Add appends m, which is deferred if it has a Due, and gives it its sequence number.
-func (s *Store) Add(q *Summary, m Message) Position {
+func (s *Store) Add(q *Summary, m Message) Position { return s.AddInPlaceOf(q, m, 0) }
+
+// AddInPlaceOf is Add for a message that replaces the one with a sequence number, which the caller is to remove.
+// If it is a retry of that, it keeps its place in their group.
+func (s *Store) AddInPlaceOf(q *Summary, m Message, seq uint64) Position {
 	q.LastSeq++
 	m.Seq = q.LastSeq
 	s.insert(q, m)
+	if q.Grouping != nil {
+		s.enterIndex(q.Grouping, m, seq)
+	}
 	return m.Position
 }
 
@@ -77,6 +84,9 @@ func (s *Store) remove(q *Summary, m Message) {
 		s.tx.Delete(s.expiryKey(q, m.ExpiresAt, m.Position))
 	}
 	q.count(m, -1)
+	if q.Grouping != nil {
+		s.leaveIndex(q.Grouping, m.Seq)
+	}
 }
 
 // Rewrite gives the message at p an envelope of its own and a count of attempts. It keeps its place.
@@ -87,6 +97,9 @@ func (s *Store) Rewrite(q *Summary, p Position, attempts int64, envelope []byte)
 		m := old
 		m.Attempts, m.Envelope, m.Shared = attempts, envelope, 0
 		s.tx.Put(s.messageKey(q, p), s.encode(m))
+		if q.Grouping != nil && attempts > 0 {
+			s.noteFailure(q.Grouping, p.Seq)
+		}
 	}
 	return old, ok
 }
@@ -109,7 +122,8 @@ func (s *Store) Expiring(q *Summary, from int64, first Position, visit func(at i
 }
 
 // Purge empties q of all but the messages at keep, by moving those to a new key prefix. Its cost does
-// not depend on how many are left behind. The caller must Reclaim the old key prefix.
+// not depend on how many are left behind. The caller must Reclaim the old key prefix, and must have
+// dropped q's Grouping.
 func (s *Store) Purge(q *Summary, newPrefix uint64, keep []Position) {
 	old := *q
 	*q = Summary{Prefix: newPrefix, LastSeq: old.LastSeq}

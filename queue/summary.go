@@ -24,6 +24,8 @@ type Summary struct {
 	Expiring int64 `cbor:"8,keyasint"`
 	// Levels lists the priorities that have due messages, highest first.
 	Levels []Level `cbor:"9,keyasint"`
+	// Grouping is nil unless the queue has an index of groups.
+	Grouping *Grouping `cbor:"20,keyasint,omitempty"`
 }
 
 // A Level is the due messages of one priority.

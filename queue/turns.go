@@ -64,7 +64,7 @@ func (q *Queue) foremostConsumer() *Consumer {
 func (q *Queue) credit() int64 {
 	const maxCredit, maxConsumers = 1000, 16
 	first := q.nextConsumer()
-	if first == nil {
+	if first == nil || q.settings.GroupBy != "" { // where a waiting consumer may well not be given the next message
 		return 0
 	}
 	credit := first.credit()

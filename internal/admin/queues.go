@@ -61,7 +61,7 @@ func (o Operator) showQueue(q *leader.Queue) view.Queue {
 		MessageBytesReady: q.Ready().Bytes, MessageBytesUnacknowledged: q.Unacked().Bytes,
 		MessageBytes: q.Ready().Bytes + q.Unacked().Bytes + q.Messages.DeferredBytes,
 		Consumers:    len(q.Consumers()), MessageStats: q.Counters.Show(),
-		Paused: q.PausedAt != 0, PausedAt: q.PausedAt, Stream: showStream(q),
+		Paused: q.PausedAt != 0, PausedAt: q.PausedAt, Stream: showStream(q), Groups: showGrouping(q),
 	}
 	q.AddDepth(&shown.Depth)
 	q.Counters.AddDepthRates(&shown.DepthRates)

@@ -68,6 +68,8 @@ func (q *Queue) carryOut(effects []queue.Effect, a *Account) {
 			q.rewrite(e.Message, a)
 		case queue.Promote:
 			q.promote()
+		case queue.Regroup:
+			l.Propose(state.NextRegroup(q.Queue, q.Settings.GroupBy), Op{Bulk: true, Done: func(*state.Result) { q.Regrouped() }})
 		case queue.Offer:
 			q.storeOffer(e.Seq, e.Record)
 			l.Hurry()
@@ -93,8 +95,9 @@ func (q *Queue) carryOut(effects []queue.Effect, a *Account) {
 func (q *Queue) promote() {
 	l := q.l
 	c := l.State.NextPromotion(q.Queue, l.Now())
+	c.Extra = q.extraRecords(queue.TakeOverRecords)
 	if q.Stream { // each leaves the queue again, and its id counts as consumed
-		c.Extra = state.StreamRecords + 2
+		c.Extra += 2
 	}
 	l.Propose(c, Op{Bulk: true, Done: func(*state.Result) { q.Promoted(l.Now()) }})
 }

@@ -165,6 +165,8 @@ func (l *Leader) costOf(c state.Command, encodedBytes int) state.Cost {
 		return state.TidyCost
 	case *state.Promote:
 		cost = c.Cost()
+	case *state.Regroup:
+		cost = c.Cost()
 	case *state.TendJournal:
 		cost = c.Cost()
 	case *state.Import:

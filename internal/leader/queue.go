@@ -108,20 +108,23 @@ func (q *Queue) AwaitConsumerNoted() (waited bool, err error) {
 
 // Target returns the standing in q of a message that is due at once, whether or not there is room.
 func (q *Queue) Target(priority uint8) state.Target {
-	return state.Target{Queue: q.ID, Priority: uint8(min(int64(priority), q.Settings.MaxPriority)), Extra: q.extraRecords()}
+	return state.Target{Queue: q.ID, Priority: uint8(min(int64(priority), q.Settings.MaxPriority)), Extra: q.extraRecords(queue.JoinRecords)}
 }
 
-// extraRecords returns what a message costs in q beyond what it would in a plain queue.
-func (q *Queue) extraRecords() int64 {
-	if q.Stream {
+// extraRecords returns what a message costs in q beyond what it would in a plain queue, given what it does in an index of groups.
+func (q *Queue) extraRecords(inIndex int64) int64 {
+	switch {
+	case q.Stream:
 		return state.StreamRecords
+	case q.MayHaveIndex():
+		return inIndex
 	}
 	return 0
 }
 
 // TargetInPlaceOf is Target for a message that takes over from one of q's own.
 func (q *Queue) TargetInPlaceOf(p queue.Position) state.Target {
-	return state.Target{Queue: q.ID, Priority: p.Priority, Replaces: p.Seq, Extra: q.extraRecords()}
+	return state.Target{Queue: q.ID, Priority: p.Priority, Replaces: p.Seq, Extra: q.extraRecords(queue.TakeOverRecords)}
 }
 
 // TargetWithin is Target for a message that is refused if it would take the queue past the limit, if there is one.
@@ -175,6 +178,9 @@ func (q *Queue) Take(p queue.Position, how Exit) {
 	}
 	proposals.takenBy = how.ConsumedBy
 	q.AddTake(&proposals.takes, p, how)
+	if q.Settings.GroupBy != "" { // the next of its group waits for that
+		q.l.Hurry()
+	}
 }
 
 // Requeue makes a held message ready again, in its old place.

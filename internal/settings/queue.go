@@ -66,6 +66,7 @@ var queueKeys = map[string]func(*Queue, field.Value) (want string){
 		return ""
 	},
 	"single-active-consumer":  func(q *Queue, v field.Value) string { return readFlag(&q.SingleActive, v) },
+	"group-by":                readGroupBy,
 	"consumer-timeout":        func(q *Queue, v field.Value) string { return readNumber(&q.ConsumerTimeout, v, 1, "milliseconds") },
 	"dedup-window":            func(q *Queue, v field.Value) string { return readNumber(&q.DedupWindow, v, 0, "milliseconds") },
 	"dead-letter-exchange":    func(q *Queue, v field.Value) string { return readName(&q.DeadLetterExchange, v) },
@@ -78,6 +79,15 @@ var queueKeys = map[string]func(*Queue, field.Value) (want string){
 	},
 	"journal-max-bytes":      func(q *Queue, v field.Value) string { return readNumber(&q.Retention.MaxBytes, v, 1, "bytes") },
 	"journal-max-blob-bytes": func(q *Queue, v field.Value) string { return readNumber(&q.Retention.MaxBlobBytes, v, 0, "bytes") },
+}
+
+func readGroupBy(q *Queue, v field.Value) (want string) {
+	text, _ := v.Text()
+	if !queue.GroupBy(text).IsValid() {
+		return `"routing-key", "correlation-id" or "header:NAME"`
+	}
+	q.GroupBy = queue.GroupBy(text)
+	return ""
 }
 
 const typeArgument = state.TypeArgument
@@ -139,6 +149,7 @@ func ForQueue(queueType string, arguments, policy field.Table, parking bool) Que
 	}
 	if parking {
 		q.MessageTTL, q.Expires, q.MaxLength, q.MaxBytes, q.MaxAgeMillis = None, None, None, None, None
+		q.GroupBy = "" // or a tool that takes several of them would see only the first of each group
 	}
 	byPolicy := q
 	for name, v := range arguments.All() {

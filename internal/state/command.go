@@ -39,6 +39,7 @@ const (
 	kindSetLease
 	kindPause
 	kindTick
+	kindRegroup
 )
 
 func (m *Machine) blank(k kind) Command {
@@ -83,6 +84,8 @@ func (m *Machine) blank(k kind) Command {
 		return &Pause{}
 	case kindTick:
 		return &Tick{}
+	case kindRegroup:
+		return &Regroup{}
 	}
 	return nil
 }

@@ -131,7 +131,7 @@ func (c *Change) Cost() Cost {
 		cost = cost.Plus(c.Puts[i].Cost())
 	}
 	for _, e := range c.Edits {
-		cost = cost.Plus(Cost{1 + sharedRecords + 2*claimCost(e.Envelope), int64(len(e.Envelope))})
+		cost = cost.Plus(Cost{2 + sharedRecords + 2*claimCost(e.Envelope), int64(len(e.Envelope))})
 	}
 	if len(c.Producer) > 0 { // a new producer's timer, and the queues of a partial publish
 		cost = cost.Plus(Cost{2, int64(len(c.Producer))})
@@ -156,8 +156,8 @@ func (c *NoteDiscards) Cost() (cost Cost) {
 // Cost returns the most that applying c can cost.
 func (c *Purge) Cost() Cost { return c.Keeping.Plus(discardAllCost) }
 
-// discardAllCost is that of logging the first messages of a key prefix, and of leaving it to Tidy.
-var discardAllCost = Cost{DiscardsPerSource + logRecords + 1, DiscardsPerSource * maxDiscardBytes}
+// discardAllCost is that of logging the first messages of a key prefix, and of leaving it and its index of groups to Tidy.
+var discardAllCost = Cost{DiscardsPerSource + logRecords + 2, DiscardsPerSource * maxDiscardBytes}
 
 // Cost returns the most that applying c can cost, beside c's own bytes.
 func (c *Define) Cost() Cost {

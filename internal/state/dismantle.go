@@ -72,7 +72,7 @@ func (c *Remove) Finished(m *Machine) bool {
 const (
 	namedWeight   = 5 // a record whose key has two names
 	discardWeight = 1 + maxDiscardBytes/RecordBytes + 1
-	queueWeight   = 3 + logRecords + namedWeight
+	queueWeight   = 4 + logRecords + namedWeight
 )
 
 var journalWeight = TrimCost.Size()/RecordBytes + 2*namedWeight

@@ -217,7 +217,7 @@ func (m *Machine) add(q *Queue, p *Put, t Target, shared, arrival uint64) {
 		m.rewriteQueue(q)
 		return
 	}
-	position := m.Messages.Add(&q.Messages, msg)
+	position := m.Messages.AddInPlaceOf(&q.Messages, msg, t.Replaces)
 	m.remember(q, p, t, position)
 	if t.Replaces != 0 {
 		m.followID(q, t.Replaces, position, p.Envelope)
@@ -279,6 +279,7 @@ func (c *Purge) apply(m *Machine) error {
 	if q == nil {
 		return nil
 	}
+	m.dropGrouping(&q.Messages) // the leader has what is kept linked again
 	old := q.Messages
 	m.Messages.Purge(&q.Messages, m.newID(), c.Keep)
 	m.result.Count = old.Count + old.Deferred - q.Messages.Count

@@ -209,6 +209,7 @@ func (m *Machine) removeQueue(q *Queue) {
 	if q.Messages.Count+q.Messages.Deferred > 0 {
 		m.deleteLater(q.Messages.Prefix, leftover{})
 	}
+	m.dropGrouping(&q.Messages)
 	if q.Deduplicates {
 		m.deleteLater(q.ID, leftover{Table: tableDuplicate})
 	}

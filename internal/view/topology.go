@@ -52,6 +52,7 @@ type Queue struct {
 	Discards map[string]int64 `json:"discards,omitempty"`
 	Journal  *Journal         `json:"journal,omitempty"`
 	Stream   *Stream          `json:"stream,omitempty"`
+	Groups   *Grouping        `json:"groups,omitempty"`
 }
 
 // A Stream has the offsets of one. It holds the messages from FirstOffset on, and the next will get NextOffset.

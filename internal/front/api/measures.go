@@ -126,6 +126,7 @@ func (p *scrape) measureQueues(o admin.Operator, queues []view.Queue) error {
 		blobs(float64(j.BlobBytes), j.VHost, j.Queue)
 	}
 	p.measureCursors(journals)
+	p.measureGroups(queues)
 	return err
 }
 

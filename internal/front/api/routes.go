@@ -168,6 +168,7 @@ func messageRoutes() []Route {
 		{"GET /api/blobs/{vhost}/{claim}", anyone, inVHost(downloadBlob)},
 		{"DELETE /api/blobs/{vhost}/{claim}", anyone, inVHost(withdrawBlob)},
 
+		{"GET /api/queues/{vhost}/{queue}/groups", anyone, inVHost(listGroups)},
 		{"GET /api/queues/{vhost}/{queue}/offsets", anyone, inVHost(showStream)},
 		{"GET /api/queues/{vhost}/{queue}/messages", anyone, inVHost(browseQueue)},
 		{"GET /api/queues/{vhost}/{queue}/messages/count", anyone, inVHost(countMessages)},

@@ -21,6 +21,7 @@ type queues struct {
 	Show       showQueue    `cmd:"" help:"Show one queue, with its effective policy."`
 	Declare    declareQueue `cmd:"" help:"Create a queue, unless it exists."`
 	Browse     browse       `cmd:"" help:"Look at messages, and change nothing."`
+	Groups     listGroups   `cmd:"" help:"List the largest message groups, or those that are held back."`
 	Redrive    redrive      `cmd:"" help:"Send parked or dead-lettered messages back."`
 	Cancel     cancel       `cmd:"" help:"Delete deferred messages before they are due."`
 	Reschedule reschedule   `cmd:"" help:"Change when deferred messages are due."`
@@ -57,6 +58,9 @@ func (c *showQueue) Run(ctx context.Context, env *cli.Env, b *remote.Broker) err
 	t.Add("Size", cli.Size(q.MessageBytes))
 	t.Add("Oldest", moment(q.OldestMessageAt))
 	t.Add("Consumers", q.Consumers)
+	if g := q.Groups; g != nil {
+		t.Add("Groups", fmt.Sprintf("%d by %s, %d failing", g.Count, g.GroupBy, g.Failing))
+	}
 	t.Add("Discards", showCounts(q.Discards))
 	if s := q.Stream; s != nil {
 		t.Add("Offsets", fmt.Sprintf("first %d, next %d", s.FirstOffset, s.NextOffset))

@@ -1,0 +1,95 @@
+package queue
+
+import (
+	"crypto/sha256"
+	"strings"
+
+	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
+)
+
+// GroupBy says which part of a message is the key of its group. It is empty for a queue with no groups.
+type GroupBy string
+
+// The parts. GroupByHeader is followed by the header's name.
+const (
+	GroupByRoutingKey    GroupBy = "routing-key"
+	GroupByCorrelationID GroupBy = "correlation-id"
+	GroupByHeader        GroupBy = "header:"
+)
+
+// IsValid reports whether it names a part.
+func (by GroupBy) IsValid() bool {
+	name, isHeader := strings.CutPrefix(string(by), string(GroupByHeader))
+	return by == GroupByRoutingKey || by == GroupByCorrelationID || isHeader && name != "" && len(name) <= MaxName
+}
+
+// KeyOf returns the key of a stored envelope, and reports whether it has one. An empty key is none.
+func (by GroupBy) KeyOf(stored []byte) (key field.Value, ok bool) {
+	envelope := message.Decode(stored)
+	switch by {
+	case GroupByRoutingKey:
+		key = field.Value{Type: field.TypeString, Raw: envelope.RoutingKey}
+	case GroupByCorrelationID:
+		key = field.Value{Type: field.TypeString, Raw: envelope.Parsed().CorrelationID}
+	default:
+		key, _ = envelope.Parsed().Headers.Get(string(by[len(GroupByHeader):]))
+	}
+	return key, len(key.Raw) > 0
+}
+
+// A GroupID is the hash of a group's key. It is zero for a message that is in no group.
+type GroupID [16]byte
+
+func (by GroupBy) idOf(stored []byte) GroupID {
+	key, ok := by.KeyOf(stored)
+	if !ok {
+		return GroupID{}
+	}
+	sum := sha256.Sum256([]byte(key.Canonical()))
+	return GroupID(sum[:])
+}
+
+// A Grouping is the part of a Summary that describes the index of a queue's groups. See groups.go.
+type Grouping struct {
+	By GroupBy `cbor:"1,keyasint"`
+	// Prefix begins the keys of the index. It is its own, so that the index can be dropped without the messages.
+	Prefix uint64 `cbor:"2,keyasint"`
+	// LastTurn is the highest turn given so far.
+	LastTurn uint64 `cbor:"3,keyasint"`
+	// Groups counts those that have messages, and Failing those of them whose first message has failed an attempt.
+	Groups  int64 `cbor:"4,keyasint"`
+	Failing int64 `cbor:"5,keyasint"`
+	// Backlog is how far the messages that the queue had before have been linked. It is nil once they all are.
+	Backlog *Backlog `cbor:"6,keyasint,omitempty"`
+}
+
+// A Backlog is linked in slices: first the messages that wait for a retry, since they lead their groups, and then
+// the due ones in order of arrival. Until that is over, new arrivals are a part of it.
+type Backlog struct {
+	// RetriesFrom is where to go on among the deferred messages, until RetriesLinked.
+	RetriesFrom   Position `cbor:"1,keyasint"`
+	RetriesLinked bool     `cbor:"2,keyasint"`
+	// LinkedSeq is the sequence number up to which the due ones are linked.
+	LinkedSeq uint64 `cbor:"3,keyasint"`
+}
+
+// NewGrouping returns that of an index which has yet to link any message.
+func NewGrouping(by GroupBy, prefix uint64) *Grouping {
+	return &Grouping{By: by, Prefix: prefix, Backlog: &Backlog{}}
+}
+
+// GroupedBy returns what the queue's index is by, or "" if it has none.
+func (q *Summary) GroupedBy() GroupBy {
+	if q.Grouping == nil {
+		return ""
+	}
+	return q.Grouping.By
+}
+
+// The most records of the index that one message touches as it joins a group, leaves one, or takes over from another.
+const (
+	JoinRecords     = 3
+	LeaveRecords    = 5
+	TakeOverRecords = 7
+)
