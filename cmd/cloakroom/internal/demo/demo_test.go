@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/cloakroom-mq/cloakroom/broker/brokertest"
 	"github.com/cloakroom-mq/cloakroom/client"
@@ -35,6 +36,10 @@ func TestShopShowsAClaimASpyAndAChain(t *testing.T) {
 	}
 	if size, err := b.Receive("scans").Body.Size(ctx); err != nil || size < 2<<20 {
 		t.Errorf("a scan has %d bytes: %v", size, err)
+	}
+	b.Advance(15 * time.Second)
+	if m := b.Receive("stocktakes"); m.Headers["x-scheduled-at"] == nil {
+		t.Errorf("a stocktake has the headers %v", m.Headers)
 	}
 	for m := b.Receive("lost-property"); m.To.Key != "voucher.redeemed"; {
 		m = b.Receive("lost-property")

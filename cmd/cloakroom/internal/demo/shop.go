@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -29,6 +30,12 @@ type Invoice struct {
 	Statement client.Data `json:"statement,omitzero"`
 }
 
+// Tracking is one step on a parcel's way. The steps of one parcel must be handled in order.
+type Tracking struct {
+	Parcel int    `json:"parcel"`
+	Step   string `json:"step"`
+}
+
 // LargeOrder is the tag by which a spy can pick out the orders of 500 euros or more.
 const LargeOrder = 1
 
@@ -50,7 +57,7 @@ func Open(ctx context.Context, url string) (*Shop, error) {
 		return nil, err
 	}
 	s := &Shop{storefront, backOffice}
-	if err := storefront.Declare(ctx, topology()...); err != nil {
+	if err := cmp.Or(storefront.Declare(ctx, topology()...), storefront.SetSchedule(ctx, stocktake)); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -87,6 +94,9 @@ func (s *Shop) Run(ctx context.Context, warn func(error)) {
 	start("reminder handlers", func() error {
 		return s.backOffice.Consume(ctx, client.Consumer{Queue: "reminders"}, client.HandleAny(work))
 	})
+	start("tracking handlers", func() error {
+		return s.backOffice.Consume(ctx, client.Consumer{Queue: "tracking", Concurrency: 3}, client.Handle(track))
+	})
 	for _, f := range s.flows() {
 		start(f.name, func() error { return f.run(ctx) })
 	}
@@ -105,6 +115,14 @@ func (s *Shop) charge(ctx context.Context, m *client.Message, order Order) error
 		invoice.Statement = client.Text(strings.Repeat(fmt.Sprintf("order %d: %s\n", order.Number, order.Item), 300))
 	}
 	return s.backOffice.Send(ctx, client.ToExchange("shop", "invoice.issued"), invoice)
+}
+
+// track fails once at the first step of some parcels, which holds back their later steps and no other parcel's.
+func track(ctx context.Context, m *client.Message, t Tracking) error {
+	if t.Parcel%3 == 0 && t.Step == parcelSteps[0] && len(m.Failures) == 0 {
+		return fmt.Errorf("the carrier does not know parcel %d yet", t.Parcel)
+	}
+	return work(ctx, m)
 }
 
 // work takes a while, so that some messages can be seen unacknowledged.

@@ -1,8 +1,17 @@
 package demo
 
-import "github.com/cloakroom-mq/cloakroom/client"
+import (
+	"time"
+
+	"github.com/cloakroom-mq/cloakroom/client"
+)
 
 const journalBytes = 4 << 20
+
+var stocktake = client.Schedule{
+	Name: "stocktake", Cron: "@every 15s", To: client.ToExchange("shop", "stocktake.due"),
+	Body: map[string]string{"shelves": "all"}, Options: []client.SendOption{client.WithType("StocktakeDue")},
+}
 
 func topology() []client.Declaration {
 	type arguments = map[string]any
@@ -19,12 +28,16 @@ func topology() []client.Declaration {
 		client.Queue{Name: "scans", Arguments: arguments{"x-max-length": 12}},
 		client.Queue{Name: "reminders", Arguments: arguments{"x-max-length": 500}},
 		client.Queue{Name: "refunds", Arguments: arguments{"x-max-length": 500}},
+		client.Queue{Name: "tracking", GroupBy: "header:parcel", MaxLength: 500, RetryDelays: []time.Duration{8 * time.Second}},
+		client.Queue{Name: "stocktakes", MaxLength: 20},
 		client.Queue{Name: "lost-property", Arguments: arguments{"x-max-length": 500}},
 
 		client.Binding{Exchange: "shop", Key: "order.*", Queue: "orders"},
 		client.Binding{Exchange: "shop", Key: "invoice.#", Queue: "invoices"},
 		client.Binding{Exchange: "shop", Key: "scan.#", Queue: "scans"},
 		client.Binding{Exchange: "shop", Key: "reminder.#", Queue: "reminders"},
+		client.Binding{Exchange: "shop", Key: "parcel.#", Queue: "tracking"},
+		client.Binding{Exchange: "shop", Key: "stocktake.due", Queue: "stocktakes"},
 		client.Binding{Exchange: "shop.legacy", Key: "refund.#", Queue: "refunds"},
 		client.Binding{Exchange: "catch-all", Queue: "lost-property"},
 

@@ -19,6 +19,10 @@ Things to see:
     http://%[1]s/#/map?from=shop&key=voucher.redeemed
   Failures. Orders with an expired card are retried twice, and parked after a few seconds:
     http://%[1]s/#/queue?name=orders.error
+  Order by key. A parcel whose first step waits for a retry is held back, and the others go on:
+    http://%[1]s/#/queue?name=tracking&tab=groups
+  A schedule. The broker itself asks for a stocktake every 15 seconds:
+    http://%[1]s/#/schedules
 
 The faults that the overview lists are there on purpose. Press Ctrl-C to stop.
 `, address, LargeOrder)

@@ -41,6 +41,7 @@ func (s *Shop) flows() []flow {
 	}
 	return []flow{
 		{"orders", 300 * time.Millisecond, s.order},
+		{"parcels", 500 * time.Millisecond, s.parcel},
 		{"scans", 8 * time.Second, s.scan},
 		{"reminders", 2 * time.Second, note("shop", "reminder.review", "Reminder", client.WithDelay(45*time.Second))},
 		{"refunds", 6 * time.Second, note("shop", "refund.card", "Refund")},
@@ -62,6 +63,13 @@ func (s *Shop) order(ctx context.Context, n int) error {
 		order.Card = expiredCard
 	}
 	return s.storefront.Send(ctx, client.ToExchange("shop", "order.placed"), order, options...)
+}
+
+var parcelSteps = [...]string{"packed", "collected", "sorted", "delivered"}
+
+func (s *Shop) parcel(ctx context.Context, n int) error {
+	t := Tracking{Parcel: 300 + n/len(parcelSteps), Step: parcelSteps[n%len(parcelSteps)]}
+	return s.storefront.Send(ctx, client.ToExchange("shop", "parcel."+t.Step), t, client.WithHeader("parcel", t.Parcel))
 }
 
 // scan sends a body that is far over the inline threshold.
