@@ -1,6 +1,7 @@
 package accounting
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -22,6 +23,8 @@ type page struct {
 	claims   map[claim.ID]bool // that messages and journal entries name
 	recorded map[uint64]uint64 // by each log of discards
 	counted  map[state.DiscardReason]int64
+	progress state.ScheduleProgress
+	tick     *sent // that the last command has published
 }
 
 type place struct{ queue, seq uint64 }
@@ -30,6 +33,8 @@ type stored struct {
 	copyID
 	queueName string
 	diedIn    string // the queue that last dead-lettered it, if any has
+	member    membership
+	streamed  bool // it is an entry of the stream, which retention may take
 }
 
 // A record is a discard that one command has logged.
@@ -50,7 +55,9 @@ func (l *ledger) apply(term uint64, command []byte) {
 			l.declarations[name]++
 		}
 	}
+	l.keepRanks(before)
 	removed, added := missingFrom(l.page, before), missingFrom(before, l.page)
+	removed = slices.DeleteFunc(removed, func(c stored) bool { return c.streamed })
 	// A log records only so many discards at a time, and that of a deleted virtual host none.
 	unrecorded := -int64(len(records))
 	for reason, count := range l.page.counted {
@@ -91,6 +98,7 @@ func (l *ledger) apply(term uint64, command []byte) {
 			l.entered(c)
 		}
 	}
+	l.requireTickStored()
 	if !maps.Equal(before.ids, l.page.ids) || len(removed)+len(added) == 0 {
 		l.reroute()
 	}
@@ -206,9 +214,14 @@ func (l *ledger) turnPage() (records []record) {
 		l.forgiveUnroutable() // they are counted, but have no log to be recorded in
 		return nil
 	}
+	l.readSchedule(v, before)
 	for name, q := range v.Queues {
 		l.page.ids[name] = q.ID
 		l.readQueue(v, q, before)
+		l.requireGroupsCounted(q)
+		if q.Stream {
+			l.readStream(v, q, before)
+		}
 	}
 	for _, j := range v.Journals {
 		books.Entries.Scan(&j.Entries, 0, nil, func(e journal.Entry) bool {
@@ -223,7 +236,7 @@ func (l *ledger) turnPage() (records []record) {
 		if fresh := int(log.Recorded - before.recorded[log.ID]); fresh > 0 {
 			all := books.Discards(log)
 			for _, d := range all[max(0, len(all)-fresh):] {
-				records = append(records, record{log.Source.Name, l.named(d.CorrelationID), d.Reason})
+				records = append(records, record{log.Source.Name, l.named(cmp.Or(d.CorrelationID, d.MessageID)), d.Reason})
 			}
 		}
 	}
@@ -237,7 +250,7 @@ func (l *ledger) readQueue(v *state.VHost, q *state.Queue, before page) {
 		c, known := before.copies[at]
 		if !known {
 			envelope := message.Decode(m.Envelope)
-			c = stored{copyID{q.ID, l.sentOf(envelope)}, q.Name, envelope.LastDeathQueue()}
+			c = stored{copyID: copyID{q.ID, l.sentOf(envelope)}, queueName: q.Name, diedIn: envelope.LastDeathQueue(), member: membershipOf(m, envelope)}
 		}
 		l.page.copies[at] = c
 		l.readClaims(v, m.Envelope)

@@ -50,6 +50,7 @@ type connection struct {
 	published []*sent            // by confirm number, less one
 	answered  uint64             // the highest confirm number that the client has read the answer to
 	finishing map[uint64]*bundle // by delivery tag
+	offsets   map[string]int64   // the last that each of its stream's readers has had
 }
 
 // An answer is a confirm, a refusal or the end of a Finish.
@@ -86,7 +87,7 @@ func (c *connection) Finished(tag uint64, err error) {
 
 func (c *connection) Deliver(d *session.Delivery) {
 	c.deliveries = append(c.deliveries, session.Delivery{
-		Kind: d.Kind, ConsumerTag: d.ConsumerTag, Tag: d.Tag, Properties: bytes.Clone(d.Properties), Body: bytes.Clone(d.Body), Blob: d.Blob,
+		Kind: d.Kind, ConsumerTag: d.ConsumerTag, Tag: d.Tag, Redelivered: d.Redelivered, Properties: bytes.Clone(d.Properties), Body: bytes.Clone(d.Body), Blob: d.Blob,
 	})
 }
 
@@ -101,7 +102,7 @@ func (c *connection) request(do func() (then func())) {
 }
 
 func (r *run) connect(c *client) {
-	conn := &connection{client: c, noAck: map[string]bool{}, finishing: map[uint64]*bundle{}}
+	conn := &connection{client: c, noAck: map[string]bool{}, finishing: map[uint64]*bundle{}, offsets: map[string]int64{}}
 	var err error
 	if conn.session, err = r.admin.Connect(administrator, vhost, session.Peer{}, conn); err != nil {
 		return // the virtual host has been deleted
@@ -178,6 +179,9 @@ func (r *run) receive(c *connection) {
 		}
 		if d.Kind == session.Returned {
 			r.ledger.returned(m)
+			continue
+		}
+		if r.wasStreamed(c, d, m) {
 			continue
 		}
 		from := d.ConsumerTag

@@ -1,6 +1,7 @@
 package accounting
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -42,6 +43,9 @@ type overflow struct {
 func (m *sent) String() string { return m.name }
 
 func (m *sent) body() string {
+	if strings.HasPrefix(m.name, tickPrefix) {
+		return tickBody
+	}
 	if m.large {
 		return m.name + strings.Repeat(".", inlineThreshold)
 	}
@@ -88,6 +92,9 @@ type ledger struct {
 	consumedIDs map[messageID]bool
 	// declarations counts how often a queue of each name has been made.
 	declarations map[string]int
+	// streamed has the message of each offset of each stream. tickedStream is the stream that was bound at the last tick, and ever since.
+	streamed     map[place]*sent
+	tickedStream uint64
 }
 
 type messageID struct {
@@ -100,7 +107,7 @@ func newLedger(r *run, total tally) *ledger {
 	r.check(err)
 	return &ledger{
 		run: r, total: total, books: books, messages: map[string]*sent{}, unanswered: map[*sent]struct{}{},
-		accounts: map[copyID]*account{}, consumedIDs: map[messageID]bool{}, declarations: map[string]int{},
+		accounts: map[copyID]*account{}, consumedIDs: map[messageID]bool{}, declarations: map[string]int{}, streamed: map[place]*sent{},
 	}
 }
 
@@ -119,7 +126,10 @@ func (l *ledger) named(name string) *sent {
 	return m
 }
 
-func (l *ledger) sentOf(e message.Envelope) *sent { return l.named(string(e.Parsed().CorrelationID)) }
+func (l *ledger) sentOf(e message.Envelope) *sent {
+	p := e.Parsed()
+	return l.named(cmp.Or(string(p.CorrelationID), string(p.MessageID)))
+}
 
 func (l *ledger) send(m *sent) {
 	m.number = len(l.messages) + 1
@@ -193,6 +203,10 @@ func (l *ledger) delivered(m *sent, from, to string) copyID {
 	}
 	if l.of(id).held >= copies {
 		l.run.fail("%v is delivered from %s, which has %d copies and %d of them out already", m, from, copies, l.of(id).held)
+	}
+	l.requireFirstOfItsGroup(id)
+	if q := l.books.Queues[id.queue]; q != nil && q.PausedAt != 0 {
+		l.run.fail("%v is delivered from %s, which is paused", m, from)
 	}
 	return id
 }

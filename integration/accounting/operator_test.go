@@ -40,6 +40,7 @@ func (r *run) firstDefinitions() *state.Define {
 		d.Queues = append(d.Queues, state.QueueDef{VHost: vhost, Name: name, Durable: true, Arguments: r.anySettings("x-")})
 		d.Bindings = append(d.Bindings, r.anyBinding(name))
 	}
+	d.Queues, d.Bindings, d.Schedules = append(d.Queues, r.anyStream()), append(d.Bindings, streamBinding), []state.ScheduleDef{r.anySchedule()}
 	return d
 }
 
@@ -63,6 +64,9 @@ func (r *run) anySettings(prefix string) (settings field.Table) {
 	set("journal-max-age", field.Int64(pick[int64](r, 20_000, 600_000)))
 	if r.chance(3) {
 		set("retry-delays", field.String("2s"))
+	}
+	if r.chance(2) {
+		set("group-by", field.String("header:"+groupHeader))
 	}
 	switch r.random.IntN(4) {
 	case 0:

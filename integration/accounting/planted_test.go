@@ -32,6 +32,9 @@ func TestTheLedgerCatchesPlantedBugs(t *testing.T) {
 		"a fan-out takes references too many": {
 			[]daemon.Edit{{File: apply, Old: "m.refer(id, envelopes,", New: "m.refer(id, envelopes+copies-1,"}}, "blobs are alive",
 		},
+		"a retry loses its place in its group": {
+			[]daemon.Edit{{File: apply, Old: "msg, t.Replaces)", New: "msg, 0)"}}, "before it in its group",
+		},
 		"a fan-out is not stored once": {
 			[]daemon.Edit{{File: apply, Old: "len(p.Targets) > 1 &&", New: "len(p.Targets) > 1000 &&"}}, "cost more than was stated",
 		},

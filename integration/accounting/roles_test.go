@@ -34,9 +34,9 @@ var (
 	transactor = &role{"transactor", selectTransactions, slices.Concat(often(1, get), often(2, transact))}
 	operator   = &role{"operator", func(*run, *connection) {}, slices.Concat(
 		often(10, declare), often(5, bind), often(1, bindMany), often(1, unbind), often(6, deleteQueue), often(1, purge), often(2, setPolicy),
-		often(2, deleteMessages), often(3, redrive), often(3, replay), often(1, deleteVHost),
+		often(2, deleteMessages), often(3, redrive), often(3, replay), often(1, deleteVHost), often(1, setSchedule), often(2, pauseQueue),
 	)}
-	roles = []*role{publisher, publisher, producer, producer, worker, worker, worker, worker, transactor, operator, operator, operator}
+	roles = []*role{publisher, publisher, producer, producer, worker, worker, worker, worker, transactor, operator, operator, operator, reader}
 )
 
 // act has the client do something, unless it is waiting for an answer.
@@ -81,6 +81,9 @@ func (r *run) compose(c *connection) *sent {
 		p.Expiration = []byte(pick(r, "0", "3000"))
 	case 1:
 		p.Headers = p.Headers.Append(message.HeaderIgnoreUntil, field.Int64(r.clock.Now().UnixMilli()+5000))
+	}
+	if !r.chance(4) {
+		p.Headers = p.Headers.Append(groupHeader, field.String(pick(r, "red", "blue")))
 	}
 	r.ledger.send(m)
 	r.note("%s sends %v to %q with key %s, id %q, mandatory: %v", c.client.name, m, m.exchange, m.key, p.MessageID, m.mandatory)

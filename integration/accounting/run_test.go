@@ -42,6 +42,7 @@ func TestEveryMessageIsAccountedFor(t *testing.T) {
 	for _, path := range []string{
 		"confirmed", "returned", "refused", "resent", "committed", "finished", "consumed", "retried or promoted", "dead-lettered", "parked",
 		"redriven", "replayed", "expired", "over-limit", "rejected", "duplicate", "purged", "unroutable", "large body", "attachment",
+		"first of its group", "streamed", "scheduled",
 	} {
 		if total[path] == 0 {
 			t.Errorf("no message was %s", path)
@@ -142,6 +143,7 @@ func (r *run) closeTheBooks() {
 		r.hangUp(c, false)
 	}
 	r.until("some goodbye", func() bool { return len(r.connections) == 0 })
+	r.await("the schedule's pause", func() error { _ = r.operator().PauseSchedule(scheduleName, true); return nil }) // if there is one
 	r.letTimePass()
 	r.ledger.requireUnroutableCounted()
 	for _, q := range r.ledger.books.Queues {
