@@ -72,12 +72,20 @@ declare namespace View {
     build_level: number; cluster_level: number; warnings?: string[];
     uptime?: number; mem_used?: number; memory_limit?: number; mem_alarm?: boolean; disk_free?: number; disk_total?: number; disk_free_alarm?: boolean;
   }
-  interface Problem { problem: string; vhost?: string; kind: Kind | "node"; name: string; count?: number; text: string }
+  interface Problem { problem: string; vhost?: string; kind: Kind | "node" | "schedule"; name: string; count?: number; text: string }
 
   interface Governed { vhost: string; name: string; auto_delete: boolean; arguments: Table; policy?: string; effective_policy_definition: Table }
   interface Queue extends Governed, Depth {
     type: string; exclusive: boolean; parking: boolean; message_bytes: number; oldest_message_at: number;
     consumers: number; consumer_details?: Consumer[]; message_stats: Stats; journal?: Journal; discards?: Record<string, number>;
+    paused: boolean; stream?: { first_offset: number; next_offset: number }; groups?: Grouping;
+  }
+  interface Grouping { group_by: string; count: number; failing: number; indexing?: boolean }
+  interface Groups extends Grouping { largest: Group[]; held_back: Group[] }
+  interface Group { key: string; messages: number; ref: string; state: string; attempts: number; due_at?: number }
+  interface Schedule {
+    vhost: string; name: string; cron: string; timezone: string; exchange: string; routing_key: string;
+    paused: boolean; reason?: string; next_at?: number; last_at?: number;
   }
   interface Journal { vhost: string; queue: string; enabled: boolean; entries: number; bytes: number; blob_bytes: number; spies: number; cursor_details?: Cursor[] }
   interface Cursor { name: string; lookup_id: number; lag: number; spies: number; missed: number; missed_bodies: number; missed_at?: number }
@@ -129,10 +137,10 @@ declare namespace View {
   interface Found { queues: Sighting[]; journals: Sighting[]; discards: Discard[]; total: number; next: string | null; incomplete: boolean; unseen: Unseen }
 
   interface MapNode { kind: Kind; name: string; type?: string; missing?: boolean; internal?: boolean; hidden?: number; messages?: number; consumers?: number; holes?: string[] }
-  interface MapEdge { kind: "binding" | "alternate" | "dead-letter"; from: number; to: number; routing_key: string; arguments?: Table; more?: number }
+  interface MapEdge { kind: "binding" | "alternate" | "dead-letter"; from: number; to: number; routing_key: string; arguments?: Table; more?: number; share?: number }
   interface Map { nodes: MapNode[] | null; edges: MapEdge[] | null; hidden: number }
   interface Step {
-    exchange: string; key: string; destination: string; to_exchange: boolean;
+    exchange: string; key: string; destination: string; to_exchange: boolean; hashed_by?: string;
     event: "match" | "no-match" | "dead-end" | "alternate" | "missing-alternate" | "loop";
   }
   interface Explanation {

@@ -10,6 +10,7 @@ import { policiesPage } from "./pages/policies.js";
 import { policyPage } from "./pages/policy.js";
 import { queuePage } from "./pages/queue.js";
 import { queuesPage } from "./pages/queues.js";
+import { schedulesPage } from "./pages/schedules.js";
 import { spyPage } from "./pages/spy.js";
 import { usersPage } from "./pages/users.js";
 
@@ -31,6 +32,7 @@ export const pages = new Map(/** @type {[string, Entry][]} */ ([
   ["queue", { title: "Queue", build: queuePage, under: "queues" }],
   ["exchanges", { title: "Exchanges", build: exchangesPage, icon: "exchange" }],
   ["exchange", { title: "Exchange", build: exchangePage, under: "exchanges" }],
+  ["schedules", { title: "Schedules", build: schedulesPage, icon: "clock" }],
   ["spy", { title: "Spy", build: spyPage, icon: "spy" }],
   ["find", { title: "Find a message", build: findPage, icon: "search" }],
   ["discards", { title: "Discards", build: discardsPage, icon: "discard" }],

@@ -22,7 +22,7 @@ function shorten(text, most) {
 function caption({ kind, type, missing, internal, messages }) {
   if (missing) return "does not exist";
   if (internal) return "internal";
-  return kind === "exchange" ? (type ?? "exchange").replace("x-delayed-message", "delayed") : messages ? `${compact(messages)} waiting` : "queue";
+  return kind === "exchange" ? (type ?? "exchange").replace("x-delayed-message", "delayed").replace("x-consistent-hash", "hash") : messages ? `${compact(messages)} waiting` : "queue";
 }
 
 /** A long name takes the caption's line too. @param {View.MapNode} node */

@@ -19,7 +19,8 @@ function edgeOf({ edges }, from, to, kind) {
 }
 
 /** @param {View.MapEdge} edge */
-function labelOf({ routing_key, arguments: headers = {} }) {
+function labelOf({ routing_key, arguments: headers = {}, share }) {
+  if (share) return `${Number((100 * share).toPrecision(2))}% of keys`;
   return routing_key || Object.entries(headers).flatMap(([name, value]) => (name === "x-match" ? [] : [`${name}=${valueText(value)}`])).join(" ");
 }
 

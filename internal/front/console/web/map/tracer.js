@@ -12,8 +12,9 @@ import { card, code, muted, named, notice } from "../ui/parts.js";
 const MAX_STEPS = 60, STEP_MS = 500, WHOLE_TRACE_MS = 4000;
 
 /** @param {View.Step} step @returns {Child} */
-function sentence({ exchange, event, key, destination, to_exchange }) {
+function sentence({ exchange, event, key, destination, to_exchange, hashed_by }) {
   const [from, to] = [exchange, destination].map((name) => h("strong", {}, named(exchangeName(name))));
+  if (hashed_by) return [from, " hashes the ", named(hashed_by), " and sends it to ", to_exchange ? "the exchange " : "the queue ", to];
   switch (event) {
     case "match": return [from, key ? [" matches ", code(key), " and sends it to "] : " sends it to ", to_exchange ? "the exchange " : "the queue ", to];
     case "no-match": return ["No binding of ", from, " matches"];

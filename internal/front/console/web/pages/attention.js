@@ -18,6 +18,8 @@ const kinds = {
   "unroutable": ["Unroutable", "bad"],
   "parked": ["Error queue", "bad"],
   "cursor-overtaken": ["Entries missed", "bad"],
+  "schedule-stopped": ["Schedule stopped", "bad"],
+  "paused": ["Paused", "warn"],
   "held": ["Held too long", "warn"],
   "redelivered": ["Redelivered", "warn"],
   "loop": ["Loop", "warn"],
@@ -37,6 +39,8 @@ function lead({ problem, kind, name, vhost }, fallback) {
   vhost ??= fallback;
   if (problem === "alarm") return ["Connections", linkTo("connections", vhost, { all: true })];
   if (kind === "node") return undefined;
+  if (kind === "schedule") return ["Schedules", linkTo("schedules", vhost, { q: name })];
+  if (problem === "paused") return ["Open", linkTo("queue", vhost, { name })];
   if (problem === "unroutable") return ["See them", linkTo("discards", vhost, { exchange: name })];
   if (problem === "cursor-overtaken") return ["Cursors", linkTo("spy", vhost, { name })];
   if (["parked", "held", "redelivered"].includes(problem)) return ["Browse", linkTo("queue", vhost, { name, tab: problem === "held" ? "unacked" : undefined })];

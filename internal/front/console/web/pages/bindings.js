@@ -22,7 +22,7 @@ function bind(vhost, kind, name, way, after) {
     title: [`New binding ${way} `, named(name)], verb: "Bind", after,
     body: [
       way === "to" ? field("From the exchange", other.node) : fieldRow(field("To", otherKind), field("Name", other.node)),
-      field("Routing key", key, "On a topic exchange, * stands for one word and # for any number."),
+      field("Routing key", key, "On a topic exchange, * stands for one word and # for any number. On a consistent-hash exchange it is a weight, such as 1."),
       table.node,
     ],
     async act(signal) {

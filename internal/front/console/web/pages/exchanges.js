@@ -20,7 +20,7 @@ export const exchangeBadges = (exchange) => [
 /** @param {string} vhost */
 function newExchange(vhost) {
   const name = input({ name: "name", required: true });
-  const type = select("type", ["direct", "topic", "fanout", "headers", "x-delayed-message"].map((kind) => [kind, kind]));
+  const type = select("type", ["direct", "topic", "fanout", "headers", "x-consistent-hash", "x-delayed-message"].map((kind) => [kind, kind]));
   const alternate = nameInput(vhost, () => ["exchange"], { name: "alternate" });
   const internal = checkbox("internal", "Only other exchanges may send to it");
   const autoDelete = checkbox("auto_delete", "Delete it when its last binding goes");

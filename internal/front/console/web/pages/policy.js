@@ -19,7 +19,7 @@ import { matchesOf } from "./matches.js";
 /** @typedef {Typed & {base: Stored}} Draft */
 
 /** @type {[string, string][]} */
-const targets = [["all", "Queues and exchanges"], ["queues", "Queues"], ["exchanges", "Exchanges"], ["classic_queues", "Classic queues"], ["quorum_queues", "Quorum queues"]];
+const targets = [["all", "Queues and exchanges"], ["queues", "Queues"], ["exchanges", "Exchanges"], ["classic_queues", "Classic queues"], ["quorum_queues", "Quorum queues"], ["streams", "Streams"]];
 
 /** @param {View.Policy} [policy] @returns {Typed} */
 const typedOf = (policy) => ({

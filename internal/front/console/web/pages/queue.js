@@ -1,4 +1,4 @@
-import { change, get, remove, rightsIn, route } from "../lib/api.js";
+import { change, get, remove, rightsIn, route, send } from "../lib/api.js";
 import { h, render, replace } from "../lib/dom.js";
 import { bytes, count, duration, plural, rate, stored } from "../lib/format.js";
 import { go, linkTo, remember } from "../lib/links.js";
@@ -6,10 +6,11 @@ import { live } from "../lib/live.js";
 import { onlyLatest } from "../lib/signals.js";
 import { browser } from "../message/browser.js";
 import { publish } from "../message/publish.js";
-import { confirm } from "../ui/dialog.js";
+import { ask, confirm } from "../ui/dialog.js";
 import { badge, button, empty, facts, linkButton, muted, named, pageHead, pairs, tabs, tiles } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { bindings } from "./bindings.js";
+import { groups } from "./groups.js";
 import { queueBadges } from "./queues.js";
 import { readUses, usesWarning } from "./uses.js";
 
@@ -60,6 +61,21 @@ function purge(vhost, name, after) {
   }, after);
 }
 
+/** @param {View.Queue} queue @param {() => unknown} after */
+function pauseOrResume({ vhost, name, paused }, after) {
+  const verb = paused ? "Resume" : "Pause";
+  ask({
+    title: [verb, " ", named(name), "?"], verb, after,
+    body: h("p", {}, paused ? "Its consumers get messages again." : "Its consumers stay connected, and get nothing until it is resumed. Messages still arrive, expire and overflow."),
+    act: (signal) => send("POST", route`queues/${vhost}/${name}/${verb.toLowerCase()}`, undefined, signal).then(() => `${verb}d.`),
+  });
+}
+
+/** A stream's messages are its journal's entries, which the Spy page shows. @param {View.Queue} queue */
+const streamContents = ({ vhost, name, stream, messages }) => empty("spy", `This stream holds ${plural(messages, "message")}`,
+  `${messages ? `The oldest has the offset ${stream?.first_offset}. ` : ""}The next will get the offset ${stream?.next_offset}.`,
+  linkButton("See them, and the cursors", linkTo("spy", vhost, { name }), "spy"));
+
 /** @param {string} vhost @param {string} name */
 const deleteQueue = (vhost, name) => confirm("Delete", named(name), {
   load: (signal) => Promise.all([readQueue(vhost, name, signal), readUses(vhost, "queue", name, signal)]),
@@ -92,6 +108,7 @@ export function queuePage(page) {
       ["ready", counted("Ready", queue?.messages_ready)],
       ["deferred", counted("Deferred", queue?.messages_deferred)],
       ["unacked", counted("Unacknowledged", queue?.messages_unacknowledged)],
+      ...(queue?.groups ? [/** @type {[string, Child]} */ (["groups", counted("Groups", queue.groups.count)])] : []),
       ["bindings", "Bindings"],
       ["consumers", counted("Consumers", queue?.consumers)],
       ["settings", "Settings"],
@@ -105,6 +122,8 @@ export function queuePage(page) {
     if (chosen === "bindings") content = bindings(inner, "queue", name, "to");
     else if (chosen === "consumers") content = live(inner.signal, load, (q) => consumers(vhost, q));
     else if (chosen === "settings") content = live(inner.signal, load, (q) => settings(vhost, q));
+    else if (chosen === "groups") content = groups(inner, name);
+    else if (chosen === "ready" && queue?.stream) content = live(inner.signal, load, streamContents);
     else content = browser(inner, name, ["deferred", "unacked"].includes(chosen) ? chosen : "ready", reload);
     replace(panel, content.node);
     showTabs();
@@ -114,14 +133,17 @@ export function queuePage(page) {
   const buttons = (q, { queues: [may, journal], exchanges: [byDefault] }) => [
     linkButton("Map", linkTo("map", vhost, { queue: name }), "map"),
     journal.read && linkButton("Spy", linkTo("spy", vhost, { name }), "spy"),
+    may.configure && button(q.paused ? "Resume" : "Pause", () => pauseOrResume(q, reload), { icon: q.paused ? "play" : "pause" }),
     // Only the connection that owns an exclusive queue may do these.
-    !q.exclusive && [may.read && button("Purge", () => purge(vhost, name, reload)), may.configure && button("Delete", () => deleteQueue(vhost, name))],
+    !q.exclusive && [may.read && !q.stream && button("Purge", () => purge(vhost, name, reload)), may.configure && button("Delete", () => deleteQueue(vhost, name))],
     byDefault.write && button("Publish", () => publish(vhost, "", name, reload), { icon: "send", kind: "primary" }),
   ];
 
   const names = { queues: [name, `${name};journal`], exchanges: [""] };
   const summary = live(page.signal, (signal) => Promise.all([load(signal), rightsIn(vhost, names, signal)]), ([q, rights]) => {
+    const provesToBeStream = q.stream && !queue;
     queue = q;
+    if (provesToBeStream && tab() === "ready") openTab("ready");
     const discarded = Object.values(q.discards ?? {}).reduce((sum, n) => sum + n, 0);
     render(about, "Queue ", queueBadges(q), " ", discarded > 0 && h("a", { href: linkTo("discards", vhost, { queue: name }) }, `${count(discarded)} discarded`));
     render(actions, buttons(q, rights));

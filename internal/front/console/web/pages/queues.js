@@ -13,6 +13,9 @@ import { queueArguments } from "../ui/presets.js";
 /** @param {View.Queue} queue */
 export const queueBadges = (queue) => [
   queue.parking && badge("error queue", queue.messages ? "bad" : ""),
+  queue.paused && badge("paused", "warn"),
+  queue.stream && badge("stream", "info"),
+  queue.groups && badge("groups", "info"),
   queue.journal?.enabled && badge("journal", "info"),
   queue.exclusive && badge("exclusive"),
   queue.auto_delete && badge("auto-delete"),

@@ -103,7 +103,7 @@ function feed(page, queue) {
 
   start();
   return [
-    pageHead(["Spy on ", named(queue)], "What its consumers have consumed, newest first.", linkButton("Open the queue", linkTo("queue", vhost, { name: queue }), "queue")),
+    pageHead(["Spy on ", named(queue)], "What its consumers have consumed, or what it holds if it is a stream, newest first.", linkButton("Open the queue", linkTo("queue", vhost, { name: queue }), "queue")),
     cursors(page, queue),
     h("section", { class: "card feed" }, h("div", { class: "toolbar" }, tags.node, controls), list),
   ];

@@ -19,6 +19,8 @@ const queueKeys = [
   ["overflow", "text", "drop-head or reject-publish"],
   ["max-priority", "number", "0 to 255"],
   ["dedup-window", "number", "milliseconds"],
+  ["group-by", "text", "routing-key, correlation-id or header:NAME"],
+  ["max-age", "text", "of a stream, such as 7D"],
   ["single-active-consumer", "flag", "true or false"],
   ["consumer-timeout", "number", "milliseconds"],
 ];
@@ -27,10 +29,17 @@ const queueKeys = [
 export const policyKeys = [["alternate-exchange", "text", "an exchange"], ...queueKeys];
 
 /** @type {Preset[]} */
-export const queueArguments = queueKeys.map(([name, type, hint]) => [`x-${name}`, type, hint]);
+export const queueArguments = [
+  ...queueKeys.map(/** @returns {Preset} */ ([name, type, hint]) => [`x-${name}`, type, hint]),
+  ["x-queue-type", "text", "classic, quorum or stream"],
+];
 
 /** @type {Preset[]} */
-export const exchangeArguments = [["x-delayed-type", "text", "direct, topic, fanout or headers"]];
+export const exchangeArguments = [
+  ["x-delayed-type", "text", "direct, topic, fanout or headers"],
+  ["hash-header", "text", "a header's name"],
+  ["hash-property", "text", "message_id, correlation_id or timestamp"],
+];
 
 /** @type {Preset[]} */
 export const bindingArguments = [["x-match", "text", "all or any"]];
