@@ -127,8 +127,13 @@ func (j *Journal) Readers() (readers []*queue.Consumer) {
 	return readers
 }
 
-// ReadsStream reports whether the spy is a stream's consumer.
-func (s *Spy) ReadsStream() bool { return s.stream != nil }
+// StreamID is 0 unless the spy is a stream's consumer.
+func (s *Spy) StreamID() uint64 {
+	if s.stream == nil {
+		return 0
+	}
+	return s.stream.ID
+}
 
 func filterValue(stored []byte) (value []byte, ok bool) {
 	envelope := message.Decode(stored)

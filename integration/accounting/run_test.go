@@ -143,7 +143,7 @@ func (r *run) closeTheBooks() {
 		r.hangUp(c, false)
 	}
 	r.until("some goodbye", func() bool { return len(r.connections) == 0 })
-	r.await("the schedule's pause", func() error { _ = r.operator().PauseSchedule(scheduleName, true); return nil }) // if there is one
+	r.await("the schedule's end", r.endSchedule)
 	r.letTimePass()
 	r.ledger.requireUnroutableCounted()
 	for _, q := range r.ledger.books.Queues {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
@@ -32,6 +33,15 @@ func setSchedule(r *run, c *connection) {
 		_, err := c.session.SetSchedule(def, false)
 		return err
 	})
+}
+
+// endSchedule lets the broker come to rest.
+func (r *run) endSchedule() error {
+	if s, err := r.admin.Connect(administrator, vhost, session.Peer{}, &connection{}); err == nil { // else the virtual host is gone
+		_ = s.DeleteSchedule(scheduleName) // which may be gone too
+		s.Close(false)
+	}
+	return nil
 }
 
 func pauseQueue(r *run, c *connection) {

@@ -28,7 +28,7 @@ const (
 	briefSettling = 30 * time.Millisecond
 )
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -16,7 +16,7 @@ import (
 )
 
 // startRabbitMQ runs a node with an epmd of its own, both on loopback, and returns its AMQP address.
-func startRabbitMQ(t *testing.T) string {
+func startRabbitMQ(t testing.TB) string {
 	dir, ports := t.TempDir(), freePorts(t, 3)
 	amqpPort, epmdPort, nodePort := ports[0], ports[1], ports[2]
 	config := fmt.Sprintf("listeners.tcp.1 = 127.0.0.1:%s\ndistribution.listener.interface = 127.0.0.1\nlog.console = false\n", amqpPort)
@@ -33,7 +33,7 @@ func startRabbitMQ(t *testing.T) string {
 	return net.JoinHostPort("127.0.0.1", amqpPort)
 }
 
-func freePorts(t *testing.T, count int) (ports []string) {
+func freePorts(t testing.TB, count int) (ports []string) {
 	for range count {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		check(t, err)
@@ -44,7 +44,7 @@ func freePorts(t *testing.T, count int) (ports []string) {
 }
 
 // serve starts a program, and waits until it says that it is ready. It is ended with its children when the test is.
-func serve(t *testing.T, dir string, environment []string, ready, program string, arguments ...string) {
+func serve(t testing.TB, dir string, environment []string, ready, program string, arguments ...string) {
 	output, err := os.Create(filepath.Join(dir, program+".out"))
 	check(t, err)
 	defer output.Close()

@@ -141,7 +141,7 @@ func (l *ledger) move(d *delivery, state deliveryState, order uint64) {
 		l.firstOpen = min(l.firstOpen, d.tag)
 	case state == uncommitted:
 		l.inTransaction = append(l.inTransaction, d.tag)
-	case state == settled && c.isSpy() && (d.outcome.Verb == session.Failed || d.outcome.Verb == session.Released):
+	case state == settled && c.isSpy() && c.WantsAgain(d.outcome.Verb):
 		if c.again == nil {
 			c.again = map[uint64]struct{}{}
 		}

@@ -93,7 +93,7 @@ func (c *consumer) announce(r ConsumeRequest) {
 		case c.queue != nil:
 			s.QueueID = c.queue.ID
 		case c.spy != nil:
-			s.After = c.spy.After()
+			s.After, s.StreamID, s.PassesFailures = c.spy.After(), c.spy.StreamID(), c.passesFailures()
 		default:
 			s.ReplyTo = c.source
 		}

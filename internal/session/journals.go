@@ -124,7 +124,7 @@ func (c *consumer) getEntry(queue string) (got bool, err error) {
 // settleEntry ends the delivery of an entry. A spy is done with it or wants it again. Only an ack of basic.get takes it out.
 func (d *delivery) settleEntry(v Verb) {
 	switch c := d.consumer; {
-	case c.spy != nil && c.spy.ReadsStream():
+	case c.spy != nil && c.spy.StreamID() != 0:
 		d.settleStreamed(v)
 	case c.spy != nil:
 		d.journal.Settle(c.spy, d.lookupID, v == Acked || v == Rejected)

@@ -50,6 +50,9 @@ type Subscription struct {
 	// After is the last lookup id that a spy has been sent, and Again has those that it has handed back.
 	After uint64
 	Again []uint64
+	// StreamID is set for a spy that reads a stream. With PassesFailures it does not get again what it has nacked.
+	StreamID       uint64
+	PassesFailures bool
 	// Cancelled means that it only holds deliveries.
 	Cancelled, IsGet bool
 }
@@ -142,6 +145,11 @@ func (ch *Channel) restoreConsumer(from *Subscription) (_ *consumer, served bool
 	case from.ReplyTo != "" && wanted:
 		c.takeRepliesAt(from.ReplyTo)
 		served = true
+	case from.StreamID != 0:
+		served = c.readAgain(from) && wanted
+		if !served && c.spy != nil {
+			c.journal.Dismiss(c.spy)
+		}
 	case isJournal:
 		c.journal = s.vhost.Journal(queueName)
 		if !c.isGet {
@@ -163,9 +171,14 @@ func (ch *Channel) restoreConsumer(from *Subscription) (_ *consumer, served bool
 }
 
 func (c *consumer) followAgain(from *Subscription) {
+	c.spy = c.journal.Follow(&c.Consumer, c.settings.Reading, from.After)
+	c.oweEntries(from.Again)
+}
+
+// oweEntries has a spy sent again what it handed back to an earlier leader.
+func (c *consumer) oweEntries(lookupIDs []uint64) {
 	j := c.journal
-	c.spy = j.Follow(&c.Consumer, c.settings.Reading, from.After)
-	for _, lookupID := range from.Again {
+	for _, lookupID := range lookupIDs {
 		j.Reclaim(c.spy, j.Entries(), lookupID)
 		j.Settle(c.spy, lookupID, false)
 	}

@@ -50,13 +50,37 @@ func (c *consumer) awaitReading(q *leader.Queue) error {
 	return nil
 }
 
+// readAgain takes up a reader where the last leader left it, and reports whether its stream is still there.
+func (c *consumer) readAgain(from *Subscription) bool {
+	q := c.ch.l.Queue(from.StreamID)
+	if q == nil || !q.Stream || q.Host != c.ch.session.vhost {
+		return false
+	}
+	reading, _ := settings.ForStreamReader(c.arguments, c.settings.Cursor) // which a leader has accepted
+	c.journal = q.Host.Journal(q.Name)
+	c.spy = c.journal.Read(&c.Consumer, q.AsStream(), reading, from.After)
+	c.oweEntries(from.Again)
+	c.journal.Touch()
+	return true
+}
+
+// passesFailures is true of a stream's reader that has no cursor.
+func (c *consumer) passesFailures() bool { return c.spy.StreamID() != 0 && c.settings.Cursor == "" }
+
+func (v Verb) wantsEntryAgain(passesFailures bool) bool {
+	return v == Released || v == Failed && !passesFailures
+}
+
+// WantsAgain reports whether a spy is sent an entry once more after this verdict on it.
+func (s *Subscription) WantsAgain(v Verb) bool { return v.wantsEntryAgain(s.PassesFailures) }
+
 // settleStreamed is settleEntry for a stream's reader. As in RabbitMQ, a nack only makes room for the next message.
 // But a cursor must not pass one that is wanted again, so there it is as for a spy.
-func (d *delivery) settleStreamed(v verb) {
+func (d *delivery) settleStreamed(v Verb) {
 	c := d.consumer
-	if q := d.journal.Stream(); q != nil && v == acked {
+	if q := d.journal.Stream(); q != nil && v == Acked {
 		c.ch.countAck(q)
 	}
-	d.journal.Settle(c.spy, d.lookupID, v == acked || v == rejected || v == failed && c.settings.Cursor == "")
+	d.journal.Settle(c.spy, d.lookupID, !v.wantsEntryAgain(c.passesFailures()))
 	d.journal.Touch()
 }
