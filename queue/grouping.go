@@ -38,16 +38,26 @@ func (by GroupBy) KeyOf(stored []byte) (key field.Value, ok bool) {
 	return key, len(key.Raw) > 0
 }
 
-// A GroupID is the hash of a group's key. It is zero for a message that is in no group.
-type GroupID [16]byte
+// A GroupID is a group's key, or the start and the hash of a long one. It is empty for a message that is in no group.
+// Keys that come in order, as serial numbers do, so share the pages of the index, which a hash alone would scatter.
+type GroupID string
+
+const (
+	maxGroupID     = 32
+	groupHashBytes = 16
+)
 
 func (by GroupBy) idOf(stored []byte) GroupID {
 	key, ok := by.KeyOf(stored)
 	if !ok {
-		return GroupID{}
+		return ""
 	}
-	sum := sha256.Sum256([]byte(key.Canonical()))
-	return GroupID(sum[:])
+	whole := key.Canonical()
+	if len(whole) < maxGroupID {
+		return GroupID(whole)
+	}
+	sum := sha256.Sum256([]byte(whole))
+	return GroupID(whole[:maxGroupID-groupHashBytes] + string(sum[:groupHashBytes]))
 }
 
 // A Grouping is the part of a Summary that describes the index of a queue's groups. See groups.go.

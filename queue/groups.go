@@ -47,7 +47,7 @@ type link struct {
 }
 
 func (s *Store) groupKey(g *Grouping, id GroupID) []byte {
-	return append(s.sectionKey(g.Prefix, sectionGroups), id[:]...)
+	return append(s.sectionKey(g.Prefix, sectionGroups), id...)
 }
 
 func (s *Store) linkKey(g *Grouping, seq uint64) []byte {
@@ -90,16 +90,14 @@ func (s *Store) link(g *Grouping, seq uint64) (_ link, ok bool) {
 	value := s.tx.Get(s.linkKey(g, seq))
 	r := varint.NewReader(value)
 	l := link{Position: Position{Seq: seq, Priority: r.Byte(), Due: r.Int()}, previous: r.Uint(), next: r.Uint(), turn: r.Uint()}
-	copy(l.group[:], r.Rest())
+	l.group = GroupID(r.Rest())
 	return l, value != nil
 }
 
 func (s *Store) encodeLink(l link) []byte {
 	s.value = varint.AppendInts(append(s.value[:0], l.Priority), l.Due)
 	s.value = varint.AppendUint(varint.AppendUint(varint.AppendUint(s.value, l.previous), l.next), l.turn)
-	if l.group != (GroupID{}) {
-		s.value = append(s.value, l.group[:]...)
-	}
+	s.value = append(s.value, l.group...)
 	return s.value
 }
 
@@ -157,7 +155,7 @@ func isRetry(m Message) bool { return m.Due != 0 && m.Attempts > 0 }
 // join makes m the last of its group.
 func (s *Store) join(g *Grouping, m Message) {
 	l := link{Position: m.Position, group: g.By.idOf(m.Envelope)}
-	if l.group != (GroupID{}) {
+	if l.group != "" {
 		group := s.group(g, l.group)
 		if group.Count == 0 {
 			g.Groups++
@@ -177,7 +175,7 @@ func (s *Store) join(g *Grouping, m Message) {
 func (s *Store) takeOver(g *Grouping, old link, p Position) {
 	s.deleteLink(g, old)
 	s.addLink(g, link{Position: p, group: old.group, previous: old.previous, next: old.next})
-	if old.group == (GroupID{}) {
+	if old.group == "" {
 		return
 	}
 	group := s.group(g, old.group)
@@ -202,7 +200,7 @@ func (s *Store) leaveIndex(g *Grouping, seq uint64) {
 		return
 	}
 	s.deleteLink(g, l)
-	if l.group == (GroupID{}) {
+	if l.group == "" {
 		return
 	}
 	group, next := s.group(g, l.group), link{}
@@ -228,7 +226,7 @@ func (s *Store) leaveIndex(g *Grouping, seq uint64) {
 
 // noteFailure is for a message that has failed an attempt, and keeps its place.
 func (s *Store) noteFailure(g *Grouping, seq uint64) {
-	if l, _ := s.link(g, seq); l.group != (GroupID{}) && l.previous == 0 {
+	if l, _ := s.link(g, seq); l.group != "" && l.previous == 0 {
 		group := s.group(g, l.group)
 		g.setFailing(&group, true)
 		s.putGroup(g, group)

@@ -86,7 +86,7 @@ func (l *ledger) requireGroupsCounted(q *state.Queue) {
 			members++
 		}
 	}
-	l.books.Messages.Groups(g, queue.GroupID{}, func(group queue.Group) bool { linked += group.Count; return true })
+	l.books.Messages.Groups(g, "", func(group queue.Group) bool { linked += group.Count; return true })
 	if g.Groups != int64(len(keys)) || linked != members {
 		l.run.fail("queue %s counts %d messages in %d groups, and has %d in %d", q.Name, linked, g.Groups, members, len(keys))
 	}

@@ -13,6 +13,8 @@ import (
 
 const (
 	streamName = "log"
+	// allButTheStream keeps a policy's limit of bytes from it. See anyStream.
+	allButTheStream = "^[^l]"
 	// inStream marks the places of a stream's entries, whose lookup ids could pass for sequence numbers.
 	inStream = 1 << 62
 )
