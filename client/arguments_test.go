@@ -17,7 +17,7 @@ func TestAQueueHasAFieldForEachArgumentOfTheBroker(t *testing.T) {
 		Name: "q", Type: Quorum, Expires: time.Microsecond, MessageTTL: time.Second, MaxLength: 3, MaxLengthBytes: 4, Overflow: RejectPublishDLX,
 		MaxPriority: 5, DedupWindow: 6 * time.Second, SingleActiveConsumer: true, ConsumerTimeout: 7 * time.Second,
 		MaxAttempts: 1, RetryDelays: []time.Duration{0, 1500 * time.Millisecond, 2 * time.Minute, 48 * time.Hour}, DeadLetter: ToQueue("dead"),
-		Journal: true, JournalMaxAge: 8 * time.Second, JournalMaxBytes: 9, JournalMaxBlobBytes: 10,
+		Journal: true, JournalMaxAge: 8 * time.Second, JournalMaxBytes: 9, JournalMaxBlobBytes: 10, GroupBy: "routing-key", MaxAge: time.Hour,
 	}.plan()
 	if err != nil {
 		t.Fatal(err)
