@@ -288,6 +288,7 @@ linters:
           allow:
             - github.com/cloakroom-mq/cloakroom/exchange
             - github.com/cloakroom-mq/cloakroom/internal/message
+            - github.com/cloakroom-mq/cloakroom/internal/refusal
             - github.com/cloakroom-mq/cloakroom/internal/state$
             - github.com/cloakroom-mq/cloakroom/internal/wire/
             - github.com/cloakroom-mq/cloakroom/journal

@@ -46,7 +46,7 @@ func Parse(expression, zone string) (t Timetable, err error) {
 		return t, CheckZone(zone)
 	}
 	if err := t.read(strings.TrimSpace(expression)); err != nil {
-		return t, fmt.Errorf(`cron: %.60q is refused: %.200s. Want five fields such as "30 2 * * mon-fri", or such as @daily or "@every 90s"`, expression, err)
+		return t, fmt.Errorf(`cron: %.60q is refused: %.200s. Want five fields such as "30 2 * * mon-fri", or such as @daily or "@every 90s"`, expression, err.Error())
 	}
 	return t, nil
 }
