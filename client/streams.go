@@ -87,7 +87,10 @@ func (c *Client) followStream(ctx context.Context, stream string, reader Reader,
 		reader.Offset = began.Next
 	}
 	var next int64 // after the last that was yielded
-	return c.subscribe(ctx, stream, readerPrefetch, func() field.Table { return reader.arguments(next) }, func(sub *link.Subscription) error {
+	open := func() (link.Feed, error) {
+		return c.broker.Subscribe(ctx, link.Source{Queue: stream, Prefetch: readerPrefetch, Arguments: reader.arguments(next)})
+	}
+	return c.subscribe(ctx, stream, open, func(sub link.Feed) error {
 		if now, err := c.streamOffsets(ctx, stream); err != nil {
 			return unlessEnded(ctx, err)
 		} else if now.ID != began.ID {
@@ -105,7 +108,7 @@ func unlessEnded(ctx context.Context, err error) error {
 	return err
 }
 
-func (c *Client) yieldRecords(ctx context.Context, sub *link.Subscription, next *int64, yield func(*Record, error) bool) error {
+func (c *Client) yieldRecords(ctx context.Context, sub link.Feed, next *int64, yield func(*Record, error) bool) error {
 	for ctx.Err() == nil {
 		d, ok := sub.Next(ctx)
 		if !ok {
