@@ -139,6 +139,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/journal
             - github.com/cloakroom-mq/cloakroom/queue
             - github.com/cloakroom-mq/cloakroom/internal/front/api
+            - github.com/cloakroom-mq/cloakroom/internal/front/certname
             - github.com/cloakroom-mq/cloakroom/internal/jsonform
             - github.com/cloakroom-mq/cloakroom/internal/message
             - github.com/cloakroom-mq/cloakroom/internal/settings
@@ -166,6 +167,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/exchange
             - github.com/cloakroom-mq/cloakroom/internal/auth
             - github.com/cloakroom-mq/cloakroom/internal/access
+            - github.com/cloakroom-mq/cloakroom/internal/front/certname
             - github.com/cloakroom-mq/cloakroom/internal/leader
             - github.com/cloakroom-mq/cloakroom/journal
             - github.com/cloakroom-mq/cloakroom/internal/jsonform

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore"
+	"github.com/cloakroom-mq/cloakroom/internal/front/certname"
 )
 
 // Config describes a node. Its zero value is the node that `cloakroom serve` starts with no flag.
@@ -25,7 +26,13 @@ type Config struct {
 	// NoPort binds no port. The broker is then a lone node that only [Broker.DialContext] reaches.
 	NoPort bool
 	// TLS, if set, is required of clients. Peers have their own, derived from ClusterSecret.
+	// If it verifies client certificates, a client with one can log in by that alone.
 	TLS *tls.Config
+	// TLSOptional takes clients in the clear too, for the time that they need to move to TLS.
+	TLSOptional bool
+	// TLSClientName is where a client certificate names its user: "common-name", "subject", "dns", "email" or "uri".
+	// The default is the common name, or the first alternative name of a certificate that has none.
+	TLSClientName string
 	// TrustedProxies are the load balancers whose PROXY protocol headers are believed.
 	TrustedProxies []netip.Prefix
 
@@ -77,6 +84,8 @@ type Config struct {
 	// ClusterSecret is shared by all members, and needed with Peers and Join. A node without one accepts no peer.
 	// A node that has one, and no data yet, needs Peers or Join.
 	ClusterSecret []byte
+	// OldClusterSecret is the one that ClusterSecret replaces. The node works with peers that have either.
+	OldClusterSecret []byte
 
 	// Logger defaults to discarding. Its handler is called from a goroutine of the broker's, a moment
 	// after the event. If it falls 8 MiB behind, lines are dropped and counted. Close waits up to 3 s for it.
@@ -102,8 +111,12 @@ func (c Config) check() error {
 		return fmt.Errorf("the blob TTL is %s, but must be positive", c.BlobTTL)
 	case (c.AdminUser == "") != (c.AdminPassword == ""):
 		return errors.New("the first administrator needs both a name and a password")
+	case c.TLSOptional && c.TLS == nil:
+		return errors.New("TLSOptional needs TLS")
+	case len(c.OldClusterSecret) > 0 && len(c.ClusterSecret) == 0:
+		return errors.New("OldClusterSecret needs the ClusterSecret that replaces it")
 	}
-	return nil
+	return certname.Source(c.TLSClientName).Check()
 }
 
 // minMemoryLimit catches a size that lacks its unit.

@@ -6,6 +6,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/front/amqp"
 	"github.com/cloakroom-mq/cloakroom/internal/front/api"
+	"github.com/cloakroom-mq/cloakroom/internal/front/certname"
 	"github.com/cloakroom-mq/cloakroom/internal/front/console"
 	"github.com/cloakroom-mq/cloakroom/internal/front/forward"
 	"github.com/cloakroom-mq/cloakroom/internal/relay"
@@ -23,14 +24,15 @@ func (n *node) openFrontEnds() {
 	n.router = forward.New(n.member, func() bool { return n.Leader() != nil }, logger)
 	n.api = api.New(api.Config{
 		Admin: n.Admin, Logins: logins, State: n.state, Node: n.member, Packs: n.packs.Load, Ready: n.ready,
-		Commits: n.commits, Logger: logger, Version: version, Disk: n.disks, TLS: n.config.TLS,
+		Commits: n.commits, Logger: logger, Version: version, Disk: n.disks, TLS: n.config.TLS, TLSOptional: n.config.TLSOptional,
 		Memory: n.memory, Draining: n.host.Draining, DroppedLogLines: n.logs.Dropped,
 		Routes: slices.Concat(api.MemberRoutes(), api.DrainRoutes(n), api.BackupRoutes(n.config.BlobKeys), api.CatchUpRoutes(n.caughtUp)),
 	})
 	n.accept(api.UsageService, n.api.ServeUsage)
-	n.router.ServeOn(n.port.HTTP, n.router.HTTP(console.New(n.api, n.config.ClusterSecret)))
+	names := certname.Source(n.config.TLSClientName)
+	n.router.ServeOn(n.port.HTTP, names.Naming(n.router.HTTP(console.New(n.api, n.config.ClusterSecret))))
 	n.amqp = amqp.Serve(n.port.AMQP, amqp.Config{
-		Host: n.host, Obstacle: n.member.Obstacle, Logger: logger,
+		Host: n.host, Obstacle: n.member.Obstacle, Logger: logger, CertificateName: names,
 		Version:     view.RabbitMQVersion, // clients such as NServiceBus compare it with RabbitMQ's
 		ClusterName: func() string { return api.ClusterName(n.state, n.member) },
 	})

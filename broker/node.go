@@ -150,12 +150,12 @@ func (n *node) open(hooks harness.Hooks) (err error) {
 			return err
 		}
 	}
-	n.port = port.Serve(c.Listener, c.TLS, c.TrustedProxies)
+	n.port = port.Serve(c.Listener, port.Config{TLS: c.TLS, TLSOptional: c.TLSOptional, Proxies: c.TrustedProxies})
 	advertise, peers := c.advertised()
 	// This comes before all other use of the directory, since it creates and locks it.
 	n.member, err = cluster.Open(cluster.Config{
 		Listener: n.port.Peers, Dir: c.DataDir, Logger: c.Logger,
-		Advertise: advertise, Peers: peers, Join: c.Join, Secret: c.ClusterSecret,
+		Advertise: advertise, Peers: peers, Join: c.Join, Secret: c.ClusterSecret, OldSecret: c.OldClusterSecret,
 		Dial: hooks.Dial, CheckpointBytes: cmp.Or(hooks.CheckpointBytes, checkpointBytes(c.DataDir)), OnCommit: n.commits.Observe,
 		Level: int(state.BuildLevel), Settings: c.leaderSettings(),
 	})

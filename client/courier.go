@@ -218,7 +218,7 @@ func (c *Courier) prepare(ctx context.Context, parcel Parcel) (storedMessage, er
 	if err := properties.Parse(m.Properties); err != nil {
 		return m, invalid("the stored message is damaged: %v", err)
 	}
-	properties.UserID = []byte(c.client.broker.User)
+	properties.UserID = []byte(c.client.broker.UserName())
 	m.Properties = properties.Append(make([]byte, 0, len(m.Properties)+1+len(properties.UserID)))
 	if n := len(m.Properties); n > link.MaxProperties {
 		return m, invalid("the envelope takes %d bytes, and the limit is %d", n, link.MaxProperties)

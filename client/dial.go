@@ -25,7 +25,8 @@ import (
 type Dialer struct {
 	// Name labels the client's connections in the broker's lists.
 	Name string
-	// TLS configures amqps:// URLs. If nil, the system's roots are trusted.
+	// TLS configures amqps:// URLs. If nil, the system's roots are trusted. If it has a client certificate and
+	// the URL names no user, the certificate is the login.
 	TLS *tls.Config
 	// NetDial opens every connection, also those for uploads and downloads. TLS is laid over what it
 	// returns. The default is TCP. The method DialContext of an embedded broker fits here.
@@ -135,6 +136,9 @@ func (d Dialer) broker(urls []string) (*link.Dialer, error) {
 	}
 	if first.secure {
 		broker.TLS = cmp.Or(d.TLS.Clone(), new(tls.Config))
+		if first.anonymous && (len(broker.TLS.Certificates) > 0 || broker.TLS.GetClientCertificate != nil) {
+			broker.Certified, broker.User, broker.Password = true, "", ""
+		}
 	} else if d.TLS != nil {
 		return nil, invalid("TLS is configured, but the URL would send the password in the clear: use amqps://")
 	}
@@ -145,6 +149,7 @@ func (d Dialer) broker(urls []string) (*link.Dialer, error) {
 type login struct {
 	user, password, virtualHost string
 	secure                      bool
+	anonymous                   bool // the URL names no user
 }
 
 // parseURL keeps the URL out of its errors, because it holds a password.
@@ -159,7 +164,7 @@ func parseURL(text string) (l login, address string, err error) {
 	if u.RawQuery != "" || u.Fragment != "" {
 		return l, "", invalid("a URL takes no ? or # part: percent-encode those in a password, and set options on a Dialer")
 	}
-	l = login{"guest", "guest", cmp.Or(strings.TrimPrefix(u.Path, "/"), "/"), u.Scheme == "amqps"}
+	l = login{"guest", "guest", cmp.Or(strings.TrimPrefix(u.Path, "/"), "/"), u.Scheme == "amqps", u.User == nil}
 	if u.User != nil {
 		l.user = u.User.Username()
 		l.password, _ = u.User.Password()

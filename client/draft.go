@@ -48,7 +48,7 @@ var drafts = sync.Pool{New: func() any { return new(draft) }}
 func newDraft(c *Client, to Address) *draft {
 	d := drafts.Get().(*draft)
 	d.now, d.uploadAbove = c.options.Now(), maxInline
-	d.To, d.User, d.SentAt = to, c.broker.User, d.now
+	d.To, d.User, d.SentAt = to, c.broker.UserName(), d.now
 	return d
 }
 

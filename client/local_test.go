@@ -15,9 +15,9 @@ func TestURLsGetDefaultsAndDecoding(t *testing.T) {
 		login
 		address string
 	}{
-		"amqp://":                          {login{"guest", "guest", "/", false}, "127.0.0.1:5672"},
-		" amqp://node/%2F\n":               {login{"guest", "guest", "/", false}, "node:5672"},
-		"amqps://a%40b:p%2F@[::1]:9/x%2Fy": {login{"a@b", "p/", "x/y", true}, "[::1]:9"},
+		"amqp://":                          {login{"guest", "guest", "/", false, true}, "127.0.0.1:5672"},
+		" amqp://node/%2F\n":               {login{"guest", "guest", "/", false, true}, "node:5672"},
+		"amqps://a%40b:p%2F@[::1]:9/x%2Fy": {login{"a@b", "p/", "x/y", true, false}, "[::1]:9"},
 	} {
 		if l, address, err := parseURL(text); err != nil || l != want.login || address != want.address {
 			t.Errorf("%q: got %+v at %s, %v", text, l, address, err)

@@ -64,7 +64,7 @@ func (d *draft) intercept(ctx context.Context, c *Client, value any, body Data, 
 	}
 	body.names.known = true
 	p := &continuation{send: func(ctx context.Context, m *Outgoing) error {
-		d.Envelope, d.User = m.Envelope, c.broker.User
+		d.Envelope, d.User = m.Envelope, c.broker.UserName()
 		if err := d.checkNames(); err != nil {
 			return err
 		}

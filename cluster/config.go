@@ -52,6 +52,8 @@ type Config struct {
 	Join string
 	// Secret is shared by all members. A node without one accepts no peer. A new node with one needs Peers or Join.
 	Secret []byte
+	// OldSecret, if set, is accepted too, and used with peers that lack Secret.
+	OldSecret []byte
 	// Dial, if set, opens the connections to peers. Tests use it to make partitions.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
 

@@ -111,7 +111,7 @@ func Open(config Config) (_ *Node, err error) {
 		return nil, errors.Join(err, n.Close())
 	}
 	n.mesh, err = mesh.Serve(config.Listener, mesh.Config{
-		Node: n.id, Address: config.Advertise, Secret: config.Secret, Cluster: n.ClusterID, Dial: config.Dial,
+		Node: n.id, Address: config.Advertise, Secret: config.Secret, OldSecret: config.OldSecret, Cluster: n.ClusterID, Dial: config.Dial,
 		Leading: func() bool { return n.leading() != nil }, Claimed: n.claimed,
 		Build: config.Level, Level: n.stateLevel, FirstRelease: n.metFirstRelease,
 		Outdated: func(level int) { n.fail(n.belowLevel(level)) },

@@ -22,9 +22,11 @@ const dialTimeout = 5 * time.Second
 type Dialer struct {
 	Addresses      []string
 	User, Password string
-	VirtualHost    string
-	TLS            *tls.Config                                                          // nil for plain TCP
-	NetDial        func(ctx context.Context, network, address string) (net.Conn, error) // nil for TCP
+	// Certified means that the certificate in TLS is the login, in place of User and Password.
+	Certified   bool
+	VirtualHost string
+	TLS         *tls.Config                                                          // nil for plain TCP
+	NetDial     func(ctx context.Context, network, address string) (net.Conn, error) // nil for TCP
 	// Product and Name, if set, label the connections in the broker's lists.
 	Product, Name string
 	// Set one of these two. With a Heartbeat the broker must show that it is alive, and may hold up a write
@@ -33,8 +35,9 @@ type Dialer struct {
 	Logger             *slog.Logger
 	Now                func() time.Time // message time, which no timeout uses
 
-	preferred atomic.Uint32 // the index of the address that last worked
-	monitor   *monitor      // nil with only one address
+	preferred atomic.Uint32          // the index of the address that last worked
+	named     atomic.Pointer[string] // the user, once the broker has told
+	monitor   *monitor               // nil with only one address
 }
 
 // A GreetingError means that the other end did not begin as an AMQP broker does.
@@ -97,6 +100,14 @@ func (d *Dialer) CheckLogin(ctx context.Context) error {
 		conn.Drop()
 	}
 	return err
+}
+
+// UserName returns the user as whom the broker knows the connections, or User until it has told.
+func (d *Dialer) UserName() string {
+	if name := d.named.Load(); name != nil {
+		return *name
+	}
+	return d.User
 }
 
 // DialTimeout returns how long one attempt at one address may take.
@@ -169,12 +180,16 @@ func (d *Dialer) login(ctx context.Context, conn *Conn) error {
 	_, offersReclaims := capabilities.Get(wire.Reclaims)
 	conn.reclaims = conn.reclaims && offersReclaims
 
-	tune, err := Call[*wire.ConnectionTune](ctx, conn, &wire.ConnectionStartOk{
+	answer := &wire.ConnectionStartOk{
 		ClientProperties: d.properties(conn.reclaims),
 		Mechanism:        "PLAIN",
 		Response:         "\x00" + d.User + "\x00" + d.Password,
 		Locale:           "en_US",
-	})
+	}
+	if d.Certified {
+		answer.Mechanism, answer.Response = "EXTERNAL", ""
+	}
+	tune, err := Call[*wire.ConnectionTune](ctx, conn, answer)
 	if err == nil && tune.FrameMax >= wire.MinFrameMax {
 		conn.out.frameMax = int(min(tune.FrameMax, wire.DefaultFrameMax))
 	}
@@ -188,11 +203,15 @@ func (d *Dialer) open(ctx context.Context, conn *Conn) error {
 	}
 	seconds := uint16((d.Heartbeat + time.Second - 1) / time.Second)
 	conn.Send(&wire.ConnectionTuneOk{ChannelMax: channel, FrameMax: uint32(conn.out.frameMax), Heartbeat: seconds})
-	if _, err := Call[*wire.ConnectionOpenOk](ctx, conn, &wire.ConnectionOpen{VirtualHost: d.VirtualHost}); err != nil {
+	opened, err := Call[*wire.ConnectionOpenOk](ctx, conn, &wire.ConnectionOpen{VirtualHost: d.VirtualHost})
+	if err != nil {
 		return err
 	}
+	if conn.Extended && opened.User != "" {
+		d.named.Store(&opened.User)
+	}
 	conn.out.opened.Store(true)
-	_, err := Call[*wire.ChannelOpenOk](ctx, conn, &wire.ChannelOpen{})
+	_, err = Call[*wire.ChannelOpenOk](ctx, conn, &wire.ChannelOpen{})
 	return err
 }
 

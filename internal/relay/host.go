@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"maps"
 	"net"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -298,8 +297,8 @@ func (h *Host) Admit(ctx context.Context) error {
 	return ErrNoLeader
 }
 
-// Login has the leader check a password, since any other node may lack the latest users.
-func (h *Host) Login(ctx context.Context, name, password string, from netip.Addr) (access.Identity, error) {
+// Login has the leader check a login, since any other node may lack the latest users.
+func (h *Host) Login(ctx context.Context, c Credentials) (access.Identity, error) {
 	for t := (*tenancy)(nil); ; {
 		patience, cancel := context.WithTimeout(ctx, leaderlessLimit)
 		t = h.awaitSeat(patience, t)
@@ -307,7 +306,7 @@ func (h *Host) Login(ctx context.Context, name, password string, from netip.Addr
 		if t == nil {
 			return access.Identity{}, ErrNoLeader
 		}
-		if id, err := t.login(ctx, name, password, from); !isLoss(err) {
+		if id, err := t.login(ctx, c); !isLoss(err) {
 			return id, err
 		}
 	}

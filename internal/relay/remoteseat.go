@@ -3,7 +3,6 @@ package relay
 import (
 	"cmp"
 	"context"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -120,10 +119,10 @@ func (s *remoteSeat) attach(snapshot *session.Snapshot, pins []claim.PackID, to 
 	return r, nil
 }
 
-func (s *remoteSeat) login(ctx context.Context, name, password string, from netip.Addr) (access.Identity, error) {
+func (s *remoteSeat) login(ctx context.Context, c Credentials) (access.Identity, error) {
 	r := s.newHandle(nil)
 	defer r.forget()
-	s.send(kindRequest, r.number, 0, encoded(&request{Op: opLogin, Name: name, Password: password, From: from.String()}))
+	s.send(kindRequest, r.number, 0, encoded(&request{Op: opLogin, Name: c.Name, Password: c.Password, Flag: c.Certified, From: c.From.String()}))
 	select {
 	case a := <-r.answers:
 		if a.Identity == nil {

@@ -3,7 +3,6 @@ package relay
 import (
 	"context"
 	"errors"
-	"net/netip"
 	"sync"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
@@ -18,7 +17,7 @@ type seat interface {
 	lease() uint64
 	// attach takes a session up. pins are the packs that its client is being sent.
 	attach(snapshot *session.Snapshot, pins []claim.PackID, to client) (handle, error)
-	login(ctx context.Context, name, password string, from netip.Addr) (access.Identity, error)
+	login(ctx context.Context, c Credentials) (access.Identity, error)
 	// report says that all the sessions which the node had are attached.
 	report()
 	// alarm returns nil unless publishers are blocked, and admit fails while new connections are refused.
@@ -87,8 +86,11 @@ func (s *localSeat) close()                {}
 
 func (s *localSeat) drain(draining bool) (held int, ok bool) { return s.node.Drain(draining) }
 
-func (s *localSeat) login(ctx context.Context, name, password string, from netip.Addr) (access.Identity, error) {
-	return s.logins.Login(ctx, name, password, from)
+func (s *localSeat) login(ctx context.Context, c Credentials) (access.Identity, error) {
+	if c.Certified {
+		return s.logins.Certified(c.Name, c.From)
+	}
+	return s.logins.Login(ctx, c.Name, c.Password, c.From)
 }
 
 func (s *localSeat) attach(snapshot *session.Snapshot, pins []claim.PackID, to client) (handle, error) {

@@ -130,7 +130,9 @@ func (c *Client) send(ctx context.Context, transport *http.Transport, method, ta
 	}
 	request.ContentLength = content.Size
 	maps.Copy(request.Header, content.Header)
-	request.SetBasicAuth(c.broker.User, c.broker.Password)
+	if !c.broker.Certified {
+		request.SetBasicAuth(c.broker.User, c.broker.Password)
+	}
 	watched := &watchedBody{watch: c.broker.Watch(index, cut), cut: cut, stall: c.stall}
 	response, err := transport.RoundTrip(request)
 	if err == nil {

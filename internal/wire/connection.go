@@ -100,10 +100,13 @@ func (m *ConnectionOpen) walk(c *codec) ID {
 }
 
 // ConnectionOpenOk answers ConnectionOpen.
-type ConnectionOpenOk struct{}
+type ConnectionOpenOk struct {
+	// User is who has logged in. AMQP reserves the field, so only a client with Extensions2 is told.
+	User string
+}
 
-func (*ConnectionOpenOk) walk(c *codec) ID {
-	c.shortstr(new(string)) // reserved
+func (m *ConnectionOpenOk) walk(c *codec) ID {
+	c.shortstr(&m.User)
 	return IDConnectionOpenOk
 }
 

@@ -5,6 +5,7 @@
 //
 // Invariants:
 //   - A node without the secret gets no stream, and a node with no secret accepts none.
+//   - While the secret is replaced, a node may have two. Nodes that share either get streams, whichever calls.
 //   - A stream to a node id reaches that node or fails. A wiped node at the old address has a new
 //     id, so it is never counted as the member that it replaces.
 //   - Nodes of two clusters never share a stream.

@@ -37,11 +37,11 @@ var (
 
 // Config describes the local node.
 type Config struct {
-	Node, Address string
-	Secret        []byte
-	Cluster       func() string // "" until the node has one
-	Dial          func(ctx context.Context, address string) (net.Conn, error)
-	Leading       func() bool
+	Node, Address     string
+	Secret, OldSecret []byte
+	Cluster           func() string // "" until the node has one
+	Dial              func(ctx context.Context, address string) (net.Conn, error)
+	Leading           func() bool
 	// Claimed is told the address of another cluster's leader that has a member on record at this one.
 	Claimed func(leader string)
 
@@ -114,7 +114,7 @@ func (m *Mesh) heed(refusal error, peer greeting) {
 // A Mesh is one node's end of all streams.
 type Mesh struct {
 	config Config
-	tls    *tls.Config // nil without a secret
+	keys   keyring // empty without a secret
 	peers  net.Listener
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -128,12 +128,10 @@ type Mesh struct {
 // Serve starts accepting streams from peers, a listener that the mesh will close.
 func Serve(peers net.Listener, config Config) (*Mesh, error) {
 	m := &Mesh{config: config, peers: peers, services: map[string]*netqueue.Listener{}, moved: map[string]string{}}
-	if len(config.Secret) > 0 {
-		var err error
-		m.tls, err = deriveTLS(config.Secret)
-		if err != nil {
-			return nil, fmt.Errorf("derive the peer key: %w", err)
-		}
+	var err error
+	m.keys, err = deriveKeys(config.Secret, config.OldSecret)
+	if err != nil {
+		return nil, fmt.Errorf("derive the peer key: %w", err)
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.tasks.Go(func() {
@@ -212,7 +210,7 @@ func (m *Mesh) Dial(ctx context.Context, node, address, service string) (net.Con
 }
 
 func (m *Mesh) dial(ctx context.Context, node, address, service string) (_ net.Conn, callee greeting, err error) {
-	if m.tls == nil {
+	if len(m.keys) == 0 {
 		return nil, callee, ErrNoSecret
 	}
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
@@ -223,9 +221,8 @@ func (m *Mesh) dial(ctx context.Context, node, address, service string) (_ net.C
 	}
 	// The label travels in the clear and proves nothing. It lets a packet capture, or a test's
 	// network, tell streams apart.
-	labelled := m.tls.Clone()
-	labelled.NextProtos = []string{"cloakroom:" + m.config.Node + ":" + service + ";"}
-	secure := newStream(raw, tls.Client, labelled)
+	label := "cloakroom:" + m.config.Node + ":" + service + ";"
+	secure := newStream(raw, tls.Client, m.keys.calling(label))
 	err = within(ctx, raw, func() (err error) {
 		callee, err = m.call(secure, node, service)
 		return err
@@ -267,13 +264,13 @@ func (m *Mesh) call(secure *stream, node, service string) (callee greeting, err 
 }
 
 func (m *Mesh) admit(raw net.Conn) {
-	if m.tls == nil {
+	if len(m.keys) == 0 {
 		_ = raw.Close()
 		return
 	}
 	ctx, cancel := context.WithTimeout(m.ctx, handshakeTimeout)
 	defer cancel()
-	secure := newStream(raw, tls.Server, m.tls)
+	secure := newStream(raw, tls.Server, m.keys.answering())
 	var caller greeting
 	err := within(ctx, raw, func() (err error) {
 		if _, err := io.CopyN(io.Discard, raw, int64(len(Prefix))); err != nil {

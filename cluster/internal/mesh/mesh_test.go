@@ -42,7 +42,7 @@ func TestTheFirstReleaseIsRefusedAndReportedWhicheverCalls(t *testing.T) {
 	defer raw.Close()
 	_, err = io.WriteString(raw, Prefix)
 	must(t, err)
-	secure := tls.Client(raw, m.tls)
+	secure := tls.Client(raw, m.keys[0].tls)
 	must(t, Send(secure, old))
 	answer, err := Receive[greeting](secure)
 	must(t, err)
@@ -55,7 +55,7 @@ func TestTheFirstReleaseIsRefusedAndReportedWhicheverCalls(t *testing.T) {
 		if raw, err := oldPort.Accept(); err == nil {
 			defer raw.Close()
 			_, _ = io.CopyN(io.Discard, raw, int64(len(Prefix))) // the caller sees any failure
-			secure := tls.Server(raw, m.tls)
+			secure := tls.Server(raw, m.keys[0].tls)
 			_, _ = Receive[greeting](secure)
 			_ = Send(secure, old)
 		}

@@ -57,8 +57,11 @@ func (c *conn) handshake(overLimit bool) error {
 		return err
 	}
 	c.in.SetFrameMax(handshakeFrameMax)
-	_, secure := c.socket.(interface{ ConnectionState() tls.ConnectionState })
-	peer := session.Peer{Protocol: "AMQP 0-9-1", RemoteAddr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(), TLS: secure}
+	peer := session.Peer{Protocol: "AMQP 0-9-1", RemoteAddr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String()}
+	if secure, ok := c.socket.(interface{ ConnectionState() tls.ConnectionState }); ok {
+		state := secure.ConnectionState()
+		peer.TLS, peer.Certified = true, c.config.CertificateName.Of(&state)
+	}
 	identity, err := c.logIn(&peer)
 	if err != nil {
 		return err
@@ -80,9 +83,17 @@ func (c *conn) handshake(overLimit bool) error {
 	}
 	c.log = c.log.With("user", identity.Name, "vhost", open.VirtualHost)
 	c.out.open(peer.FrameMax, c.session.Resume)
-	c.out.send(0, &wire.ConnectionOpenOk{})
+	c.out.send(0, c.openOk(identity))
 	c.pulse.start(peer.Heartbeat, c.out.heartbeat, c.Disconnect)
 	return c.setReadDeadline(time.Time{})
+}
+
+// openOk tells the Go client who it is, which it cannot know unless it has given a name and a password.
+func (c *conn) openOk(identity access.Identity) *wire.ConnectionOpenOk {
+	if !c.wantsDrops || len(identity.Name) > wire.MaxShortString {
+		return &wire.ConnectionOpenOk{}
+	}
+	return &wire.ConnectionOpenOk{User: identity.Name}
 }
 
 func (c *conn) readProtocolHeader() error {
@@ -144,7 +155,7 @@ func (c *conn) serverProperties() field.Table {
 }
 
 func (c *conn) logIn(peer *session.Peer) (access.Identity, error) {
-	c.out.send(0, &wire.ConnectionStart{VersionMinor: 9, ServerProperties: c.serverProperties(), Mechanisms: "PLAIN AMQPLAIN", Locales: "en_US"})
+	c.out.send(0, &wire.ConnectionStart{VersionMinor: 9, ServerProperties: c.serverProperties(), Mechanisms: mechanisms(peer), Locales: "en_US"})
 	start, err := expect[*wire.ConnectionStartOk](c)
 	if err != nil {
 		return access.Identity{}, err
@@ -157,14 +168,13 @@ func (c *conn) logIn(peer *session.Peer) (access.Identity, error) {
 	product, _ := start.ClientProperties.Get("product")
 	name, _ := product.Text()
 	peer.Patient, peer.Reclaims = name == wire.OwnClient, c.wantsPlaces
-	user, password, err := credentials(start.Mechanism, start.Response)
+	login, err := loginOf(peer, start.Response)
 	if err != nil {
 		return access.Identity{}, err
 	}
-	from, _ := netip.ParseAddrPort(peer.RemoteAddr) // any other kind of address counts as remote
-	identity, err := c.config.Host.Login(c.ctx, user, password, from.Addr())
+	identity, err := c.config.Host.Login(c.ctx, login)
 	if err != nil {
-		c.log = c.log.With("user", user[:min(len(user), wire.MaxShortString)])
+		c.log = c.log.With("user", login.Name[:min(len(login.Name), wire.MaxShortString)])
 	}
 	return identity, err
 }
@@ -175,6 +185,31 @@ func hasCapability(properties field.Table, name string) bool {
 	value, _ = capabilities.Get(name)
 	has, _ := value.Bool()
 	return has
+}
+
+// external is the mechanism in which the client certificate names the user.
+const external = "EXTERNAL"
+
+func mechanisms(peer *session.Peer) string {
+	if peer.Certified != "" {
+		return "PLAIN AMQPLAIN " + external
+	}
+	return "PLAIN AMQPLAIN"
+}
+
+// loginOf ignores the response of EXTERNAL, as RabbitMQ does: clients put all sorts of things there.
+func loginOf(peer *session.Peer, response string) (login relay.Credentials, err error) {
+	from, _ := netip.ParseAddrPort(peer.RemoteAddr) // any other kind of address counts as remote
+	login.From = from.Addr()
+	switch {
+	case peer.Mechanism != external:
+		login.Name, login.Password, err = credentials(peer.Mechanism, response)
+	case peer.Certified == "":
+		err = reply.Errorf(reply.AccessRefused, "Login was refused: EXTERNAL needs a client certificate that the broker trusts, with a user's name in it")
+	default:
+		login.Name, login.Certified = peer.Certified, true
+	}
+	return login, err
 }
 
 func credentials(mechanism, response string) (user, password string, err error) {
@@ -192,7 +227,7 @@ func credentials(mechanism, response string) (user, password string, err error) 
 			return user, password, nil
 		}
 	default:
-		return "", "", reply.Errorf(reply.CommandInvalid, "unknown authentication mechanism '%s': use PLAIN or AMQPLAIN", mechanism)
+		return "", "", reply.Errorf(reply.CommandInvalid, "unknown authentication mechanism '%s': use PLAIN, AMQPLAIN or EXTERNAL", mechanism)
 	}
 	return "", "", reply.Errorf(reply.SyntaxError, "the response is not in the form of the mechanism %s", mechanism)
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cloakroom-mq/cloakroom/internal/front/certname"
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/relay"
 )
@@ -22,6 +23,8 @@ type Config struct {
 	Logger      *slog.Logger
 	Version     string
 	ClusterName func() string
+	// CertificateName is where a client certificate names its user.
+	CertificateName certname.Source
 }
 
 // A Server answers the AMQP connections of a listener.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
+	"github.com/cloakroom-mq/cloakroom/internal/front/certname"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
@@ -30,14 +31,8 @@ func sessionOf(r *http.Request) (access.Identity, bool) {
 
 // Login checks a password that came in r. It fails with access.ErrThrottled after too many failures.
 func (s *Server) Login(r *http.Request, name, password string) (access.Identity, error) {
-	if s.config.State.IsNew() && s.config.Node.Obstacle() != "" {
-		return access.Identity{}, s.noLeader()
-	}
-	if s.config.State.IsNew() {
-		return access.Identity{}, statusf(http.StatusServiceUnavailable, "this node has not yet joined its cluster, so it has no users")
-	}
-	if name == access.Guest && !isLocal(r) {
-		return access.Identity{}, access.ErrRemoteGuest
+	if err := s.mayLogIn(r, name); err != nil {
+		return access.Identity{}, err
 	}
 	id, err := s.config.Logins.Login(r.Context(), name, password, remoteAddr(r))
 	if errors.Is(err, access.ErrBadLogin) { // a throttled one is not logged, so guessing cannot flood the log
@@ -45,6 +40,35 @@ func (s *Server) Login(r *http.Request, name, password string) (access.Identity,
 		s.config.Logger.Warn("HTTP login refused", "client", r.RemoteAddr, "user", name[:min(len(name), maxLoggedName)])
 	}
 	return id, err
+}
+
+// Certified logs in the user whom the request's client certificate names.
+func (s *Server) Certified(r *http.Request) (access.Identity, error) {
+	name := certname.From(r)
+	if name == "" {
+		return access.Identity{}, statusf(http.StatusUnauthorized, "there is no client certificate with a user's name in it")
+	}
+	if err := s.mayLogIn(r, name); err != nil {
+		return access.Identity{}, err
+	}
+	id, err := s.config.Logins.Certified(name, remoteAddr(r))
+	if err != nil {
+		return id, statusf(http.StatusUnauthorized, "%v", err)
+	}
+	return id, nil
+}
+
+// mayLogIn makes the checks that come before any proof is looked at.
+func (s *Server) mayLogIn(r *http.Request, name string) error {
+	switch {
+	case s.config.State.IsNew() && s.config.Node.Obstacle() != "":
+		return s.noLeader()
+	case s.config.State.IsNew():
+		return statusf(http.StatusServiceUnavailable, "this node has not yet joined its cluster, so it has no users")
+	case name == access.Guest && !isLocal(r):
+		return access.ErrRemoteGuest
+	}
+	return nil
 }
 
 // LogOut ends a front end's session on every node, and returns once that is committed.
@@ -73,6 +97,9 @@ func (s *Server) identify(r *http.Request) (access.Identity, error) {
 			return access.Identity{}, access.ErrRemoteGuest
 		}
 		return s.config.Logins.Renew(id)
+	}
+	if certname.From(r) != "" && r.Header.Get("Authorization") == "" {
+		return s.Certified(r)
 	}
 	name, password, ok := r.BasicAuth()
 	if !ok {

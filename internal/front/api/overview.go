@@ -44,7 +44,10 @@ func (s *Server) overview(c *Call, o admin.Operator) error {
 func (s *Server) listeners(c *Call) (listeners []view.Listener) {
 	address, _ := netip.ParseAddrPort(s.config.Node.Addr().String()) // a port that is not TCP has neither
 	protocols := []string{"amqp", "http", "clustering"}
-	if c.Request.TLS != nil {
+	switch {
+	case s.config.TLSOptional:
+		protocols = append(protocols, "amqp/ssl", "https")
+	case c.Request.TLS != nil:
 		protocols = []string{"amqp/ssl", "https", "clustering"}
 	}
 	for _, protocol := range protocols {

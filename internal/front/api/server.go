@@ -16,7 +16,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/system/memwatch"
 )
 
-// Config is what a Server works with. Every field but TLS and Routes must be set.
+// Config is what a Server works with. Every field but those for TLS and Routes must be set.
 type Config struct {
 	// Admin returns nil while the node does not lead.
 	Admin  func() *admin.Admin
@@ -34,10 +34,11 @@ type Config struct {
 	Version  string
 	// DroppedLogLines counts those that the log had no room for.
 	DroppedLogLines func() int64
-	// TLS is the port's, or nil.
-	TLS    *tls.Config
-	Disk   *diskwatch.Watcher
-	Memory *memwatch.Watcher
+	// TLS is the port's, or nil. TLSOptional means that the port takes clients without it too.
+	TLS         *tls.Config
+	TLSOptional bool
+	Disk        *diskwatch.Watcher
+	Memory      *memwatch.Watcher
 	// Routes are served beside the package's own.
 	Routes []Route
 }

@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -12,13 +13,17 @@ import (
 	"net/http/httptrace"
 	"net/http/httputil"
 	"net/netip"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/cloakroom-mq/cloakroom/internal/front/certname"
 )
 
 const (
-	// originHeader gives the leader the client's address, after securePrefix if it used TLS.
+	// originHeader gives the leader the client's address, and if it used TLS, securePrefix before that and the name in
+	// its certificate after.
 	originHeader = "Cloakroom-Origin"
 	securePrefix = "tls "
 	bufferBytes  = 64 << 10
@@ -28,17 +33,26 @@ const (
 	headerPatience = 30 * time.Second
 )
 
-func origin(address string, secure bool) string {
-	if secure {
-		return securePrefix + address
+// originOf puts all in one header, which a follower always sets, so that no client can supply a part.
+func originOf(req *http.Request) string {
+	if req.TLS == nil {
+		return req.RemoteAddr
 	}
-	return address
+	return securePrefix + req.RemoteAddr + " " + url.QueryEscape(certname.From(req))
 }
 
-func parseOrigin(origin string) (address netip.AddrPort, secure bool, err error) {
-	origin, secure = strings.CutPrefix(origin, securePrefix)
-	address, err = netip.ParseAddrPort(origin)
-	return address, secure, err
+// fromOrigin returns a follower's request as its client made it.
+func fromOrigin(req *http.Request) (*http.Request, error) {
+	origin, secure := strings.CutPrefix(req.Header.Get(originHeader), securePrefix)
+	address, escaped, _ := strings.Cut(origin, " ")
+	client, badAddress := netip.ParseAddrPort(address)
+	name, badName := url.QueryUnescape(escaped)
+	req = certname.With(req, name)
+	req.RemoteAddr, req.TLS = client.String(), nil
+	if secure {
+		req.TLS = &tls.ConnectionState{HandshakeComplete: true}
+	}
+	return req, cmp.Or(badAddress, badName)
 }
 
 // answersItself reports whether a path is about the node that is asked, or is a file of the console.
@@ -97,7 +111,7 @@ func (r *Router) proxy(w http.ResponseWriter, req *http.Request, leader string) 
 		ErrorLog:  log.New(io.Discard, "", 0), // it reports only clients that went away
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "http", leader, p.In.URL.RawQuery
-			p.Out.Header.Set(originHeader, origin(p.In.RemoteAddr, p.In.TLS != nil))
+			p.Out.Header.Set(originHeader, originOf(p.In))
 			// The leader must judge the request as the client sent it, and ReverseProxy drops these.
 			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 				if values, ok := p.In.Header[name]; ok {
@@ -123,14 +137,10 @@ func (r *Router) proxy(w http.ResponseWriter, req *http.Request, leader string) 
 
 func (r *Router) servePeers(local http.Handler) {
 	r.ServeOn(r.cluster.Listen(httpService), http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		client, secure, err := parseOrigin(req.Header.Get(originHeader))
+		req, err := fromOrigin(req)
 		if err != nil {
 			http.Error(w, "the follower gave no client address", http.StatusBadRequest)
 			return
-		}
-		req.RemoteAddr, req.TLS = client.String(), nil
-		if secure {
-			req.TLS = &tls.ConnectionState{HandshakeComplete: true}
 		}
 		// Followers hear of a new leader a moment before it is serving.
 		r.seek(req.Context(), func(string) bool { return true })

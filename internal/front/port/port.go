@@ -54,17 +54,26 @@ func Listen(address string) (net.Listener, error) {
 	return listener, err
 }
 
-// Serve starts sorting. If config is not nil, clients must use TLS.
-func Serve(listener net.Listener, config *tls.Config, proxies []netip.Prefix) *Port {
+// Config says whom a port takes. With its zero value, all clients are in the clear.
+type Config struct {
+	// TLS, if set, is required of clients, unless TLSOptional is set too.
+	TLS         *tls.Config
+	TLSOptional bool
+	// Proxies are those whose PROXY headers are believed.
+	Proxies []netip.Prefix
+}
+
+// Serve starts sorting.
+func Serve(listener net.Listener, config Config) *Port {
 	addr := listener.Addr()
 	p := &Port{
 		AMQP: netqueue.New(addr), HTTP: netqueue.New(addr), Peers: netqueue.New(addr),
-		root: newRoot(listener, proxies), secured: netqueue.New(addr), Local: netqueue.New(addr),
+		root: newRoot(listener, config.Proxies), secured: netqueue.New(addr), Local: netqueue.New(addr),
 	}
 	p.localRoot = newRoot(p.Local, nil)
 	p.sort(p.root, config)
 	p.sort(p.localRoot, config)
-	if config != nil {
+	if config.TLS != nil {
 		inner := newMux(p.secured)
 		p.routeClients(inner)
 		p.tasks.Go(func() { _ = inner.Serve() })
@@ -72,14 +81,17 @@ func Serve(listener net.Listener, config *tls.Config, proxies []netip.Prefix) *P
 	return p
 }
 
-func (p *Port) sort(from *root, config *tls.Config) {
+func (p *Port) sort(from *root, config Config) {
 	outer := newMux(from)
 	p.route(outer.Match(startsWith(cluster.PeerPrefix)), p.handTo(p.Peers))
-	if config == nil {
-		p.route(outer.Match(startsWith(tlsRecordByte)), refuse(""))
+	secure := refuse("")
+	if config.TLS != nil {
+		secure = func(conn net.Conn) { p.secured.Offer(tls.Server(conn, config.TLS)) }
+	}
+	p.route(outer.Match(startsWith(tlsRecordByte)), secure)
+	if config.TLS == nil || config.TLSOptional {
 		p.routeClients(outer)
 	} else {
-		p.route(outer.Match(startsWith(tlsRecordByte)), func(conn net.Conn) { p.secured.Offer(tls.Server(conn, config)) })
 		p.route(outer.Match(cmux.Any()), refuse(tlsRequired))
 	}
 	p.tasks.Go(func() { _ = outer.Serve() })

@@ -30,7 +30,7 @@ func must(t *testing.T, err error) {
 func serve(t *testing.T, config *tls.Config, proxies ...netip.Prefix) *Port {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	p := Serve(listener, config, proxies)
+	p := Serve(listener, Config{TLS: config, Proxies: proxies})
 	t.Cleanup(func() { must(t, p.Close()) })
 	return p
 }

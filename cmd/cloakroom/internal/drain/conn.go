@@ -24,14 +24,16 @@ var ErrTurnedAway = errors.New("turned away")
 // heartbeats, since it may be held up by its sink for any time.
 type Conn struct {
 	broker *remote.Broker
+	user   string
 	link   *link.Conn // nil if the dial failed
 	lost   bool       // it can no longer be closed cleanly
 }
 
 // Dial connects, logs in and opens the channel.
 func Dial(ctx context.Context, b *remote.Broker) (*Conn, error) {
-	conn, err := b.Dialer().DialAddress(ctx, 0)
-	c := &Conn{broker: b, link: conn}
+	dialer := b.Dialer()
+	conn, err := dialer.DialAddress(ctx, 0)
+	c := &Conn{broker: b, user: dialer.UserName(), link: conn}
 	if err != nil {
 		return nil, c.explain(ctx, err)
 	}

@@ -99,7 +99,7 @@ func (t *Target) adapt(p message.Properties) *message.Properties {
 	if cc, ok := p.Headers.Get(message.HeaderCC); ok { // It would route more copies.
 		p.Headers = p.Headers.Without(message.HeaderCC).With(HeaderMovedCC, cc)
 	}
-	if p.UserID != nil && string(p.UserID) != t.conn.broker.User && !t.Impersonator {
+	if p.UserID != nil && string(p.UserID) != t.conn.user && !t.Impersonator {
 		p.Headers, p.UserID = p.Headers.With(HeaderMovedUser, field.String(string(p.UserID))), nil
 		t.Renamed++
 	}

@@ -31,6 +31,8 @@ type Flags struct {
 	URL     string       `group:"Connection" env:"CLOAKROOM_URL" default:"amqp://guest:guest@127.0.0.1:5672/" help:"The broker, the login and the virtual host."`
 	VHost   string       `group:"Connection" name:"vhost" short:"p" env:"CLOAKROOM_VHOST" placeholder:"NAME" help:"A virtual host, in place of the URL's."`
 	CA      string       `group:"Connection" name:"tls-ca" env:"CLOAKROOM_TLS_CA" placeholder:"FILE" help:"Certificates to trust for amqps://, in place of the system's."`
+	Cert    string       `group:"Connection" name:"tls-client-cert" env:"CLOAKROOM_TLS_CLIENT_CERT" placeholder:"FILE" help:"A client certificate, which is the login if the URL names no user."`
+	Key     string       `group:"Connection" name:"tls-client-key" env:"CLOAKROOM_TLS_CLIENT_KEY" placeholder:"FILE" help:"Its private key, unless that is in the same file."`
 	Timeout cli.Duration `group:"Connection" env:"CLOAKROOM_TIMEOUT" type:"seconds" default:"1m" help:"How long to wait for each answer. A bare number is seconds."`
 }
 
@@ -55,6 +57,9 @@ func (f *Flags) ProvideBroker(env *cli.Env) (*Broker, error) {
 	if err != nil {
 		return nil, cli.Exitf(cli.Usage, "--url: %w", err)
 	}
+	if err := b.useCertificate(f.Cert, f.Key); err != nil {
+		return nil, cli.Exit(cli.Usage, err)
+	}
 	if f.Timeout <= 0 {
 		return nil, cli.Exitf(cli.Usage, "--timeout: want a duration above 0, such as 30s")
 	}
@@ -71,8 +76,9 @@ type Broker struct {
 	// Timeout bounds the wait for one answer, not a whole transfer.
 	Timeout time.Duration
 
-	http *rest.Client
-	env  *cli.Env
+	anonymous bool // the URL names no user
+	http      *rest.Client
+	env       *cli.Env
 }
 
 // Parse reads an AMQP URL, and the file of certificates to trust, if one is named. Only the result's
@@ -84,6 +90,7 @@ func Parse(text, caFile string) (*Broker, error) {
 	}
 	b := &Broker{User: "guest", Password: "guest", VHost: cmp.Or(strings.TrimPrefix(u.Path, "/"), "/")}
 	b.Address = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "5672"))
+	b.anonymous = u.User == nil
 	if u.User != nil {
 		b.User = u.User.Username()
 		b.Password, _ = u.User.Password()
@@ -103,11 +110,13 @@ func Parse(text, caFile string) (*Broker, error) {
 
 var errURL = errors.New("want amqp://USER:PASSWORD@HOST:PORT/VHOST or amqps://…, with any of / ? # % @ inside a part percent-encoded")
 
+const maxPEM = 16 << 20
+
 func trust(caFile string) (*tls.Config, error) {
 	if caFile == "" {
 		return new(tls.Config), nil
 	}
-	text, err := cli.ReadTextFile(caFile, 16<<20)
+	text, err := cli.ReadTextFile(caFile, maxPEM)
 	if err != nil {
 		return nil, err
 	}
@@ -118,6 +127,32 @@ func trust(caFile string) (*tls.Config, error) {
 	return &tls.Config{RootCAs: roots}, nil
 }
 
+// useCertificate does nothing without a file.
+func (b *Broker) useCertificate(certFile, keyFile string) error {
+	switch {
+	case certFile == "" && keyFile == "":
+		return nil
+	case certFile == "":
+		return errors.New("--tls-client-key needs --tls-client-cert")
+	case b.TLS == nil:
+		return errors.New("--tls-client-cert needs a --url with amqps://")
+	}
+	certPEM, badCert := cli.ReadTextFile(certFile, maxPEM)
+	keyPEM, badKey := cli.ReadTextFile(cmp.Or(keyFile, certFile), maxPEM)
+	pair, badPair := tls.X509KeyPair(certPEM, keyPEM)
+	if err := cmp.Or(badCert, badKey, badPair); err != nil {
+		return fmt.Errorf("--tls-client-cert and --tls-client-key: want a certificate and its key, in PEM form: %w", err)
+	}
+	b.TLS.Certificates = []tls.Certificate{pair}
+	if b.anonymous {
+		b.User, b.Password = "", ""
+	}
+	return nil
+}
+
+// certified reports whether the client certificate is the login.
+func (b *Broker) certified() bool { return b.anonymous && b.User == "" }
+
 // URL returns the AMQP URL, password included.
 func (b *Broker) URL() string {
 	scheme := "amqp://"
@@ -125,13 +160,16 @@ func (b *Broker) URL() string {
 		scheme = "amqps://"
 	}
 	host := url.URL{User: url.UserPassword(b.User, b.Password), Host: b.Address}
+	if b.certified() {
+		host.User = nil
+	}
 	return scheme + strings.TrimPrefix(host.String(), "//") + "/" + url.PathEscape(b.VHost)
 }
 
 // Dialer returns what opens connections to the broker, with the login that it has now.
 func (b *Broker) Dialer() *link.Dialer {
 	return &link.Dialer{
-		Addresses: []string{b.Address}, User: b.User, Password: b.Password, VirtualHost: b.VHost,
+		Addresses: []string{b.Address}, User: b.User, Password: b.Password, VirtualHost: b.VHost, Certified: b.certified(),
 		TLS: b.TLS, Name: connectionName, Timeout: b.Timeout,
 	}
 }

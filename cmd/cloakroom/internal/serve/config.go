@@ -26,6 +26,10 @@ func (c *Command) check() error {
 	switch {
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("--tls-cert and --tls-key go together")
+	case c.TLSCert == "" && (c.TLSOptional || c.TLSClientCA != ""):
+		return errors.New("--tls-optional and --tls-client-ca need --tls-cert and --tls-key")
+	case c.OldClusterSecretFile != "" && c.ClusterSecretFile == "":
+		return errors.New("--old-cluster-secret-file needs --cluster-secret-file, with the secret that replaces it")
 	case c.AdminPassword != "" && c.AdminPasswordFile != "":
 		return errors.New("give --admin-password or --admin-password-file, not both")
 	case (c.AdminUser == "") != (c.AdminPassword == "" && c.AdminPasswordFile == ""):
@@ -52,6 +56,8 @@ func (c *Command) config(logger *slog.Logger) (broker.Config, error) {
 		BlobTTL:         c.BlobTTL.Std(),
 		BlobExtraTTL:    cmp.Or(c.BlobExtraTTL.Std(), -1),
 		KeepUnroutable:  c.KeepUnroutable,
+		TLSOptional:     c.TLSOptional,
+		TLSClientName:   c.TLSClientName,
 		AdminUser:       c.AdminUser,
 		Join:            string(c.Join),
 		Advertise:       string(c.Advertise),
@@ -84,6 +90,11 @@ func (c *Command) config(logger *slog.Logger) (broker.Config, error) {
 			return config, err
 		}
 	}
+	if c.TLSClientCA != "" {
+		if err := askForCertificates(config.TLS, c.TLSClientCA, logger); err != nil {
+			return config, err
+		}
+	}
 	err = c.readFiles(&config)
 	return config, err
 }
@@ -101,6 +112,10 @@ func (c *Command) readFiles(config *broker.Config) error {
 			return err
 		}},
 		{"--cluster-secret-file", c.ClusterSecretFile, maxSecret, func(text []byte) error { return useClusterSecret(config, text) }},
+		{"--old-cluster-secret-file", c.OldClusterSecretFile, maxSecret, func(text []byte) error {
+			config.OldClusterSecret = bytes.TrimSpace(text)
+			return nil
+		}},
 		{"--admin-password-file", c.AdminPasswordFile, maxSecret, func(text []byte) (err error) {
 			config.AdminPassword, err = cli.ParseSecret(string(text))
 			return err
@@ -129,13 +144,13 @@ func (c *Command) readFiles(config *broker.Config) error {
 }
 
 // useClusterSecret drops white space first: no one types this secret, so that is not ambiguous. A member that has data
-// starts with any secret, because to change one, all nodes must stop together.
+// starts with any secret, because it needs the one that its peers have.
 func useClusterSecret(config *broker.Config, text []byte) error {
 	config.ClusterSecret = bytes.TrimSpace(text)
 	_, fault := cli.ParseSecret(string(config.ClusterSecret))
 	if _, err := os.Stat(filepath.Join(config.DataDir, state.FileName)); fault == nil || err != nil {
 		return fault
 	}
-	config.Logger.Warn("a new node would refuse this cluster secret: change it on all nodes together", "reason", fault)
+	config.Logger.Warn("a new node would refuse this cluster secret: rotate it, with --old-cluster-secret-file", "reason", fault)
 	return nil
 }

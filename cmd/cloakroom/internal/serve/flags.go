@@ -33,15 +33,19 @@ type Command struct {
 
 	TLSCert           string    `group:"Access" name:"tls-cert" env:"CLOAKROOM_TLS_CERT" placeholder:"FILE" help:"Require TLS, with this certificate chain. A new one is used without a restart."`
 	TLSKey            string    `group:"Access" name:"tls-key" env:"CLOAKROOM_TLS_KEY" placeholder:"FILE" help:"The certificate's private key."`
+	TLSOptional       bool      `group:"Access" name:"tls-optional" env:"CLOAKROOM_TLS_OPTIONAL" help:"Take clients in the clear too, while they move to TLS."`
+	TLSClientCA       string    `group:"Access" name:"tls-client-ca" env:"CLOAKROOM_TLS_CLIENT_CA" placeholder:"FILE" help:"Let a client log in by a certificate that one of these authorities has signed."`
+	TLSClientName     string    `group:"Access" name:"tls-client-name" env:"CLOAKROOM_TLS_CLIENT_NAME" enum:"common-name,subject,dns,email,uri" default:"common-name" help:"Where that certificate names its user: one of ${enum}."`
 	TrustedProxies    []network `group:"Access" env:"CLOAKROOM_TRUSTED_PROXIES" placeholder:"CIDR" help:"The load balancers whose PROXY protocol headers are believed."`
 	AdminUser         string    `group:"Access" env:"CLOAKROOM_ADMIN_USER" placeholder:"NAME" help:"The administrator that a new broker has in place of guest."`
 	AdminPassword     string    `group:"Access" env:"CLOAKROOM_ADMIN_PASSWORD" placeholder:"TEXT" help:"That user's password. Prefer the variable, since others can see a command line."`
 	AdminPasswordFile string    `group:"Access" env:"CLOAKROOM_ADMIN_PASSWORD_FILE" placeholder:"FILE" help:"A file that holds that password."`
 
-	Peers             []address `group:"Cluster" env:"CLOAKROOM_PEERS" placeholder:"HOST:PORT" help:"The founding nodes, this one included, or this one alone. The same list on each forms a cluster."`
-	Join              address   `group:"Cluster" env:"CLOAKROOM_JOIN" placeholder:"HOST:PORT" help:"Join the running cluster of this member."`
-	Advertise         address   `group:"Cluster" env:"CLOAKROOM_ADVERTISE" placeholder:"HOST:PORT" help:"Where peers reach this node, if not at --listen."`
-	ClusterSecretFile string    `group:"Cluster" env:"CLOAKROOM_CLUSTER_SECRET_FILE" placeholder:"FILE" help:"The secret that all members share. With it, a node that has no data needs --peers or --join."`
+	Peers                []address `group:"Cluster" env:"CLOAKROOM_PEERS" placeholder:"HOST:PORT" help:"The founding nodes, this one included, or this one alone. The same list on each forms a cluster."`
+	Join                 address   `group:"Cluster" env:"CLOAKROOM_JOIN" placeholder:"HOST:PORT" help:"Join the running cluster of this member."`
+	Advertise            address   `group:"Cluster" env:"CLOAKROOM_ADVERTISE" placeholder:"HOST:PORT" help:"Where peers reach this node, if not at --listen."`
+	ClusterSecretFile    string    `group:"Cluster" env:"CLOAKROOM_CLUSTER_SECRET_FILE" placeholder:"FILE" help:"The secret that all members share. With it, a node that has no data needs --peers or --join."`
+	OldClusterSecretFile string    `group:"Cluster" env:"CLOAKROOM_OLD_CLUSTER_SECRET_FILE" placeholder:"FILE" help:"The secret that is being replaced. The node works with peers that have either."`
 
 	LogFormat string `group:"Logs" env:"CLOAKROOM_LOG_FORMAT" enum:"text,json" default:"text" help:"One of ${enum}."`
 	LogLevel  string `group:"Logs" env:"CLOAKROOM_LOG_LEVEL" enum:"debug,info,warn,error" default:"info" help:"One of ${enum}."`
