@@ -2,7 +2,7 @@
 //
 // [Logins] checks passwords against a node's own copy of the state, for every front end. An [Identity] is
 // a login, whose tags give it a [Rank] in the administration. [Patterns] matches names with the patterns
-// of permissions and policies, within a bound on the work.
+// of permissions and policies, within a bound on the work. [Topics] narrows a permission to some routing keys.
 //
 // Nothing here knows of messages, and nothing needs the leader's lock.
 package access

@@ -24,10 +24,11 @@ func (s *Session) Explain(from, routingKey string, p *message.Properties) (view.
 		if err != nil {
 			return view.Explanation{}, fmt.Errorf("headers: %w", err)
 		}
-		trace := s.VHost().Trace(from, slices.Concat([]string{routingKey}, d.CC, d.BCC), p)
+		keys := slices.Concat([]string{routingKey}, d.CC, d.BCC)
+		trace := s.VHost().Trace(from, keys, p)
 		answer := view.Explanation{
 			Queues: append([]string{}, trace.Queues...), Steps: append([]exchange.Step{}, trace.Steps...), Outcome: trace.Outcome,
-			Internal: x.Internal, Forbidden: s.Permit(access.Write, view.KindExchange, from) != nil,
+			Internal: x.Internal, Forbidden: !s.mayPublish(from, keys),
 		}
 		for _, name := range trace.Queues {
 			q := s.VHost().Queue(name)
@@ -40,19 +41,24 @@ func (s *Session) Explain(from, routingKey string, p *message.Properties) (view.
 	})
 }
 
+func (s *Session) mayPublish(to string, keys []string) bool {
+	return s.Permit(access.Write, view.KindExchange, to) == nil && s.Topics(access.Write, to).Permit(keys...) == nil
+}
+
 // Foresee returns a Dropped for each queue that a message would reach. Its Reason is empty if the queue would keep it.
 // It refuses nothing, which it leaves to the publish.
 func (s *Session) Foresee(from, routingKey string, p *message.Properties, size int64) ([]view.Dropped, error) {
 	return leader.Ask(s.Do, func() (fates []view.Dropped, _ error) {
 		v := s.VHost()
 		d, err := message.ReadDirections(p)
-		if err != nil || s.Permit(access.Write, view.KindExchange, from) != nil {
+		keys := slices.Concat([]string{routingKey}, d.CC, d.BCC)
+		if err != nil || !s.mayPublish(from, keys) {
 			return nil, nil
 		}
 		if place, alive := s.l.State.Blob(v.VHost, d.Claim); alive {
 			size = place.Size
 		}
-		for _, name := range slices.Clone(v.Preview(from, slices.Concat([]string{routingKey}, d.CC, d.BCC), p).Queues) {
+		for _, name := range slices.Clone(v.Preview(from, keys, p).Queues) {
 			q := v.Queue(name)
 			reason := s.reasonToDrop(q, p, &d, size)
 			fates = append(fates, view.Dropped{Queue: name, Reason: string(reason), DeadLettered: reason != state.Duplicate && passesOnDeadLetters(q, &q.Settings.Settings)})

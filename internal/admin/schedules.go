@@ -16,14 +16,14 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
-// A schedule is a standing publish, so whoever may write to its exchange may read, replace, pause and delete it.
+// A schedule is a standing publish, so whoever may publish its message may read, replace, pause and delete it.
 
 func (s *Session) findSchedule(name string) (*state.Schedule, error) {
 	found := s.VHost().Schedules[name]
 	if found == nil {
 		return nil, state.NotFound(view.KindSchedule, name, s.VHost().Name)
 	}
-	return found, s.Permit(access.Write, view.KindExchange, found.Exchange())
+	return found, s.VHost().PermitSchedule(s.User(), &found.ScheduleDef)
 }
 
 // SetSchedule creates or replaces one, which is to be the session's user's. With keepPause, one that is paused stays so.
@@ -89,7 +89,7 @@ func (s *Session) Schedule(name string) (shown view.Schedule, def state.Schedule
 	return shown, def, err
 }
 
-// Schedules lists those whose exchange the user may write to, or all for a user who monitors. It needs no tag.
+// Schedules lists those whose messages the user may publish, or all for a user who monitors. It needs no tag.
 func (o Operator) Schedules(vhostName string) ([]view.Schedule, error) {
 	var all []view.Schedule
 	err := o.eachSchedule(vhostName, func(v *leader.VHost, s *state.Schedule) { all = append(all, showSchedule(v, s, o.l.Now())) })
@@ -108,7 +108,7 @@ func (o Operator) eachSchedule(vhostName string, visit func(*leader.VHost, *stat
 		seesAll := o.id.Is(access.Monitoring)
 		for _, v := range vhosts {
 			for s := range leader.Paced(o.l, maps.Values(v.Schedules)) {
-				if seesAll || o.l.Patterns.Permit(v.VHost, o.id.Name, access.Write, view.KindExchange, s.Exchange()) == nil {
+				if seesAll || v.PermitSchedule(o.id.Name, &s.ScheduleDef) == nil {
 					visit(v, s)
 				}
 			}

@@ -28,8 +28,8 @@ func (o Operator) Import(plan leader.Plan, dryRun bool) error {
 				return nil
 			}
 			return o.awaitChange(d, "", "definitions imported", "changes", fmt.Sprintf(
-				"%d users, %d vhosts, %d permissions, %d policies, %d exchanges, %d queues, %d bindings, %d schedules",
-				len(d.Users), len(d.VHosts), len(d.Permissions), len(d.Policies), len(d.Exchanges), len(d.Queues), len(d.Bindings), len(d.Schedules)))
+				"%d users, %d vhosts, %d permissions, %d topic permissions, %d policies, %d exchanges, %d queues, %d bindings, %d schedules",
+				len(d.Users), len(d.VHosts), len(d.Permissions), len(d.TopicPermissions), len(d.Policies), len(d.Exchanges), len(d.Queues), len(d.Bindings), len(d.Schedules)))
 		})
 	})
 }
@@ -68,6 +68,7 @@ func (o Operator) Export(vhostName string) (*state.Define, error) {
 	}
 	dropLooseBindings(d)
 	d.Permissions = slices.DeleteFunc(d.Permissions, func(p state.Permission) bool { return !users[p.User] }) // made meanwhile
+	d.TopicPermissions = slices.DeleteFunc(d.TopicPermissions, func(p state.TopicPermission) bool { return !users[p.User] })
 	return d, nil
 }
 
@@ -75,6 +76,9 @@ func (o Operator) export(v *leader.VHost, d *state.Define) {
 	d.VHosts = append(d.VHosts, v.VHostDef)
 	for p := range maps.Values(v.Permissions) {
 		d.Permissions = append(d.Permissions, *p)
+	}
+	for p := range v.Topics.All() {
+		d.TopicPermissions = append(d.TopicPermissions, *p)
 	}
 	for p := range maps.Values(v.Policies) {
 		d.Policies = append(d.Policies, *p)

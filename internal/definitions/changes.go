@@ -34,6 +34,9 @@ func Describe(m *state.Machine, d *state.Define, importer, clusterName string, r
 	for i := range d.Permissions {
 		n.permission(&d.Permissions[i])
 	}
+	for i := range d.TopicPermissions {
+		n.topicPermission(&d.TopicPermissions[i])
+	}
 	for i := range d.Policies {
 		n.policy(&d.Policies[i])
 	}

@@ -81,7 +81,7 @@ func Export(d *state.Define, vhost, version string) *Document {
 }
 
 func exportAccess(d *state.Define, doc *Document) {
-	doc.TopicPermissions = []topicPermission{}
+	doc.TopicPermissions = sorted(d.TopicPermissions, exportTopicPermission)
 	doc.GlobalParameters = sorted(d.Settings, func(s state.Setting) (parameter, []string) {
 		return parameter{Name: s.Name, Value: field.String(s.Value)}, []string{s.Name}
 	})

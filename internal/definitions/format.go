@@ -19,7 +19,7 @@ type Document struct {
 	Users            []User            `json:"users,omitzero"`
 	VHosts           []VHost           `json:"vhosts,omitzero"`
 	Permissions      []Permission      `json:"permissions,omitzero"`
-	TopicPermissions []topicPermission `json:"topic_permissions,omitzero"`
+	TopicPermissions []TopicPermission `json:"topic_permissions,omitzero"`
 	Limits           field.Value       `json:"limits,omitzero"`
 	Parameters       []parameter       `json:"parameters"`
 	GlobalParameters []parameter       `json:"global_parameters,omitzero"`
@@ -64,13 +64,6 @@ type Permission struct {
 	Configure string `json:"configure" form:"required"`
 	Write     string `json:"write" form:"required"`
 	Read      string `json:"read" form:"required"`
-}
-
-type topicPermission struct {
-	_        struct{} `ignore:"write,read"`
-	User     string   `json:"user"`
-	VHost    string   `json:"vhost"`
-	Exchange string   `json:"exchange"`
 }
 
 type parameter struct {

@@ -86,7 +86,7 @@ func Parse(text []byte, options Options) (*File, error) {
 	if bytes.Contains(text, []byte(alteredBytes)) {
 		p.warn("the export put a text that starts with %q in place of some bytes, and that text is what is imported", alteredBytes)
 	}
-	if options.VHost != "" && len(doc.Users)+len(doc.VHosts)+len(doc.Permissions) > 0 {
+	if options.VHost != "" && len(doc.Users)+len(doc.VHosts)+len(doc.Permissions)+len(doc.TopicPermissions) > 0 {
 		p.warn("the users, virtual hosts and permissions are left out of an import into one virtual host")
 		doc.Users, doc.VHosts, doc.Permissions, doc.TopicPermissions, doc.GlobalParameters = nil, nil, nil, nil, nil
 	}
@@ -230,11 +230,6 @@ func (p *parser) permission(given *Permission) error {
 		return err
 	}
 	return add(p, &p.define.Permissions, object{"the permission of user", given.VHost, given.User}, checked)
-}
-
-func (p *parser) topicPermission(t *topicPermission) error {
-	p.skip("the topic permission of user '%s' on %s", t.User, object{"exchange", t.VHost, t.Exchange})
-	return nil
 }
 
 func (p *parser) parameter(given *parameter) error {

@@ -90,6 +90,8 @@ func (p *planner) plan(f *File) (*state.Define, error) {
 		Queues:      sift(p, "queues", given.Queues, p.queue),
 		Bindings:    sift(p, "bindings", given.Bindings, p.binding),
 		Schedules:   sift(p, "schedules", given.Schedules, p.schedule),
+
+		TopicPermissions: sift(p, "topic_permissions", given.TopicPermissions, p.topicPermission),
 	}
 	if p.conflict != nil || p.changes == 0 {
 		return nil, p.conflict

@@ -91,7 +91,7 @@ func (s *schedule) tick(stored *state.Schedule, now int64) {
 		return
 	}
 	at := stored.Progress.NextAt
-	if err := v.permitSchedule(&stored.ScheduleDef); err != nil {
+	if err := v.checkSchedule(&stored.ScheduleDef); err != nil {
 		s.passOver(stored, err, table.After(table.Latest(at, now)))
 		return
 	}
@@ -125,10 +125,22 @@ func (s *schedule) passOver(stored *state.Schedule, cause error, until int64) {
 	s.l.wakeAt(s, until)
 }
 
-// permitSchedule makes the checks of a publish.
-func (v *VHost) permitSchedule(def *state.ScheduleDef) error {
+// PermitSchedule refuses a user who could not publish a schedule's message.
+func (v *VHost) PermitSchedule(user string, def *state.ScheduleDef) error {
 	name := def.Exchange()
-	if err := v.l.Patterns.Permit(v.VHost, def.User, access.Write, "exchange", name); err != nil {
+	if err := v.l.Patterns.Permit(v.VHost, user, access.Write, "exchange", name); err != nil {
+		return err
+	}
+	if topics := v.l.Patterns.Topics(v.VHost, user, access.Write, name); topics != nil {
+		return topics.Permit(def.RoutingKeys()...)
+	}
+	return nil
+}
+
+// checkSchedule makes the checks of a publish.
+func (v *VHost) checkSchedule(def *state.ScheduleDef) error {
+	name := def.Exchange()
+	if err := v.PermitSchedule(def.User, def); err != nil {
 		return err
 	}
 	switch x := v.Exchanges[name]; {
@@ -142,7 +154,7 @@ func (v *VHost) permitSchedule(def *state.ScheduleDef) error {
 
 // ScheduleObstacle returns what keeps a schedule from publishing, or nil. An alarm is none, since it only delays.
 func (v *VHost) ScheduleObstacle(def *state.ScheduleDef) error {
-	return cmp.Or(v.permitSchedule(def), timetable.CheckZone(def.Timezone))
+	return cmp.Or(v.checkSchedule(def), timetable.CheckZone(def.Timezone))
 }
 
 // tickEnvelope gives each tick an id of its own, unless the schedule has one for all, so that consumers can tell a redelivery.

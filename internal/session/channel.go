@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 
+	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
@@ -49,6 +50,7 @@ type Channel struct {
 	stopwatch    stopwatch
 	returns      []heldReturn    // oldest first
 	writable     *state.Exchange // the last that passed the access check
+	topics       *access.Topics  // what may be written to it
 	waiting      []step
 	parked       bool // the first of them waits for something that will call takeTurns
 	refusing     bool // a refusal that will end the channel is on its way

@@ -11,6 +11,11 @@ func (s *Session) Permit(u access.Use, noun, name string) error {
 	return s.l.Patterns.Permit(s.vhost.VHost, s.User(), u, noun, name)
 }
 
+// Topics returns the routing keys that the user may write or read on an exchange. It needs the lock.
+func (s *Session) Topics(u access.Use, exchange string) *access.Topics {
+	return s.l.Patterns.Topics(s.vhost.VHost, s.User(), u, exchange)
+}
+
 // recheckAccess ends the session, or some of its consumers, if they have lost their permission.
 func (s *Session) recheckAccess() {
 	switch {

@@ -137,12 +137,25 @@ func (s *Session) DeclareQueueAs(def state.QueueDef, exclusive bool, chosen stri
 }
 
 func (s *Session) awaitNewQueue(def state.QueueDef) error {
-	if to := settings.ForQueue("", def.Arguments, nil, false).DeadLetterExchange; to != nil {
-		if err := cmp.Or(s.Permit(access.Read, "queue", def.Name), s.Permit(access.Write, "exchange", *to)); err != nil {
-			return err
-		}
+	if err := s.permitDeadLetters(&def); err != nil {
+		return err
 	}
 	return s.awaitDeclaration(&state.Define{Queues: []state.QueueDef{def}}, "queue declared", "queue", def.Name)
+}
+
+func (s *Session) permitDeadLetters(def *state.QueueDef) error {
+	asked := settings.ForQueue("", def.Arguments, nil, false)
+	to := asked.DeadLetterExchange
+	if to == nil {
+		return nil
+	}
+	if err := cmp.Or(s.Permit(access.Read, "queue", def.Name), s.Permit(access.Write, "exchange", *to)); err != nil {
+		return err
+	}
+	if asked.DeadLetterKey == nil {
+		return s.Topics(access.Write, *to).PermitAny("a queue with no x-dead-letter-routing-key")
+	}
+	return s.Topics(access.Write, *to).Permit(*asked.DeadLetterKey)
 }
 
 func sameQueue(def *state.QueueDef, q *leader.Queue) error {

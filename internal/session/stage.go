@@ -77,7 +77,7 @@ func noRoute(p *publication) error {
 	return refusal.Errorf(refusal.NoRoute, "exchange '%s' has no route for the key '%s'", p.exchange, p.routingKey)
 }
 
-// check refuses a publish to an exchange that is missing or forbidden, or under another user's name.
+// check refuses a publish to an exchange that is missing or forbidden, with a forbidden key, or under another user's name.
 func (ch *Channel) check(p *publication) error {
 	s := ch.session
 	if x := s.vhost.Exchanges[p.exchange]; x == nil || x != ch.writable {
@@ -88,7 +88,12 @@ func (ch *Channel) check(p *publication) error {
 		if x.Internal {
 			return refusal.Errorf(refusal.Forbidden, "cannot publish to internal exchange '%s' in vhost '%s'", x.Name, x.VHost)
 		}
-		ch.writable = x
+		ch.writable, ch.topics = x, s.Topics(access.Write, x.Name)
+	}
+	if ch.topics != nil {
+		if err := ch.topics.Permit(ch.r.keysOf(p)...); err != nil {
+			return err
+		}
 	}
 	if id := p.properties.UserID; id != nil && !bytes.Equal(id, s.account.User) && !s.identity.Has("impersonator") {
 		return refusal.Errorf(refusal.Invalid, "user_id property set to '%s' but authenticated user was '%s'", id, s.identity.Name)

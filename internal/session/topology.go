@@ -93,10 +93,8 @@ func (s *Session) DeclareExchange(x state.Exchange) (created bool, err error) {
 			if strings.HasPrefix(x.Name, reservedPrefix) {
 				return false, reserved("exchange", x.Name)
 			}
-			if alternate, ok := settings.Alternate(x.Arguments, nil); ok {
-				if err := cmp.Or(s.Permit(access.Read, "exchange", x.Name), s.Permit(access.Write, "exchange", alternate)); err != nil {
-					return false, err
-				}
+			if err := s.permitAlternate(&x); err != nil {
+				return false, err
 			}
 			if err := s.awaitDeclaration(&state.Define{Exchanges: []state.Exchange{x}}, "exchange declared", "exchange", x.Name, "type", x.Type); err != nil {
 				return false, err
@@ -105,6 +103,16 @@ func (s *Session) DeclareExchange(x state.Exchange) (created bool, err error) {
 		}
 		return created, sameExchange(&x, s.vhost.Exchanges[x.Name])
 	})
+}
+
+func (s *Session) permitAlternate(x *state.Exchange) error {
+	alternate, ok := settings.Alternate(x.Arguments, nil)
+	if !ok {
+		return nil
+	}
+	const way = "an alternate exchange"
+	return cmp.Or(s.Permit(access.Read, "exchange", x.Name), s.Permit(access.Write, "exchange", alternate),
+		s.Topics(access.Read, x.Name).PermitAny(way), s.Topics(access.Write, alternate).PermitAny(way))
 }
 
 func sameExchange(x, current *state.Exchange) error {
@@ -148,6 +156,11 @@ func (s *Session) Bind(b state.Binding) error {
 		if err := settings.CheckBinding(s.vhost.Exchanges[b.Source].Kind(), b.Key, b.Arguments); err != nil || s.vhost.Graph.Has(b.Edge()) {
 			return err
 		}
+		if b.ToExchange { // a message goes on with all its keys, not only the one that the binding has matched
+			if err := s.Topics(access.Write, b.Destination).PermitAny("a binding from another exchange"); err != nil {
+				return err
+			}
+		}
 		if err := s.checkMemory("bindings"); err != nil {
 			return err
 		}
@@ -174,6 +187,9 @@ func (s *Session) awaitBindable(b *state.Binding) error {
 		return errDefaultExchange
 	}
 	if err := cmp.Or(CheckName("routing key", b.Key), s.Permit(access.Read, "exchange", b.Source)); err != nil {
+		return err
+	}
+	if err := s.Topics(access.Read, b.Source).Permit(b.Key); err != nil {
 		return err
 	}
 	if b.ToExchange {

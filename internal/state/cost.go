@@ -162,6 +162,7 @@ var discardAllCost = Cost{DiscardsPerSource + logRecords + 2, DiscardsPerSource 
 // Cost returns the most that applying c can cost, beside c's own bytes.
 func (c *Define) Cost() Cost {
 	records := len(c.Settings) + len(c.Users) + len(c.VHosts) + len(c.Permissions) + len(c.Policies) + len(c.Exchanges) + len(c.Queues) + len(c.Bindings)
+	records += 2 * len(c.TopicPermissions) // their keys have three names
 	// The keys repeat up to two names. A logout rewrites its user's list, and a restoration grants every virtual host.
 	return Cost{Records: int64(namedWeight*records + scheduleWeight*len(c.Schedules) + 128*len(c.Logouts) + 1024*len(c.Restorations))}
 }

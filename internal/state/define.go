@@ -29,6 +29,8 @@ type Define struct {
 	Schedules    []ScheduleDef `cbor:"20,keyasint,omitempty"`
 	// Blobs are the large bodies of the Schedules.
 	Blobs []NewBlob `cbor:"21,keyasint,omitempty"`
+
+	TopicPermissions []TopicPermission `cbor:"22,keyasint,omitempty"`
 }
 
 func (*Define) kind() kind { return kindDefine }
@@ -41,6 +43,7 @@ func (c *Define) slicesOf(sliceObjects int) []*Define {
 	const sliceBytes = 512 << 10
 	first := *c
 	first.Permissions, first.Policies, first.Exchanges, first.Queues, first.Bindings, first.Schedules = nil, nil, nil, nil, nil, nil
+	first.TopicPermissions = nil
 	all, objects, bytes := []*Define{&first}, 0, 0
 	// roomFor returns the slice that takes the next object.
 	roomFor := func(size int) *Define {
@@ -49,6 +52,10 @@ func (c *Define) slicesOf(sliceObjects int) []*Define {
 		}
 		objects, bytes = objects+1, bytes+size
 		return all[len(all)-1]
+	}
+	for _, p := range c.TopicPermissions { // before the permissions that they narrow
+		d := roomFor(len(p.Write) + len(p.Read))
+		d.TopicPermissions = append(d.TopicPermissions, p)
 	}
 	for _, p := range c.Permissions {
 		d := roomFor(len(p.Configure) + len(p.Write) + len(p.Read))
@@ -105,12 +112,17 @@ func (c *Define) CheckAtPace(m *Machine, pace func()) error {
 			defined[object{"exchange", v.Name, x.Name}] = true
 		}
 	}
-	var vhosts []string
+	var users, vhosts []string
 	for _, p := range c.Permissions {
-		if m.Users[p.User] == nil && !defined[object{noun: "user", name: p.User}] {
-			return refusal.Errorf(refusal.NotFound, "no user '%s'", p.User)
+		users, vhosts = append(users, p.User), append(vhosts, p.VHost)
+	}
+	for _, p := range c.TopicPermissions {
+		users, vhosts = append(users, p.User), append(vhosts, p.VHost)
+	}
+	for _, name := range users {
+		if m.Users[name] == nil && !defined[object{noun: "user", name: name}] {
+			return refusal.Errorf(refusal.NotFound, "no user '%s'", name)
 		}
-		vhosts = append(vhosts, p.VHost)
 	}
 	for _, p := range c.Policies {
 		vhosts = append(vhosts, p.VHost)
@@ -204,7 +216,11 @@ func (c *Define) defineAccess(m *Machine) {
 		m.VHosts[p.VHost].Permissions[p.User] = &p
 		store(m, nameKey(tablePermission, p.VHost, p.User), p)
 	}
-	if len(c.Users)+len(c.VHosts)+len(c.Permissions) > 0 {
+	for _, p := range c.TopicPermissions {
+		m.addTopicPermission(&p)
+		store(m, p.key(), p)
+	}
+	if len(c.Users)+len(c.VHosts)+len(c.Permissions)+len(c.TopicPermissions) > 0 {
 		m.events.Access = true
 	}
 }

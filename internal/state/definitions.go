@@ -37,6 +37,7 @@ type VHost struct {
 	ID       uint64 `cbor:"2,keyasint"`
 
 	Permissions map[string]*Permission `cbor:"-"` // by user
+	Topics      TopicPermissions       `cbor:"-"`
 	Policies    map[string]*Policy     `cbor:"-"`
 	Exchanges   map[string]*Exchange   `cbor:"-"`
 	Queues      map[string]*Queue      `cbor:"-"`

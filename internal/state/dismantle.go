@@ -140,7 +140,7 @@ func (w *weighing) queue(q *Queue) *weighing {
 func (w *weighing) vhost() *weighing {
 	v := w.v
 	w.records = queueWeight*int64(len(v.Queues)) + 2*namedWeight*int64(2+len(v.Exchanges)+len(v.Journals)+len(v.Policies)+len(v.Permissions))
-	w.records += scheduleWeight * int64(len(v.Schedules))
+	w.records += scheduleWeight*int64(len(v.Schedules)) + 2*namedWeight*int64(v.Topics.count())
 	for name := range v.Exchanges {
 		if w.over() {
 			break
@@ -193,6 +193,7 @@ func (c *Remove) SetBudget(m *Machine) {
 // Cost returns the most that applying c to m can cost, once it has its budget.
 func (c *Remove) Cost(m *Machine) Cost {
 	objects := len(c.Bindings) + len(c.Queues) + len(c.Exchanges) + len(c.VHosts) + len(c.Policies) + len(c.Permissions) + len(c.Journals)
+	objects += len(c.TopicPermissions) + m.countTopicPermissions(c.Users)
 	users := len(c.Users) * (len(m.VHosts) + 4)
 	logs := len(c.VHosts) * discardSources * logRecords
 	return Cost{Records: c.Budget + int64(2*namedWeight*(objects+users)+scheduleWeight*len(c.Schedules)+logs+deletionRecords*len(c.Deleted))}
@@ -255,6 +256,8 @@ func nextOfVHost(v *VHost) *Remove {
 		return &Remove{VHosts: []string{v.Name}}
 	case len(v.Permissions) > 0:
 		return &Remove{Permissions: someNames(v, v.Permissions)}
+	case len(v.Topics) > 0:
+		return &Remove{TopicPermissions: v.Topics.some()}
 	case len(v.Schedules) > 0:
 		return &Remove{Schedules: someNames(v, v.Schedules)}
 	case len(v.Queues) > 0:

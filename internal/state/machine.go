@@ -153,6 +153,7 @@ func (m *Machine) load() error {
 	loadTable(m, tableUser, func(u *User) { m.Users[u.Name] = u })
 	loadTable(m, tableVHost, m.addVHost)
 	loadTable(m, tablePermission, func(p *Permission) { m.VHosts[p.VHost].Permissions[p.User] = p })
+	loadTable(m, tableTopicPermission, m.addTopicPermission)
 	loadTable(m, tablePolicy, func(p *Policy) { m.VHosts[p.VHost].Policies[p.Name] = p })
 	loadTable(m, tableExchange, m.addExchange)
 	loadTable(m, tableQueue, m.addQueue)
@@ -172,6 +173,7 @@ func (m *Machine) addVHost(v *VHost) {
 	v.Permissions, v.Policies = map[string]*Permission{}, map[string]*Policy{}
 	v.Exchanges, v.Queues, v.Journals = map[string]*Exchange{}, map[string]*Queue{}, map[string]*Journal{}
 	v.Schedules, v.Graph = map[string]*Schedule{}, exchange.NewGraph()
+	v.Topics = TopicPermissions{}
 	m.VHosts[v.Name] = v
 	for _, x := range builtinExchanges(v.Name) {
 		m.addExchange(&x)

@@ -39,6 +39,8 @@ type Remove struct {
 	// Deleted is what a user has asked to delete, which is remembered.
 	Deleted   []Subject `cbor:"13,keyasint,omitempty"`
 	Schedules []Name    `cbor:"20,keyasint,omitempty"`
+	// TopicPermissions need no patterns.
+	TopicPermissions []TopicPermission `cbor:"22,keyasint,omitempty"`
 }
 
 func (*Remove) kind() kind { return kindRemove }
@@ -147,6 +149,9 @@ func (c *Remove) removeAccess(m *Machine) {
 	for _, p := range c.Permissions {
 		m.removePermission(m.VHosts[p.VHost], p.Name)
 	}
+	for _, p := range c.TopicPermissions {
+		m.removeTopicPermission(&p)
+	}
 	for _, name := range c.VHosts {
 		switch v := m.VHosts[name]; {
 		case v == nil:
@@ -159,12 +164,15 @@ func (c *Remove) removeAccess(m *Machine) {
 	for _, name := range c.Users {
 		for _, v := range m.VHosts {
 			m.removePermission(v, name)
+			for _, p := range v.Topics[name] {
+				m.removeTopicPermission(p)
+			}
 		}
 		delete(m.Users, name)
 		m.db.Delete(nameKey(tableUser, name))
 		m.retireLogouts(name)
 	}
-	if len(c.Permissions)+len(c.VHosts)+len(c.Users) > 0 {
+	if len(c.Permissions)+len(c.TopicPermissions)+len(c.VHosts)+len(c.Users) > 0 {
 		m.events.Access = true
 	}
 }
@@ -241,6 +249,9 @@ func (m *Machine) removeVHost(v *VHost) {
 	}
 	for user := range v.Permissions {
 		m.removePermission(v, user)
+	}
+	for p := range v.Topics.All() {
+		m.removeTopicPermission(p)
 	}
 	delete(m.VHosts, v.Name)
 	m.forgetCondemned(condemned{tableVHost, v.Name, ""})

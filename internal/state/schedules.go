@@ -49,6 +49,14 @@ func (s *Schedule) IsPaused() bool { return s.Progress.NextAt == 0 }
 // Exchange returns the one that it publishes to.
 func (d *ScheduleDef) Exchange() string { return string(message.Decode(d.Envelope).Exchange) }
 
+// RoutingKeys returns the key of its messages, and those of their CC and BCC headers.
+func (d *ScheduleDef) RoutingKeys() []string {
+	envelope := message.Decode(d.Envelope)
+	p := envelope.Parsed()
+	directions, _ := message.ReadDirections(&p) // they were checked when the schedule was set
+	return slices.Concat([]string{string(envelope.RoutingKey)}, directions.CC, directions.BCC)
+}
+
 const (
 	// progressWeight is a record that has two names in its key, and again in its value.
 	progressWeight = 2 * namedWeight

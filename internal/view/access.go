@@ -79,6 +79,15 @@ type Permission struct {
 	Read      string `json:"read"`
 }
 
+// A TopicPermission holds the patterns of the routing keys that a user may use on an exchange.
+type TopicPermission struct {
+	User     string `json:"user"`
+	VHost    string `json:"vhost"`
+	Exchange string `json:"exchange"`
+	Write    string `json:"write"`
+	Read     string `json:"read"`
+}
+
 // An ImportReport says what an import of definitions did, or in a dry run would do.
 type ImportReport struct {
 	DryRun bool `json:"dry_run"`

@@ -12,7 +12,7 @@ func absentRoutes() (routes []Route) {
 	empty := func(c *Call) error { return Send(c, http.StatusOK, []struct{}{}) }
 	for _, path := range []string{
 		"parameters", "parameters/{component}", "parameters/{component}/{vhost}", "global-parameters",
-		"operator-policies", "operator-policies/{vhost}", "topic-permissions", "users/{user}/topic-permissions", "vhosts/{vhost}/topic-permissions",
+		"operator-policies", "operator-policies/{vhost}",
 		"user-limits", "user-limits/{user}", "vhost-limits", "vhost-limits/{vhost}", "deprecated-features", "deprecated-features/used",
 		"shovels", "shovels/{vhost}", "federation-links", "federation-links/{vhost}",
 	} {
@@ -22,7 +22,6 @@ func absentRoutes() (routes []Route) {
 		"parameters/{component}/{vhost}/{name}": "shovels, federation and other runtime parameters",
 		"global-parameters/{name}":              "global parameters",
 		"operator-policies/{vhost}/{name}":      "operator policies",
-		"topic-permissions/{vhost}/{user}":      "topic permissions",
 		"user-limits/{user}/{name}":             "limits on users",
 		"vhost-limits/{vhost}/{name}":           "limits on virtual hosts",
 	} {

@@ -57,7 +57,9 @@ var routeInputs = map[string]inputs{
 	"DELETE /api/journals/{vhost}/{queue}":                  {},
 	"DELETE /api/journals/{vhost}/{queue}/cursors/{cursor}": {},
 
-	"DELETE /api/exchanges/{vhost}/{exchange}":  {flags: []string{"if-unused"}, keys: echoed},
+	"DELETE /api/exchanges/{vhost}/{exchange}":                {flags: []string{"if-unused"}, keys: echoed},
+	"DELETE /api/topic-permissions/{vhost}/{user}/{exchange}": {keys: append([]string{"exchange"}, echoed...)},
+
 	"PUT /api/policies/{vhost}/{name}":          {keys: []string{"pattern", "apply-to", "priority", "definition", "vhost", "name", "component"}},
 	"DELETE /api/connections/username/{user}":   {keys: []string{"reason", "username", "user"}},
 	"POST /api/schedules/{vhost}/{name}/pause":  {},

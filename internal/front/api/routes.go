@@ -17,7 +17,7 @@ const (
 
 func (s *Server) ownRoutes() []Route {
 	return slices.Concat(s.nodeRoutes(), accessRoutes(), clientRoutes(), topologyRoutes(), messageRoutes(), absentRoutes(),
-		pauseRoutes(), scheduleRoutes(),
+		pauseRoutes(), scheduleRoutes(), topicRoutes(),
 		perVHost("holes", management, listing(admin.Operator.Holes)),
 		perVHost("attention", management, operating(s.attention)),
 		perVHost("discards", management, operating(listDiscards)),

@@ -46,6 +46,7 @@ declare namespace View {
   interface Whoami { name: string; tags: string[] }
   interface VHost extends Depth { name: string; description: string }
   interface Permission { user: string; vhost: string; configure: string; write: string; read: string }
+  interface TopicPermission { user: string; vhost: string; exchange: string; write: string; read: string }
   interface ImportReport {
     dry_run: boolean;
     created: Record<string, number> | null; updated: Record<string, number> | null; unchanged: Record<string, number> | null;
@@ -68,7 +69,7 @@ declare namespace View {
   }
   interface BlobUsage { blobs: number; bytes: number; packs: number; stored_bytes: number }
   interface Node {
-    id: string; address: string; voter: boolean; leader: boolean; running: boolean; error?: string; lag: number; missing_packs: number;
+    id: string; address: string; voter: boolean; leader: boolean; running: boolean; draining: boolean; error?: string; lag: number; missing_packs: number;
     build_level: number; cluster_level: number; warnings?: string[];
     uptime?: number; mem_used?: number; memory_limit?: number; mem_alarm?: boolean; disk_free?: number; disk_total?: number; disk_free_alarm?: boolean;
   }

@@ -14,16 +14,17 @@ type Commands struct {
 	Move    move     `cmd:"" group:"Messages" help:"Drain another broker's queue into this one."`
 	Journal journals `cmd:"" group:"Messages" aliases:"journals" help:"Follow, peek at, replay and purge what was consumed."`
 
-	Queues      queues      `cmd:"" aliases:"queue" help:"List, declare, browse, purge and redrive queues."`
-	Exchanges   exchanges   `cmd:"" aliases:"exchange" help:"List, declare and delete exchanges."`
-	Bindings    bindings    `cmd:"" aliases:"binding" help:"List, add and delete bindings."`
-	Policies    policies    `cmd:"" aliases:"policy" help:"List, set and delete policies."`
-	Schedules   schedules   `cmd:"" aliases:"schedule" help:"List, set, pause and delete messages that are published at set times."`
-	Users       users       `cmd:"" aliases:"user" help:"List, add, change and delete users."`
-	Permissions permissions `cmd:"" aliases:"permission" help:"List, set and delete permissions."`
-	VHosts      vhosts      `cmd:"" name:"vhosts" aliases:"vhost" help:"List, add and delete virtual hosts."`
-	Connections connections `cmd:"" aliases:"connection" help:"List and close connections, and list consumers."`
-	Definitions definitions `cmd:"" help:"Export and import everything but the messages."`
+	Queues      queues           `cmd:"" aliases:"queue" help:"List, declare, browse, purge and redrive queues."`
+	Exchanges   exchanges        `cmd:"" aliases:"exchange" help:"List, declare and delete exchanges."`
+	Bindings    bindings         `cmd:"" aliases:"binding" help:"List, add and delete bindings."`
+	Policies    policies         `cmd:"" aliases:"policy" help:"List, set and delete policies."`
+	Schedules   schedules        `cmd:"" aliases:"schedule" help:"List, set, pause and delete messages that are published at set times."`
+	Users       users            `cmd:"" aliases:"user" help:"List, add, change and delete users."`
+	Permissions permissions      `cmd:"" aliases:"permission" help:"List, set and delete permissions."`
+	Topics      topicPermissions `cmd:"" name:"topic-permissions" help:"List, set and delete permissions for routing keys."`
+	VHosts      vhosts           `cmd:"" name:"vhosts" aliases:"vhost" help:"List, add and delete virtual hosts."`
+	Connections connections      `cmd:"" aliases:"connection" help:"List and close connections, and list consumers."`
+	Definitions definitions      `cmd:"" help:"Export and import everything but the messages."`
 
 	rabbitmqctl
 }

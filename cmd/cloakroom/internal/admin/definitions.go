@@ -94,7 +94,7 @@ func (c *importDefinitions) Run(ctx context.Context, env *cli.Env, b *remote.Bro
 	}
 	warnOfLosses(env, answer.Losses)
 	t := cli.NewTable("KIND", "CREATED", "UPDATED", "UNCHANGED")
-	for _, kind := range []string{"users", "vhosts", "permissions", "policies", "exchanges", "queues", "bindings", "schedules"} {
+	for _, kind := range []string{"users", "vhosts", "permissions", "topic_permissions", "policies", "exchanges", "queues", "bindings", "schedules"} {
 		t.Add(kind, answer.Created[kind], answer.Updated[kind], answer.Unchanged[kind])
 	}
 	if c.DryRun {

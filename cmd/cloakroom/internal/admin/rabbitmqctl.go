@@ -49,6 +49,8 @@ type rabbitmqctl struct {
 	ListPermissions     columnList      `cmd:"" hidden:"" name:"list_permissions"`
 	ListPolicies        columnList      `cmd:"" hidden:"" name:"list_policies"`
 	ListUserPermissions userPermissions `cmd:"" hidden:"" name:"list_user_permissions"`
+
+	topicVerbs
 }
 
 // listings are the list_ verbs. A %s in a path stands for the virtual host.
@@ -66,6 +68,8 @@ var listings = map[string]listing{
 	"list_vhosts":      {"vhosts", reflect.TypeFor[view.VHost](), "name", nil},
 	"list_permissions": {"vhosts/%s/permissions", reflect.TypeFor[view.Permission](), "user configure write read", nil},
 	"list_policies":    {"policies/%s", reflect.TypeFor[view.Policy](), "vhost name pattern apply-to definition priority", nil},
+
+	"list_topic_permissions": {"vhosts/%s/topic-permissions", reflect.TypeFor[view.TopicPermission](), "user exchange write read", nil},
 }
 
 type columnList struct {

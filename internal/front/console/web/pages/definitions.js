@@ -10,7 +10,7 @@ import { lossNotice, sizeOfLoss } from "../ui/losses.js";
 import { button, card, figure, muted, named, notice, pageHead } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
-const kinds = ["vhosts", "users", "permissions", "policies", "exchanges", "queues", "bindings", "schedules"];
+const kinds = ["vhosts", "users", "permissions", "topic_permissions", "policies", "exchanges", "queues", "bindings", "schedules"];
 /** A longer list of what is new starts folded. */
 const MAX_UNFOLDED = 20;
 
@@ -43,7 +43,7 @@ function reportOf(report) {
     report.skipped?.map((text) => notice("warn", "Left out: ", named(text))),
     report.warnings?.map((text) => notice("warn", named(text))),
     created.length > 0 && h("details", { open: created.length <= MAX_UNFOLDED }, h("summary", {}, `New: ${count(created.length)}`), changeList(created)),
-    table([{ title: "Kind", cell: (kind) => kind }, column("New", report.created), column("Changed", report.updated), column("The same", report.unchanged)], kinds, (kind) => kind),
+    table([{ title: "Kind", cell: (kind) => kind.replace("_", " ") }, column("New", report.created), column("Changed", report.updated), column("The same", report.unchanged)], kinds, (kind) => kind),
   ];
 }
 

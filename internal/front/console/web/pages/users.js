@@ -7,6 +7,7 @@ import { ask, confirm, toast } from "../ui/dialog.js";
 import { checkbox, field, fieldRow, input, select } from "../ui/form.js";
 import { pagedList } from "../ui/list.js";
 import { badge, button, code, iconButton, muted, named, pageHead } from "../ui/parts.js";
+import { topicPermissions } from "./topics.js";
 import { vhostsCard } from "./vhosts.js";
 
 const knownTags = {
@@ -95,6 +96,8 @@ function grant(user, vhosts, base, after) {
 export function usersPage(page) {
   /** @type {View.Permission[]} */
   let permissions = [];
+  /** @type {View.TopicPermission[]} */
+  let topics = [];
   /** @type {View.Named[]} */
   let vhosts = [];
   const reload = () => list.reload();
@@ -123,6 +126,7 @@ export function usersPage(page) {
           accesses.map((kind) => h("span", {}, muted(kind, " "), p[kind] ? code(p[kind]) : "nothing"))),
         iconButton("close", `Revoke ${visible(p.vhost)}`, () => revoke(p)))),
       open.length > 0 && button("Grant", () => grant(name, open, { version: "" }, reload), { icon: "plus", kind: "small" }),
+      topicPermissions(name, topics.filter((p) => p.user === name), own.map((p) => p.vhost), reload),
     ];
   }
 
@@ -136,9 +140,9 @@ export function usersPage(page) {
   const list = pagedList(page, {
     url: route`users`, noun: "users", columns, key: (user) => user.name, none: () => null, query: () => ({ columns: "name,tags" }),
     async prepare(_, signal) {
-      /** @type {[View.Permission[], View.Named[]]} */
-      const lists = await Promise.all([get(route`permissions`, {}, signal), get(route`vhosts`, { columns: "name" }, signal)]);
-      [permissions, vhosts] = lists;
+      /** @type {[View.Permission[], View.TopicPermission[], View.Named[]]} */
+      const lists = await Promise.all([get(route`permissions`, {}, signal), get(route`topic-permissions`, {}, signal), get(route`vhosts`, { columns: "name" }, signal)]);
+      [permissions, topics, vhosts] = lists;
     },
   });
   return [
