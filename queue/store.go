@@ -96,12 +96,26 @@ func (s *Store) Rewrite(q *Summary, p Position, attempts int64, envelope []byte)
 	if ok {
 		m := old
 		m.Attempts, m.Envelope, m.Shared = attempts, envelope, 0
+		q.EnvelopeBytes += int64(len(envelope) - len(old.Envelope))
 		s.tx.Put(s.messageKey(q, p), s.encode(m))
 		if q.Grouping != nil && attempts > 0 {
 			s.noteFailure(q.Grouping, p.Seq)
 		}
 	}
 	return old, ok
+}
+
+// Recount reads all messages to set q's EnvelopeBytes, and reports whether that has changed.
+func (s *Store) Recount(q *Summary) bool {
+	before := q.EnvelopeBytes
+	q.EnvelopeBytes = 0
+	for _, section := range [...]byte{sectionDue, sectionDeferred} {
+		s.tx.Scan(s.sectionKey(q.Prefix, section), sectionBytes, func(key, value []byte) bool {
+			q.EnvelopeBytes += int64(len(s.decode(key, value).Envelope))
+			return true
+		})
+	}
+	return q.EnvelopeBytes != before
 }
 
 // Due visits the due messages in order of delivery, starting at from, until visit returns false.

@@ -24,6 +24,8 @@ type Summary struct {
 	Expiring int64 `cbor:"8,keyasint"`
 	// Levels lists the priorities that have due messages, highest first.
 	Levels []Level `cbor:"9,keyasint"`
+	// EnvelopeBytes measures the envelopes of all messages, shared or not.
+	EnvelopeBytes int64 `cbor:"10,keyasint,omitempty"`
 	// Grouping is nil unless the queue has an index of groups.
 	Grouping *Grouping `cbor:"20,keyasint,omitempty"`
 }
@@ -70,6 +72,7 @@ type Message struct {
 
 // count adds m to the summary if by is 1, and takes it out if by is -1.
 func (q *Summary) count(m Message, by int64) {
+	q.EnvelopeBytes += by * int64(len(m.Envelope))
 	if m.Due != 0 {
 		if by > 0 && (q.Deferred == 0 || m.Due < q.NextDue) {
 			q.NextDue = m.Due

@@ -25,6 +25,9 @@ type page struct {
 	counted  map[state.DiscardReason]int64
 	progress state.ScheduleProgress
 	tick     *sent // that the last command has published
+	usage    state.Usage
+	maxBytes int64 // if bounded
+	bounded  bool
 }
 
 type place struct{ queue, seq uint64 }
@@ -99,6 +102,9 @@ func (l *ledger) apply(term uint64, command []byte) {
 		}
 	}
 	l.requireTickStored()
+	if len(added) > 0 && len(passedOn) == 0 {
+		l.requireWithinQuota(before)
+	}
 	if !maps.Equal(before.ids, l.page.ids) || len(removed)+len(added) == 0 {
 		l.reroute()
 	}
@@ -231,6 +237,7 @@ func (l *ledger) turnPage() (records []record) {
 			return true
 		})
 	}
+	l.requireUsageCounted(v)
 	for _, log := range v.DiscardLogs() {
 		l.page.recorded[log.ID] = log.Recorded
 		if fresh := int(log.Recorded - before.recorded[log.ID]); fresh > 0 {

@@ -161,6 +161,9 @@ func (l *ledger) returned(m *sent) {
 func (l *ledger) refused(m *sent, cause error) {
 	l.run.note("%v is refused: %v", m, cause)
 	l.total["refused"]++
+	if errors.Is(cause, state.ErrOverQuota) {
+		l.total["over quota"]++
+	}
 	delete(l.unanswered, m)
 }
 

@@ -154,7 +154,7 @@ func purge(r *run, c *connection) {
 func setPolicy(r *run, c *connection) {
 	o, p := r.operator(), state.Policy{VHost: vhost, Name: "policy", Pattern: pick(r, allButTheStream, "^a", "^[bc]"), ApplyTo: "queues", Definition: r.anySettings("")}
 	if r.chance(3) {
-		r.do(c, "delete the policy", func() error { return o.DeletePolicy(vhost, p.Name) })
+		r.do(c, "delete the policy", func() error { return o.DeletePolicy(vhost, p.Name, false) })
 		return
 	}
 	r.do(c, fmt.Sprint("set a policy for ", p.Pattern, ": ", field.Nested(p.Definition)), func() error {

@@ -35,6 +35,9 @@ func TestTheLedgerCatchesPlantedBugs(t *testing.T) {
 		"a retry loses its place in its group": {
 			[]daemon.Edit{{File: apply, Old: "msg, t.Replaces)", New: "msg, 0)"}}, "before it in its group",
 		},
+		"a transaction is not held to max-bytes": {
+			[]daemon.Edit{{File: apply, Old: "err == nil && c.Metered", New: "err == nil && c.Metered && !c.Whole"}}, "past max-bytes",
+		},
 		"a fan-out is not stored once": {
 			[]daemon.Edit{{File: apply, Old: "len(p.Targets) > 1 &&", New: "len(p.Targets) > 1000 &&"}}, "cost more than was stated",
 		},

@@ -35,6 +35,7 @@ var (
 	operator   = &role{"operator", func(*run, *connection) {}, slices.Concat(
 		often(10, declare), often(5, bind), often(1, bindMany), often(1, unbind), often(6, deleteQueue), often(1, purge), often(2, setPolicy),
 		often(2, deleteMessages), often(3, redrive), often(3, replay), often(1, deleteVHost), often(1, setSchedule), often(2, pauseQueue),
+		often(3, setLimit), often(1, setOperatorPolicy), often(1, deleteUploads),
 	)}
 	roles = []*role{publisher, publisher, producer, producer, worker, worker, worker, worker, transactor, operator, operator, operator, reader}
 )

@@ -42,7 +42,7 @@ func TestEveryMessageIsAccountedFor(t *testing.T) {
 	for _, path := range []string{
 		"confirmed", "returned", "refused", "resent", "committed", "finished", "consumed", "retried or promoted", "dead-lettered", "parked",
 		"redriven", "replayed", "expired", "over-limit", "rejected", "duplicate", "purged", "unroutable", "large body", "attachment",
-		"first of its group", "streamed", "scheduled",
+		"first of its group", "streamed", "scheduled", "over quota",
 	} {
 		if total[path] == 0 {
 			t.Errorf("no message was %s", path)
@@ -152,6 +152,7 @@ func (r *run) closeTheBooks() {
 		}
 	}
 	r.ledger.requireNoOtherBlobs()
+	r.ledger.requireBlobsCounted()
 	r.await("the last deletion", func() error { _ = r.operator().DeleteVHost(vhost); return nil }) // which may be gone already
 	r.letTimePass()
 	r.ledger.requireNoOtherBlobs()

@@ -20,6 +20,8 @@ type Admin struct {
 	sampledAt time.Time
 	// reported has the stuck messages that have been logged, one for each queue and problem.
 	reported map[view.Problem]bool
+	// nearBefore has the limits that were near at the last sample.
+	nearBefore map[view.Problem]bool
 }
 
 // New builds the rooms above a leader that has just started.
@@ -28,7 +30,9 @@ func New(l *leader.Leader) *Admin {
 	l.Every(sampleInterval, func() {
 		a.sample()
 		a.logStuck()
+		a.logNearLimits()
 	})
+	l.Every(time.Second, l.MeasureRates)
 	return a
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
-	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 	"github.com/cloakroom-mq/cloakroom/journal"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
@@ -23,10 +22,16 @@ import (
 // A revision is a change to the policies of one virtual host.
 type revision struct {
 	vhost string
-	// gone has the names of the policies that are deleted or replaced.
-	gone map[string]bool
+	// gone has the policies that are deleted or replaced.
+	gone map[ofKind]bool
 	// best has, for each queue that a new policy selects, the one of those that wins.
-	best map[string]*state.Policy
+	best map[ofKind]*state.Policy
+}
+
+// ofKind keeps apart what concerns operator policies, since a queue has one of each kind.
+type ofKind struct {
+	name     string
+	operator bool
 }
 
 // A threat is a queue with the settings that it has, and those that it would have.
@@ -48,13 +53,13 @@ func (o Operator) LossesBySetting(ctx context.Context, policies ...state.Policy)
 		}
 		r, begun := revisions[p.VHost]
 		if !begun {
-			r = revision{p.VHost, map[string]bool{}, map[string]*state.Policy{}}
+			r = revision{p.VHost, map[ofKind]bool{}, map[ofKind]*state.Policy{}}
 			revisions[p.VHost] = r
 		}
-		r.gone[p.Name] = true
+		r.gone[ofKind{p.Name, p.Operator}] = true
 		for _, s := range matches {
-			if s.queueType != "" {
-				r.best[s.name] = winner(p, r.best[s.name])
+			if key := (ofKind{s.name, p.Operator}); s.queueType != "" {
+				r.best[key] = winner(p, r.best[key])
 			}
 		}
 	}
@@ -62,18 +67,18 @@ func (o Operator) LossesBySetting(ctx context.Context, policies ...state.Policy)
 }
 
 // LossesByDeleting returns what queues would lose if a policy were deleted. It changes nothing.
-func (o Operator) LossesByDeleting(ctx context.Context, vhostName, name string) (view.Losses, error) {
+func (o Operator) LossesByDeleting(ctx context.Context, vhostName, name string, operator bool) (view.Losses, error) {
 	err := o.do(access.Policymaker, func() error {
 		v, err := o.vhost(vhostName, access.Administrator)
-		if err == nil && v.Policies[name] == nil {
-			return NoPolicy(vhostName, name)
+		if err == nil && v.PoliciesOfKind(operator)[name] == nil {
+			return NoPolicy(vhostName, name, operator)
 		}
 		return err
 	})
 	if err != nil {
 		return view.Losses{}, err
 	}
-	return o.losses(ctx, revision{vhost: vhostName, gone: map[string]bool{name: true}})
+	return o.losses(ctx, revision{vhost: vhostName, gone: map[ofKind]bool{{name, operator}: true}})
 }
 
 // winner takes nil for no policy.
@@ -120,27 +125,29 @@ func addLoss(all *view.Losses, one view.QueueLoss) {
 
 // threats returns the queues that would have another policy.
 func (o Operator) threats(r revision) ([]threat, error) {
-	others, err := withLock(o, access.Policymaker, func() ([]*state.Policy, error) {
+	others, err := withLock(o, access.Policymaker, func() (map[bool][]*state.Policy, error) {
 		v, err := o.vhost(r.vhost, access.Administrator)
 		if err != nil {
 			return nil, err
 		}
-		return slices.DeleteFunc(slices.Clone(v.Ranked), func(p *state.Policy) bool { return r.gone[p.Name] }), nil
+		isGone := func(p *state.Policy) bool { return r.gone[ofKind{p.Name, p.Operator}] }
+		return map[bool][]*state.Policy{
+			false: slices.DeleteFunc(slices.Clone(v.Ranked(false)), isGone), true: slices.DeleteFunc(slices.Clone(v.Ranked(true)), isGone),
+		}, nil
 	})
 	if err != nil {
 		return nil, err
 	}
 	return queueListing(o, func(threats []threat, q *leader.Queue) []threat {
-		remaining, _ := o.l.FirstMatch(others, q.Name, subject{q.Name, q.Settings.Type}.kinds())
-		next := winner(remaining, r.best[q.Name])
-		if next == q.Policy {
+		next := func(operator bool) *state.Policy {
+			remaining, _ := o.l.FirstMatch(others[operator], q.Name, subject{q.Name, q.Settings.Type}.kinds())
+			return winner(remaining, r.best[ofKind{q.Name, operator}])
+		}
+		policy, operator := next(false), next(true)
+		if policy == q.Policy && operator == q.OperatorPolicy {
 			return threats
 		}
-		var definition field.Table
-		if next != nil {
-			definition = next.Definition
-		}
-		return append(threats, threat{q, q.Settings, settings.ForQueue(q.Settings.Type, q.Arguments, definition, q.IsParking())})
+		return append(threats, threat{q, q.Settings, q.SettingsUnder(policy, operator)})
 	}).run(o, r.vhost)
 }
 

@@ -47,7 +47,7 @@ func (o Operator) match(p *state.Policy) (v *leader.VHost, matches []subject, qu
 	}
 	compiled := access.Compile(p.Pattern)
 	matches = slices.DeleteFunc(matches, func(s subject) bool {
-		if err != nil || s.name == "" || !leader.Covers(p, s.kinds()) {
+		if err != nil || s.name == "" || p.Operator && s.queueType == "" || !leader.Covers(p, s.kinds()) {
 			return true
 		}
 		matched, undecided := o.l.Patterns.Selects(compiled, s.name)
@@ -81,7 +81,7 @@ func (o Operator) PreviewPolicy(ctx context.Context, p state.Policy) (view.Polic
 	}
 	for slice := range slices.Chunk(matches, viewSlice) {
 		err := o.do(access.Policymaker, func() error {
-			others := slices.DeleteFunc(slices.Clone(v.Ranked), func(other *state.Policy) bool { return other.Name == p.Name })
+			others := slices.DeleteFunc(slices.Clone(v.Ranked(p.Operator)), func(other *state.Policy) bool { return other.Name == p.Name })
 			for _, s := range slice {
 				addMatch(&preview, o.previewMatch(v, &p, others, s))
 			}
@@ -114,7 +114,9 @@ func (o Operator) previewMatch(v *leader.VHost, p *state.Policy, others []*state
 	match := view.PolicyMatch{Kind: view.KindOf(s.queueType == ""), Name: s.name, Applies: true}
 	var present *state.Policy
 	var overrides field.Table
-	if q := v.Queue(s.name); q != nil && s.queueType != "" {
+	if q := v.Queue(s.name); q != nil && p.Operator {
+		present = q.OperatorPolicy // which no argument overrides
+	} else if q != nil && s.queueType != "" {
 		present, overrides = q.Policy, queueOverrides(s.queueType, q.Arguments, p.Definition)
 	} else if x := v.Exchanges[s.name]; x != nil && s.queueType == "" {
 		present, overrides = v.ExchangePolicy(s.name), exchangeOverrides(x.Arguments, p.Definition)

@@ -189,6 +189,7 @@ func (o Operator) Problems(vhostName string) ([]view.Problem, error) {
 	}
 	problems, err := withLock(o, access.Management, func() ([]view.Problem, error) {
 		problems := slices.DeleteFunc(o.a.stuck(), func(p view.Problem) bool { return !o.covers(vhostName, p.VHost) })
+		problems = append(problems, o.visibleNearLimits(vhostName)...)
 		for at, tally := range o.tallies(vhostName) {
 			if count := tally.Faults[exchange.Unroutable]; count > 0 && !isNotice(at.Name) && o.l.Now()-tally.UnroutableAt < unroutableMemory.Milliseconds() {
 				problems = append(problems, view.Problem{

@@ -57,7 +57,7 @@ func (o Operator) showQueue(q *leader.Queue) view.Queue {
 	shown := view.Queue{
 		Name: q.Name, VHost: q.VHost, Type: q.Settings.Type, Exclusive: q.Owner != 0, Node: o.node, State: "running",
 		QueueSettings:   view.QueueSettings{Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: q.Arguments},
-		EffectivePolicy: effective(q.Policy), Parking: q.IsParking(), OldestMessageAt: q.OldestAt(),
+		EffectivePolicy: effectiveFor(q), Parking: q.IsParking(), OldestMessageAt: q.OldestAt(),
 		MessageBytesReady: q.Ready().Bytes, MessageBytesUnacknowledged: q.Unacked().Bytes,
 		MessageBytes: q.Ready().Bytes + q.Unacked().Bytes + q.Messages.DeferredBytes,
 		Consumers:    len(q.Consumers()), MessageStats: q.Counters.Show(),

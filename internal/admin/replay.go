@@ -67,6 +67,7 @@ func (r *replay) page(lookupIDs []uint64) error {
 		}
 		return func() error {
 			count := len(next.change.Puts)
+			next.change.Metered = true // the entries stay, so these are new messages
 			_, err := r.session.AwaitChange(&next.change, "journal entries replayed", "queue", r.name, "count", strconv.Itoa(count))
 			if err == nil {
 				lookupIDs = lookupIDs[count:]

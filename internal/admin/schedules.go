@@ -36,11 +36,26 @@ func (s *Session) SetSchedule(def state.ScheduleDef, keepPause bool) (created bo
 		if old != nil && err != nil {
 			return false, err
 		}
+		if err := s.l.State.CheckRoom(s.VHost().VHost, growthBy(&def, old)); err != nil {
+			return false, err
+		}
 		def.Paused = def.Paused || keepPause && old != nil && old.IsPaused()
 		_, err = s.AwaitChange(&state.Define{Schedules: []state.ScheduleDef{def}}, "schedule set",
 			"schedule", def.Name, "cron", def.Cron, "timezone", def.Timezone, "exchange", def.Exchange())
 		return old == nil, err
 	})
+}
+
+// growthBy returns the bytes that setting a schedule adds, given the one that it replaces, if any.
+func growthBy(def *state.ScheduleDef, old *state.Schedule) int64 {
+	if old == nil {
+		return state.Weight(def.Envelope)
+	}
+	growth := int64(len(def.Envelope) - len(old.Envelope))
+	if envelope := message.Decode(old.Envelope); envelope.Claimed {
+		growth -= envelope.Size
+	}
+	return growth
 }
 
 // PauseSchedule stops its ticks, or lets them go on from now. Those in between are never published.
@@ -140,7 +155,7 @@ func standingOf(v *leader.VHost, s *state.Schedule) (standing, reason string) {
 	if s.IsPaused() {
 		return view.SchedulePaused, ""
 	}
-	if err := v.ScheduleObstacle(&s.ScheduleDef); err != nil {
+	if err := cmp.Or(v.ScheduleObstacle(&s.ScheduleDef), v.RoomForTick(&s.ScheduleDef)); err != nil {
 		return view.ScheduleStopped, refusal.From(err).Text
 	}
 	return view.ScheduleRunning, ""

@@ -41,6 +41,7 @@ func (o Operator) Export(vhostName string) (*state.Define, error) {
 	vhosts, err := withLock(o, access.Administrator, func() ([]*leader.VHost, error) {
 		for _, u := range o.l.State.Users {
 			d.Users = append(d.Users, *u)
+			d.Limits = appendLimits(d.Limits, state.Limit{User: u.Name}, o.l.State.UserLimits[u.Name])
 		}
 		if name := o.l.State.Settings[state.ClusterNameSetting]; name != "" {
 			d.Settings = []state.Setting{{Name: state.ClusterNameSetting, Value: name}}
@@ -80,9 +81,10 @@ func (o Operator) export(v *leader.VHost, d *state.Define) {
 	for p := range v.Topics.All() {
 		d.TopicPermissions = append(d.TopicPermissions, *p)
 	}
-	for p := range maps.Values(v.Policies) {
+	for _, p := range slices.Concat(v.Ranked(false), v.Ranked(true)) {
 		d.Policies = append(d.Policies, *p)
 	}
+	d.Limits = appendLimits(d.Limits, state.Limit{VHost: v.Name}, v.Limits)
 	d.Queues = slices.Grow(d.Queues, len(v.Queues))
 	for q := range leader.Paced(o.l, maps.Values(v.Queues)) {
 		if q.Owner == 0 {

@@ -18,26 +18,28 @@ import (
 
 func noUser(name string) error { return refusal.Errorf(refusal.NotFound, "no user '%s'", name) }
 
-func showUser(u *state.User) view.User {
-	return view.User{Name: u.Name, PasswordHash: u.PasswordHash, HashingAlgorithm: u.Algorithm, Tags: u.Tags}
+// showUser needs the lock.
+func (o Operator) showUser(u *state.User) view.User {
+	return view.User{Name: u.Name, PasswordHash: u.PasswordHash, HashingAlgorithm: u.Algorithm, Tags: u.Tags, Limits: showLimits(o.l.State.UserLimits[u.Name])}
 }
 
 // Users lists the users, in order.
 func (o Operator) Users() ([]view.User, error) {
-	users, err := withLock(o, access.Administrator, func() ([]*state.User, error) { return slices.Collect(maps.Values(o.l.State.Users)), nil })
-	slices.SortFunc(users, func(a, b *state.User) int { return cmp.Compare(a.Name, b.Name) })
-	views := make([]view.User, len(users))
-	for i, u := range users {
-		views[i] = showUser(u)
-	}
-	return views, err
+	users, err := withLock(o, access.Administrator, func() (users []view.User, _ error) {
+		for u := range leader.Paced(o.l, maps.Values(o.l.State.Users)) {
+			users = append(users, o.showUser(u))
+		}
+		return users, nil
+	})
+	slices.SortFunc(users, func(a, b view.User) int { return cmp.Compare(a.Name, b.Name) })
+	return users, err
 }
 
 // User describes one user.
 func (o Operator) User(name string) (view.User, error) {
 	return withLock(o, access.Administrator, func() (view.User, error) {
 		if u := o.l.State.Users[name]; u != nil {
-			return showUser(u), nil
+			return o.showUser(u), nil
 		}
 		return view.User{}, noUser(name)
 	})

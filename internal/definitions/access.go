@@ -92,9 +92,6 @@ func (v *VHost) defaultQueueType() string {
 
 // Unsupported names what the virtual host asks for and the broker lacks.
 func (v *VHost) Unsupported() (features []string) {
-	if len(v.Limits.Raw) > 0 {
-		features = append(features, "the limits")
-	}
 	if v.Tracing {
 		features = append(features, "the tracing")
 	}
@@ -123,7 +120,7 @@ func (p *Permission) Check() (state.Permission, error) {
 
 // CheckScope is Check without the definition, which a preview does not need yet.
 func (p *Policy) CheckScope() (state.Policy, error) {
-	checked := state.Policy{VHost: p.VHost, Name: p.Name, Pattern: p.Pattern, ApplyTo: cmp.Or(p.ApplyTo, "all"), Priority: p.Priority}
+	checked := state.Policy{VHost: p.VHost, Name: p.Name, Pattern: p.Pattern, ApplyTo: cmp.Or(p.ApplyTo, "all"), Priority: p.Priority, Operator: p.Operator}
 	return checked, cmp.Or(checkName("name", p.Name), checkPattern("pattern", p.Pattern),
 		checkChoice("apply-to", checked.ApplyTo, "all", "queues", "exchanges", "classic_queues", "quorum_queues", "streams"))
 }
@@ -133,12 +130,16 @@ func (p *Policy) Check() (checked state.Policy, warnings []string, err error) {
 	if checked, err = p.CheckScope(); err != nil {
 		return checked, nil, err
 	}
-	checked.Definition, warnings, err = settings.ReadPolicy(p.Definition)
+	read := settings.ReadPolicy
+	if p.Operator {
+		read = settings.ReadOperatorPolicy
+	}
+	checked.Definition, warnings, err = read(p.Definition)
 	if err != nil {
 		return checked, nil, skippable(fmt.Errorf("definition: %w", err)) // plugins add keys
 	}
-	if checked.ApplyTo == "streams" {
-		warnings = append(warnings, "the policy applies to streams, and there are none")
+	if p.Operator && checked.ApplyTo == "exchanges" {
+		warnings = append(warnings, "an operator policy caps only queues, so one for exchanges has no effect")
 	}
 	return checked, warnings, nil
 }

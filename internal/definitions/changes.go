@@ -40,6 +40,9 @@ func Describe(m *state.Machine, d *state.Define, importer, clusterName string, r
 	for i := range d.Policies {
 		n.policy(&d.Policies[i])
 	}
+	for _, l := range d.Limits {
+		n.limit(l)
+	}
 	for _, x := range d.Exchanges {
 		n.add(view.KindExchange, x.VHost, x.Name, true)
 	}
@@ -120,13 +123,13 @@ func (n *narrator) permission(p *state.Permission) {
 }
 
 func (n *narrator) policy(p *state.Policy) {
-	stored := n.in(p.VHost).Policies[p.Name]
+	stored := n.in(p.VHost).PoliciesOfKind(p.Operator)[p.Name]
 	old := cmp.Or(stored, p)
 	definition := ""
 	if old.Definition.Canonical() != p.Definition.Canonical() {
 		definition = differs("its definition", jsonOf(old.Definition), jsonOf(p.Definition))
 	}
-	n.add("policy", p.VHost, p.Name, stored == nil, differs("its pattern", old.Pattern, p.Pattern), differs("apply-to", old.ApplyTo, p.ApplyTo),
+	n.add(view.PolicyNoun(p.Operator), p.VHost, p.Name, stored == nil, differs("its pattern", old.Pattern, p.Pattern), differs("apply-to", old.ApplyTo, p.ApplyTo),
 		differs("its priority", fmt.Sprint(old.Priority), fmt.Sprint(p.Priority)), definition)
 }
 

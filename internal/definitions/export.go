@@ -50,8 +50,8 @@ func Export(d *state.Define, vhost, version string) *Document {
 	}
 	doc := &Document{
 		RabbitVersion: view.RabbitMQVersion, ProductName: view.ProductName, ProductVersion: version, OriginalVHost: vhost, Parameters: []parameter{},
-		Policies: sorted(d.Policies, func(p state.Policy) (Policy, []string) {
-			return Policy{where(p.VHost), p.Name, p.Pattern, p.ApplyTo, p.Definition, p.Priority}, []string{p.VHost, p.Name}
+		Policies: sorted(withoutOperators(d.Policies), func(p state.Policy) (Policy, []string) {
+			return Policy{where(p.VHost), p.Name, p.Pattern, p.ApplyTo, p.Definition, p.Priority, false}, []string{p.VHost, p.Name}
 		}),
 		Queues: sorted(d.Queues, func(q state.QueueDef) (queue, []string) {
 			given := declared{q.Durable, q.AutoDelete, exactTable(q.Arguments)}
@@ -77,6 +77,7 @@ func Export(d *state.Define, vhost, version string) *Document {
 	if vhost == "" {
 		exportAccess(d, doc)
 	}
+	exportLimits(d, doc, where)
 	return doc
 }
 

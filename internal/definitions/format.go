@@ -81,6 +81,8 @@ type Policy struct {
 	ApplyTo    string      `json:"apply-to"`
 	Definition field.Table `json:"definition"`
 	Priority   int64       `json:"priority"`
+	// Operator is set by where it stands.
+	Operator bool `json:"-"`
 }
 
 type queue struct {

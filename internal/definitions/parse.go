@@ -15,6 +15,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
+	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
 // Options say how to read a file.
@@ -90,8 +91,8 @@ func Parse(text []byte, options Options) (*File, error) {
 		p.warn("the users, virtual hosts and permissions are left out of an import into one virtual host")
 		doc.Users, doc.VHosts, doc.Permissions, doc.TopicPermissions, doc.GlobalParameters = nil, nil, nil, nil, nil
 	}
-	if len(doc.Limits.Raw) > 0 {
-		p.skip("the limits of the virtual host")
+	if err := p.ownLimits(doc.Limits); err != nil {
+		return nil, err
 	}
 	err = cmp.Or(
 		each(&p, "users", doc.Users, p.user), each(&p, "vhosts", doc.VHosts, p.vhost), each(&p, "permissions", doc.Permissions, p.permission),
@@ -205,10 +206,7 @@ func (p *parser) user(u *User) error {
 	} else if err != nil {
 		return err
 	}
-	if len(u.Limits) > 0 {
-		p.skip("the limits of %s", o)
-	}
-	return cmp.Or(add(p, &p.define.Users, o, checked), err)
+	return cmp.Or(add(p, &p.define.Users, o, checked), p.limits("limits", state.Limit{User: u.Name}, field.Nested(u.Limits)), err)
 }
 
 func (p *parser) vhost(v *VHost) error {
@@ -221,7 +219,7 @@ func (p *parser) vhost(v *VHost) error {
 		v.DefaultQueueType = settings.Classic
 	}
 	checked, err := v.Check()
-	return cmp.Or(err, add(p, &p.define.VHosts, o, checked))
+	return cmp.Or(err, add(p, &p.define.VHosts, o, checked), p.limits("limits", state.Limit{VHost: v.Name}, v.Limits))
 }
 
 func (p *parser) permission(given *Permission) error {
@@ -233,6 +231,12 @@ func (p *parser) permission(given *Permission) error {
 }
 
 func (p *parser) parameter(given *parameter) error {
+	switch given.Component {
+	case LimitsComponent:
+		return p.limitsParameter(given)
+	case OperatorPolicyComponent:
+		return p.operatorPolicy(given)
+	}
 	p.skip("%s", object{cmp.Or(given.Component, "parameter"), given.VHost, given.Name})
 	return nil
 }
@@ -259,7 +263,7 @@ func (p *parser) policy(given *Policy) error {
 	if err != nil {
 		return err
 	}
-	o := object{"policy", given.VHost, given.Name}
+	o := object{view.PolicyNoun(given.Operator), given.VHost, given.Name}
 	for _, warning := range warnings {
 		p.warn("%s: %s", o, warning)
 	}

@@ -93,6 +93,8 @@ func (p *planner) plan(f *File) (*state.Define, error) {
 
 		TopicPermissions: sift(p, "topic_permissions", given.TopicPermissions, p.topicPermission),
 	}
+	define.Limits = sift(p, "limits", given.Limits, p.limit)
+	p.conflict = cmp.Or(p.conflict, p.checkQueueLimits(given, define))
 	if p.conflict != nil || p.changes == 0 {
 		return nil, p.conflict
 	}
@@ -163,7 +165,7 @@ func (p *planner) permission(given *state.Permission) comparison {
 }
 
 func (p *planner) policy(given *state.Policy) comparison {
-	old := p.in(given.VHost).Policies[given.Name]
+	old := p.in(given.VHost).PoliciesOfKind(given.Operator)[given.Name]
 	return comparison{exists: old != nil, same: old != nil && old.Pattern == given.Pattern && old.ApplyTo == given.ApplyTo &&
 		old.Priority == given.Priority && old.Definition.Canonical() == given.Definition.Canonical()}
 }

@@ -129,8 +129,10 @@ func (l *Leader) untriedPolicies(vhostName string, d *state.Define, tried map[*s
 	}
 	v := l.VHost(stored)
 	all := slices.Clone(v.announced)
-	for _, p := range v.Ranked {
-		replaces := func(next state.Policy) bool { return next.VHost == p.VHost && next.Name == p.Name }
+	for _, p := range slices.Concat(v.ranked, v.rankedCaps) {
+		replaces := func(next state.Policy) bool {
+			return next.VHost == p.VHost && next.Name == p.Name && next.Operator == p.Operator
+		}
 		if compiled := l.Patterns.Stored(p.Pattern); compiled.Costly() && !slices.ContainsFunc(d.Policies, replaces) {
 			all = append(all, candidate{p, compiled})
 		}

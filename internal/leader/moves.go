@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -159,7 +160,7 @@ func (q *Queue) sendDeadLetter(p queue.Position, put state.Put, envelope message
 	for _, t := range put.Targets {
 		b.AddQueue(q.l.queues[t.Queue])
 	}
-	if err := b.Add(&put, false); err != nil {
+	if err := cmp.Or(b.Add(&put, false), q.Host.checkCopies(&put)); err != nil {
 		q.parkUndeliverable(p, envelope, reason, err, a, again)
 		return
 	}

@@ -12,12 +12,13 @@ import (
 )
 
 func (v *VHost) reloadPolicies() {
-	for _, old := range v.Ranked {
-		if v.Policies[old.Name] != old {
+	for _, old := range slices.Concat(v.ranked, v.rankedCaps) {
+		if v.PoliciesOfKind(old.Operator)[old.Name] != old {
 			v.l.Patterns.Forget(old.Pattern) // whatever else has the same pattern compiles it again
 		}
 	}
-	v.Ranked = slices.SortedFunc(maps.Values(v.Policies), ByPrecedence)
+	v.ranked = slices.SortedFunc(maps.Values(v.Policies), ByPrecedence)
+	v.rankedCaps = slices.SortedFunc(maps.Values(v.OperatorPolicies), ByPrecedence)
 	v.exchangePolicies, v.undecided = map[string]*state.Policy{}, map[Place]string{}
 	for q := range v.LiveQueues() {
 		if !q.stale {
@@ -49,6 +50,14 @@ func (l *Leader) reloadStale() {
 	l.clients.SettingsChanged()
 }
 
+// Ranked returns the operator policies, or else the ordinary ones, in the order in which they are tried.
+func (v *VHost) Ranked(operator bool) []*state.Policy {
+	if operator {
+		return v.rankedCaps
+	}
+	return v.ranked
+}
+
 // ByPrecedence puts first the policy that wins.
 func ByPrecedence(a, b *state.Policy) int {
 	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name))
@@ -56,7 +65,7 @@ func ByPrecedence(a, b *state.Policy) int {
 
 // policyFor returns the policy that applies to the named object, which is of the given kinds, or nil.
 func (v *VHost) policyFor(name string, kinds ...string) *state.Policy {
-	match, undecided := v.l.FirstMatch(v.Ranked, name, kinds)
+	match, undecided := v.l.FirstMatch(v.ranked, name, kinds)
 	v.noteUndecided(Place{view.KindOf(slices.Contains(kinds, "exchanges")), name}, undecided)
 	return match
 }

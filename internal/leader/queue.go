@@ -20,10 +20,12 @@ type Queue struct {
 	*queueCore
 	agenda
 
-	Host     *VHost
-	Policy   *state.Policy // nil if none matches
-	Settings settings.Queue
-	Counters Counters
+	Host   *VHost
+	Policy *state.Policy // nil if none matches
+	// OperatorPolicy caps it, and is nil if none matches.
+	OperatorPolicy *state.Policy
+	Settings       settings.Queue
+	Counters       Counters
 
 	l        *Leader
 	arrivals *arrivals // nil unless it has tracked any
@@ -60,12 +62,23 @@ func (l *Leader) adopt(stored *state.Queue) *Queue {
 
 func (q *Queue) reloadSettings() {
 	queueType := settings.QueueType(q.Arguments, q.Host.DefaultQueueType)
-	q.Policy = q.Host.policyFor(q.Name, "queues", settings.PolicyTarget(queueType))
-	q.Settings = settings.ForQueue(queueType, q.Arguments, definitionOf(q.Policy), q.IsParking())
+	kinds := []string{"queues", settings.PolicyTarget(queueType)}
+	q.Policy = q.Host.policyFor(q.Name, kinds...)
+	q.OperatorPolicy, _ = q.l.FirstMatch(q.Host.rankedCaps, q.Name, kinds)
+	q.Settings = q.SettingsUnder(q.Policy, q.OperatorPolicy)
 	q.Touch()
 	if q.Host.Journals[q.Name] != nil {
 		q.Host.Journal(q.Name).Touch()
 	}
+}
+
+// SettingsUnder returns those that q has under a policy and an operator policy, each of which may be nil.
+func (q *Queue) SettingsUnder(policy, operator *state.Policy) settings.Queue {
+	s := settings.ForQueue(settings.QueueType(q.Arguments, q.Host.DefaultQueueType), q.Arguments, definitionOf(policy), q.IsParking())
+	if q.Parking && q.Name == UnroutableQueue { // which has the broker's own limits, and must refuse no publisher
+		return s
+	}
+	return s.Capped(definitionOf(operator), q.IsParking())
 }
 
 // IsParking reports whether the queue keeps messages that have nowhere else to go.

@@ -90,6 +90,9 @@ func (l *Leader) absorb(events *state.Events) {
 		l.clients.AccessChanged()
 		l.timers.provide = true
 	}
+	if events.Limits {
+		l.limitsChanged()
+	}
 	for i := range events.Results {
 		l.complete(&events.Results[i])
 	}

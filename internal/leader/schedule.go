@@ -2,6 +2,7 @@ package leader
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ const (
 	// outageMillis is how late a tick must be for one message to stand for it and those after it.
 	// A leader that is merely busy publishes each.
 	outageMillis = 10_000
-	// alarmRetryMillis is how soon a schedule looks again whether publishers are still blocked.
+	// alarmRetryMillis is how soon a schedule looks again whether publishers are still blocked, or a limit still holds it back.
 	alarmRetryMillis = 1000
 )
 
@@ -31,6 +32,8 @@ type schedule struct {
 	name state.Name
 	// ticking means that a Tick is under way, and lapsed that ticks have been passed over since the last.
 	ticking, lapsed bool
+	// refusedAt is when max-bytes last refused its message.
+	refusedAt int64
 }
 
 // schedules are those of all virtual hosts.
@@ -73,18 +76,27 @@ func (s *schedule) tend() {
 	case l.schedules.byName[s.name] != s || stored == nil || stored.IsPaused() || s.ticking:
 	case stored.Progress.NextAt > now:
 		l.wakeAt(s, stored.Progress.NextAt)
-	case l.Alarm() != nil:
+	case l.Alarm() != nil || now-s.refusedAt < alarmRetryMillis || s.host().RoomForTick(&stored.ScheduleDef) != nil:
 		s.lapsed = true
 		l.wakeAt(s, now+alarmRetryMillis)
 	case !l.HasTurn():
 		l.tendInTurn(s)
+	case !s.host().throttle.takeForSchedule():
+		l.wakeAt(s, now+alarmRetryMillis)
 	default:
 		s.tick(stored, now)
 	}
 }
 
+func (s *schedule) host() *VHost { return s.l.VHost(s.l.State.VHosts[s.name.VHost]) }
+
+// RoomForTick fails while max-bytes keeps a schedule from publishing. As after an alarm, its latest tick comes once there is room.
+func (v *VHost) RoomForTick(def *state.ScheduleDef) error {
+	return v.l.State.CheckRoom(v.VHost, state.Weight(def.Envelope))
+}
+
 func (s *schedule) tick(stored *state.Schedule, now int64) {
-	l, v := s.l, s.l.VHost(s.l.State.VHosts[stored.VHost])
+	l, v := s.l, s.host()
 	table, err := timetable.Parse(stored.Cron, stored.Timezone)
 	if err != nil { // this node lacks the zone
 		s.passOver(stored, err, queue.Never)
@@ -111,6 +123,8 @@ func (s *schedule) tick(stored *state.Schedule, now int64) {
 		if r.Err == nil {
 			s.lapsed = false
 			stores(r)
+		} else if errors.Is(r.Err, state.ErrOverQuota) {
+			s.refusedAt = l.Now()
 		}
 		l.touch(s)
 	}})

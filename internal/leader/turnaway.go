@@ -96,7 +96,7 @@ func (t *turnedAway) deadLetter(q *Queue, a *Account) {
 		return
 	}
 	put.Size = q.Host.SizeOf(&envelope)
-	l.Propose(&state.Change{Puts: []state.Put{put}, Blobs: t.blobs}, Op{Account: a, Bulk: true, Done: func(r *state.Result) { finish(r.Err == nil) }})
+	l.Propose(&state.Change{Metered: true, Puts: []state.Put{put}, Blobs: t.blobs}, Op{Account: a, Bulk: true, Done: func(r *state.Result) { finish(r.Err == nil) }})
 }
 
 // reserveClaims has withdrawals wait for the dead letters of a refused publish, which may be proposed

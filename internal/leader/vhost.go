@@ -4,6 +4,8 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
@@ -13,13 +15,13 @@ import (
 )
 
 // UnroutableQueue keeps, if the broker is asked to, what no exchange could route.
-const UnroutableQueue = "cloakroom.unroutable"
+const UnroutableQueue = state.UnroutableQueue
 
 // A VHost is a virtual host with its policies worked out.
 type VHost struct {
 	*state.VHost
-	// Ranked has the policies in the order in which they are tried.
-	Ranked []*state.Policy
+	// ranked and rankedCaps have the policies and the operator policies, in the order in which they are tried.
+	ranked, rankedCaps []*state.Policy
 	// Traffic counts, for each exchange that has had any, messages as Published and their copies as Delivered.
 	Traffic map[string]*Counters
 
@@ -35,6 +37,9 @@ type VHost struct {
 	afterRemoval []func()
 	// arrivals counts the publishes that its queues are tracking.
 	arrivals int
+	throttle throttle
+	// reserved sums its Reservations.
+	reserved atomic.Int64
 }
 
 // VHost returns the leader's side of a stored one.
@@ -42,6 +47,7 @@ func (l *Leader) VHost(stored *state.VHost) *VHost {
 	v := l.vhosts[stored]
 	if v == nil {
 		v = &VHost{VHost: stored, l: l, Traffic: map[string]*Counters{}}
+		v.throttle = throttle{v: v, measuredAt: time.Now()}
 		l.vhosts[stored] = v
 		v.reloadPolicies()
 	}

@@ -73,6 +73,9 @@ func (s *Session) attach() error {
 	a := &attachment{s: s, tenancy: t}
 	s.last = a
 	snapshot, pins, scripts := s.takeSnapshot(a, leaseEnded)
+	if !snapshot.Known { // it holds nothing, and under a limit it waits for the report
+		s.host.accountFor(s, t)
+	}
 	h, err := t.attach(snapshot, pins, a)
 	s.host.accountFor(s, t)
 	if err != nil {
@@ -113,6 +116,7 @@ func (s *Session) takeSnapshot(a *attachment, leaseEnded bool) (_ *session.Snaps
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	snapshot := s.header
+	snapshot.Lapsed = leaseEnded
 	for _, ch := range s.channels {
 		if leaseEnded {
 			ch.voidAll()

@@ -36,20 +36,27 @@ type Channel struct {
 func (s *Session) OpenChannel(number int, outlet session.Outlet) (*Channel, error) {
 	s.enter()
 	defer s.leave()
-	a, err := s.attached()
-	if err != nil {
-		return nil, err
+	for {
+		a, err := s.attached()
+		if err != nil {
+			return nil, err
+		}
+		ch := &Channel{s: s, number: number, outlet: outlet}
+		s.mu.Lock()
+		s.channels[number] = ch
+		s.mu.Unlock()
+		if _, err = a.perform(&request{Op: opOpenChannel, Channel: number}); err == nil {
+			return ch, nil
+		}
+		again := s.keeps && isLoss(err)
+		if again {
+			s.cut()
+		}
+		ch.remove() // or the next leader would take it from the snapshot, whatever the user's limit
+		if !again {
+			return nil, err
+		}
 	}
-	ch := &Channel{s: s, number: number, outlet: outlet}
-	s.mu.Lock()
-	s.channels[number] = ch
-	s.mu.Unlock()
-	_, err = a.perform(&request{Op: opOpenChannel, Channel: number})
-	if err = s.sent(err); err != nil {
-		ch.remove()
-		return nil, err
-	}
-	return ch, nil
 }
 
 func (ch *Channel) remove() {

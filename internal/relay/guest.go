@@ -278,6 +278,7 @@ func (g *guest) call(r *request) (answer, error) {
 }
 
 func (g *guest) Backlog() int                { return int(g.backlog.Load()) }
+func (g *guest) leaving() <-chan struct{}    { return g.present.Done() }
 func (g *guest) stalled(*leader.Alarm) error { return nil }
 
 func (g *guest) Disconnect(cause error) { guestOutlet{g, 0}.tell(event{Ended: toWire(cause)}) }

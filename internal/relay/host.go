@@ -74,6 +74,8 @@ type Host struct {
 	current atomic.Pointer[tenancy] // nil while there is no leader
 	// draining is set by Drain, and stopping by Stop. abandoned means that a client is to reclaim its messages elsewhere.
 	draining, stopping, abandoned atomic.Bool
+	// parting is closed as stopping is set.
+	parting chan struct{}
 	// drainMu is held from reading draining to telling a seat, so that the latest value is the last that it hears.
 	drainMu sync.Mutex
 
@@ -96,7 +98,7 @@ type tenancy struct {
 func Start(config Config) *Host {
 	h := &Host{
 		config: config, nudge: make(chan struct{}, 1), spool: spool{dir: config.SpoolDir},
-		changed: make(chan struct{}), sessions: map[*Session]struct{}{}, followers: map[string]*follower{},
+		parting: make(chan struct{}), changed: make(chan struct{}), sessions: map[*Session]struct{}{}, followers: map[string]*follower{},
 	}
 	h.ctx, h.stop = context.WithCancel(context.Background())
 	h.giveUp = time.AfterFunc(leaderlessLimit, h.endLeaderless)
@@ -316,7 +318,9 @@ func (h *Host) Login(ctx context.Context, c Credentials) (access.Identity, error
 func (h *Host) Stop(patience time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.stopping.Store(true)
+	if !h.stopping.Swap(true) {
+		close(h.parting)
+	}
 	h.giveUp.Reset(patience)
 }
 

@@ -95,10 +95,21 @@ func await[T any](r *remote, awaited <-chan T) (value T, err error) {
 			return value, leader.ErrStopped
 		case <-tick.C:
 		}
-		if alarm := r.seat.alarm(); alarm != nil && !r.hungUp && r.to.stalled(alarm) != nil {
+		if !r.hungUp && r.isGivenUp() {
 			r.hungUp = true
 			r.seat.send(kindHangUp, r.number, 0, nil)
 		}
+	}
+}
+
+// isGivenUp reports whether the publishes that the leader has yet to read are no longer to wait, for an alarm or for their turn.
+func (r *remote) isGivenUp() bool {
+	select {
+	case <-r.to.leaving():
+		return true
+	default:
+		alarm := r.seat.alarm()
+		return alarm != nil && r.to.stalled(alarm) != nil
 	}
 }
 

@@ -37,6 +37,8 @@ type client interface {
 	outlet(channel int) session.Outlet
 	// stalled is called now and then while a call waits behind an alarm. An error ends the wait.
 	stalled(*leader.Alarm) error
+	// leaving is closed once no publish is to wait for its turn any more.
+	leaving() <-chan struct{}
 }
 
 // A handle is a session as attached to one leader. One goroutine at a time uses it, apart from resume
@@ -106,6 +108,7 @@ func (s *localSeat) drive(snapshot *session.Snapshot, pins []claim.PackID, to cl
 	if err != nil {
 		return nil, err
 	}
+	attached.GiveUpWhen(to.leaving())
 	manager := s.leader.Config.Packs
 	for _, pack := range pins {
 		manager.Pin(pack)

@@ -73,6 +73,8 @@ func (a *attachment) stalled(alarm *leader.Alarm) error {
 	return a.s.link.Stalled(alarm)
 }
 
+func (a *attachment) leaving() <-chan struct{} { return a.s.host.parting }
+
 func (a *attachment) outlet(channel int) session.Outlet {
 	ch := a.s.channel(channel)
 	if !a.s.keeps {

@@ -85,7 +85,7 @@ var errChannelClosed = refusal.Errorf(refusal.Closed, "the channel is closed")
 func (s *Session) OpenChannel(number int, outlet Outlet) (*Channel, error) {
 	return leader.Ask(s.l.InBurst, func() (*Channel, error) {
 		if s.link != nil {
-			if err := s.checkHoldings(channelWeight, refusal.NotAllowed); err != nil {
+			if err := cmp.Or(s.awaitPlaceForChannel(), s.checkHoldings(channelWeight, refusal.NotAllowed)); err != nil {
 				return nil, err
 			}
 		}
@@ -98,6 +98,7 @@ func (s *Session) addChannel(number int, outlet Outlet) *Channel {
 	ch.witness, _ = outlet.(Witness)
 	s.channels[ch] = struct{}{}
 	s.addHolding(channelWeight)
+	s.count(Tally{Channels: 1})
 	if s.link != nil {
 		s.l.Events.Churn.ChannelCreated++
 	}
@@ -136,6 +137,9 @@ func (ch *Channel) Close() (err error) {
 		ch.cancelConsumers()
 		err = s.awaitIdle() // so that the last confirms are sent
 		ch.shut(false)
+		if _, open := s.channels[ch]; open {
+			s.count(Tally{Channels: -1})
+		}
 		delete(s.channels, ch)
 		s.addHolding(-channelWeight)
 		s.sweepLingering()
@@ -196,7 +200,7 @@ func (ch *Channel) shut(lost bool) {
 func (ch *Channel) fail(cause error) {
 	if ch.err == nil {
 		ch.shut(false)
-		ch.err = cause
-		ch.outlet.Failed(cause)
+		ch.err = forChannel(cause)
+		ch.outlet.Failed(ch.err)
 	}
 }

@@ -84,7 +84,7 @@ func (ch *Channel) published(number uint64, r *state.Result, p *publication) {
 
 // endsChannel reports whether the only way to tell the publisher of a refusal is to close the channel.
 func (ch *Channel) endsChannel(refused error) bool {
-	nackable := errors.Is(refused, errStore) || errors.Is(refused, leader.ErrBlocked) || errors.Is(refused, state.ErrQueueGone)
+	nackable := errors.Is(refused, errStore) || errors.Is(refused, leader.ErrBlocked) || errors.Is(refused, state.ErrQueueGone) || errors.Is(refused, state.ErrOverQuota)
 	return !ch.explains && !errors.Is(refused, leader.ErrFull) && !errors.Is(refused, state.ErrOvertaken) && (!ch.confirms || !nackable)
 }
 

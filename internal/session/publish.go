@@ -43,6 +43,7 @@ type publication struct {
 	// For a body that goes to the blob store.
 	upload    *packs.Upload
 	blob      state.NewBlob
+	room      leader.Reservation
 	uploading bool // until it is durable
 	packInUse bool // the pack writer is owed a Release
 	abandoned bool
@@ -94,7 +95,7 @@ func (ch *Channel) BeginPublish(exchange, routingKey string, mandatory bool, siz
 		ch.beginUpload(p)
 	}
 	if p.err != nil && ch.endsChannel(p.err) && ch.finishing == nil {
-		return p.err
+		return forChannel(p.err)
 	}
 	return nil
 }
@@ -112,7 +113,10 @@ func (s *Session) tooLarge(size uint64) error {
 func (ch *Channel) beginUpload(p *publication) {
 	p.err = ch.l.Do(func() error {
 		p.replyTo = ch.replyAddress()
-		return ch.check(p)
+		if err := ch.check(p); err != nil {
+			return err
+		}
+		return ch.session.vhost.AwaitRoom(&p.room, p.size)
 	})
 	if p.err == nil {
 		var err error
@@ -162,6 +166,7 @@ func (ch *Channel) dropInput() {
 		if p.upload != nil {
 			p.upload.Abort()
 		}
+		p.room.Release()
 		ch.session.addUnfinished(-p.unfinishedBytes)
 		ch.input = nil
 	}
@@ -177,7 +182,7 @@ func (ch *Channel) EndPublish() error {
 		ch.finishUpload(p)
 	}
 	return ch.l.InBurst(func() error {
-		if err := cmp.Or(s.err, ch.err); err != nil {
+		if err := ch.awaitTurn(p); err != nil {
 			ch.abandon(p)
 			return err
 		}
@@ -196,6 +201,17 @@ func (ch *Channel) EndPublish() error {
 		}
 		return s.awaitRoom()
 	})
+}
+
+// awaitTurn holds a publish back for max-publish-rate. It fails if the channel has ended.
+func (ch *Channel) awaitTurn(p *publication) error {
+	s := ch.session
+	if s.err == nil && ch.err == nil && !p.stamp.Echo {
+		if err := s.awaitTicket(s.vhost.Throttle()); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(s.err, ch.err)
 }
 
 func (ch *Channel) assignNumbers(p *publication) {
@@ -236,6 +252,7 @@ func (ch *Channel) finishUpload(p *publication) {
 // abandon lets go of the pack of a publication that no command will name from now on.
 func (ch *Channel) abandon(p *publication) {
 	p.abandoned = true
+	p.room.Release()
 	if p.packInUse {
 		p.packInUse = false
 		ch.l.Writer.Release(p.blob.Place.Pack)

@@ -23,6 +23,8 @@ type Registry struct {
 	unacked, holdingBytes int
 	unfinishedBytes       atomic.Int64
 
+	tallies tallies
+
 	confirming []*Channel            // that have confirms to send at the next flush
 	marking    []*Channel            // that owe their witnesses word of what is stored
 	postponing []*Session            // that have outcomes which wait for room
@@ -42,7 +44,7 @@ type Registry struct {
 func NewRegistry(l *leader.Leader) *Registry {
 	r := &Registry{
 		Leader: l, sessions: map[uint64]*Session{}, repliers: map[string]*consumer{}, timed: map[*Channel]struct{}{},
-		nacks: newNackLog(l.Config.Logger),
+		nacks: newNackLog(l.Config.Logger), tallies: tallies{byUser: map[string]Tally{}, byVHost: map[*state.VHost]Tally{}},
 	}
 	l.Serve(clients{r})
 	return r
@@ -68,6 +70,7 @@ func (r clients) Tick(now int64) {
 		ch.checkTimeouts(now)
 	}
 	r.nacks.writeDue(time.Now())
+	r.tallies.givenUp = r.tallies.givenUp && r.Leader.AnyAbsent()
 }
 
 func (r clients) MakeWay()      { r.carryOutPostponed() }

@@ -21,7 +21,9 @@ type Snapshot struct {
 	Number   uint32
 	OpenedAt int64
 	// Known means that some leader has had it before.
-	Known    bool
+	Known bool
+	// Lapsed means that its node's lease has ended since, so its place under a limit may have gone to another.
+	Lapsed   bool
 	Channels []ChannelSnapshot
 }
 
@@ -86,7 +88,11 @@ type Held struct {
 func (n *Node) Attach(snapshot *Snapshot, link Link, outlet func(number int) Outlet) (*Session, map[int]*Channel, error) {
 	channels := map[int]*Channel{}
 	s, err := leader.Ask(n.r.Leader.Do, func() (*Session, error) {
-		s, err := n.r.open(snapshot.Identity, snapshot.VHost, snapshot.Peer, link)
+		var s *Session
+		err := n.r.awaitPlace(snapshot)
+		if err == nil {
+			s, err = n.r.open(snapshot.Identity, snapshot.VHost, snapshot.Peer, link)
+		}
 		if err != nil && snapshot.Known {
 			return nil, refusal.Errorf(refusal.Unavailable, "%v", err)
 		}

@@ -67,6 +67,8 @@ type Session struct {
 	holdings   holdings
 	blockedBy  *leader.Alarm // the last that it met when publishing
 
+	ticket *leader.Ticket // the last that it has waited for
+
 	saturated bool       // a consumer is waiting for the count of unacknowledged deliveries to fall
 	stalled   []*Channel // for lack of room in the link
 	reserved  int        // bytes of deliveries that have been decided, and are yet to be given to the link
@@ -82,6 +84,7 @@ type Session struct {
 	unflushed       bool
 	unfinishedBytes int
 	storeWaits      storeWaits
+	giveUp          <-chan struct{}
 }
 
 // Connect opens a session, which the caller must Close. A session with no link cannot consume.
@@ -106,6 +109,7 @@ func (r *Registry) open(id access.Identity, vhostName string, peer Peer, link Li
 	s.owner = state.OwnerID(0, max(uint32(r.lastSession), 1))
 	s.account = leader.Account{User: []byte(id.Name), OnDecided: s.takeTurns}
 	r.sessions[s.connection.ID] = s
+	s.count(Tally{Connections: 1})
 	if link != nil {
 		l.Events.Churn.ConnectionCreated++
 	}
@@ -114,6 +118,7 @@ func (r *Registry) open(id access.Identity, vhostName string, peer Peer, link Li
 
 func (s *Session) forget() {
 	s.addHolding(-s.holdings.bytes)
+	s.count(Tally{Connections: -1, Channels: -int64(len(s.channels))})
 	delete(s.r.sessions, s.connection.ID)
 	if s.node != nil {
 		delete(s.node.sessions, s.owner)
@@ -133,6 +138,7 @@ func (s *Session) VHost() *leader.VHost { return s.vhost }
 func (s *Session) End(cause error) {
 	if s.err == nil {
 		s.err = cause
+		s.ticket.Cancel()
 		if s.link != nil {
 			s.link.Disconnect(cause)
 		}

@@ -66,7 +66,7 @@ func (ch *Channel) CommitAs(stamp Stamp) error {
 		if stopped := ch.session.awaitIdle(); stopped != nil {
 			return stopped
 		}
-		return err
+		return forChannel(err)
 	})
 }
 
@@ -170,7 +170,7 @@ func (ch *Channel) commit(u *unit, done func(error)) {
 		done(leader.ErrStopped)
 		return
 	}
-	l, change := ch.l, state.Change{Whole: true, Producer: u.stamp.Producer, Number: u.stamp.Number}
+	l, change := ch.l, state.Change{Whole: true, Metered: true, Producer: u.stamp.Producer, Number: u.stamp.Number}
 	again := ch.wasStored(u.stamp)
 	// The change's envelopes may be many, and are not worth keeping room for.
 	ch.r.envelope, change.Puts = make([]byte, 0, u.bytes), make([]state.Put, 0, len(u.publications))

@@ -40,36 +40,43 @@ func (s *Session) upload(ctx context.Context, body io.Reader, size int64, comman
 	if err := s.Do(func() error { return cmp.Or(access.PermitUpload(s.vhost.VHost, s.User()), s.admit(0)) }); err != nil {
 		return claim.ID{}, 0, err
 	}
-	blob, err := s.store(ctx, body, size)
+	var room leader.Reservation
+	defer room.Release()
+	blob, err := s.store(ctx, body, size, &room)
 	if err != nil {
 		return claim.ID{}, 0, err
 	}
 	blob.VHost = s.vhost.ID
 	command.Blob, command.ExtraMillis = blob, l.Config.BlobExtraTTL.Milliseconds()
 	return blob.ID, blob.Place.Size, l.Do(func() error {
-		if _, err := l.AwaitCommit(&command); err != nil { // the command may yet commit, so the pack must stay
+		_, err := l.AwaitCommit(&command)
+		room.Release()
+		if err != nil && !errors.Is(err, state.ErrOverQuota) { // the command may yet commit, so the pack must stay
 			return err
 		}
 		l.Writer.Release(blob.Place.Pack)
 		if s.vhost.Gone() {
 			return state.NoVHost(s.vhost.Name)
 		}
-		return nil
+		return err
 	})
 }
 
-func (s *Session) store(ctx context.Context, body io.Reader, size int64) (blob state.NewBlob, err error) {
+func (s *Session) store(ctx context.Context, body io.Reader, size int64, room *leader.Reservation) (blob state.NewBlob, err error) {
 	l := s.l
 	limit := l.Config.MaxMessageSize
 	if size > limit {
 		return blob, errors.Join(s.tooLarge(uint64(size)), ErrTooLarge)
+	}
+	if err := s.reserve(room, max(size, 0)); err != nil {
+		return blob, err
 	}
 	blob.ID = claim.New(l.Config.Clock.Now())
 	upload, err := l.Writer.Begin(ctx, blob.ID, size)
 	if err != nil {
 		return blob, storeFailure(err)
 	}
-	n, err := io.CopyBuffer(storeWriter{l, upload}, io.LimitReader(body, limit+1), make([]byte, 128<<10))
+	n, err := io.CopyBuffer(&storeWriter{s: s, upload: upload, room: room}, io.LimitReader(body, limit+1), make([]byte, 128<<10))
 	if err == nil && n > limit {
 		err = errors.Join(s.tooLarge(uint64(n)), ErrTooLarge)
 	}
@@ -86,14 +93,25 @@ func (s *Session) store(ctx context.Context, body io.Reader, size int64) (blob s
 	return blob, err
 }
 
-// storeWriter tells the store's errors from those of the body's reader.
-type storeWriter struct {
-	l      *leader.Leader
-	upload *packs.Upload
+func (s *Session) reserve(room *leader.Reservation, bytes int64) error {
+	return s.l.Do(func() error { return s.vhost.AwaitRoom(room, bytes) })
 }
 
-func (w storeWriter) Write(p []byte) (int, error) {
-	if err := w.l.DrawOnReserve(len(p)); err != nil {
+// storeWriter tells the store's errors from those of the body's reader. It reserves room for a body of unknown size as that comes.
+type storeWriter struct {
+	s      *Session
+	upload *packs.Upload
+	room   *leader.Reservation
+	size   int64
+}
+
+func (w *storeWriter) Write(p []byte) (int, error) {
+	w.size += int64(len(p))
+	err := w.s.l.DrawOnReserve(len(p))
+	if err == nil && !w.room.Covers(w.size) {
+		err = w.s.reserve(w.room, w.size)
+	}
+	if err != nil {
 		return 0, err
 	}
 	n, err := w.upload.Write(p)

@@ -22,6 +22,10 @@ func blobKey(id claim.ID) []byte { return append([]byte{tableBlob}, id[:]...) }
 
 func (m *Machine) blob(id claim.ID) (b blob, ok bool) {
 	value := m.db.Get(blobKey(id))
+	return decodeBlob(value), value != nil
+}
+
+func decodeBlob(value []byte) (b blob) {
 	r := varint.NewReader(value)
 	b.place, b.vhost, b.references, b.keepUntil, b.extraMillis = readPlace(&r), r.Uint(), r.Int(), r.Int(), r.Int()
 	var leased bool
@@ -29,7 +33,7 @@ func (m *Machine) blob(id claim.ID) (b blob, ok bool) {
 	if leased {
 		b.leaseMillis = r.Int()
 	}
-	return b, value != nil
+	return b
 }
 
 func (b *blob) encode() []byte {
@@ -55,6 +59,7 @@ func UnknownClaim(id claim.ID) error {
 func (m *Machine) createBlob(fresh *NewBlob, b blob) {
 	b.place, b.vhost = fresh.Place, fresh.VHost
 	m.db.Add(blobKey(fresh.ID), b.encode())
+	m.countBlob(b.vhost, b.place.Size)
 	m.enterPack(fresh.Blob, fresh.PackSize)
 }
 
@@ -108,6 +113,7 @@ func (m *Machine) expireBlob(id claim.ID) {
 
 func (m *Machine) deleteBlob(id claim.ID, b blob) {
 	m.db.Delete(blobKey(id))
+	m.countBlob(b.vhost, -b.place.Size)
 	m.leavePack(claim.Blob{ID: id, Place: b.place})
 }
 
@@ -125,8 +131,14 @@ type Upload struct {
 func (*Upload) kind() kind { return kindUpload }
 
 func (c *Upload) apply(m *Machine) error {
-	if m.Level() >= Level2 && !m.hasVHost(c.Blob.VHost) {
-		return nil // its virtual host was deleted while it arrived, and it goes as the others there did
+	if m.Level() >= Level2 {
+		v := m.vhostByID(c.Blob.VHost)
+		if v == nil {
+			return nil // it was deleted while the blob arrived, which goes as the others there did
+		}
+		if err := m.CheckRoom(v, c.Blob.Place.Size); err != nil {
+			return err
+		}
 	}
 	until := m.now + c.TTLMillis
 	m.createBlob(&c.Blob, blob{keepUntil: until, provisional: c.Provisional, extraMillis: c.ExtraMillis, leaseMillis: c.LeaseMillis})
@@ -138,20 +150,27 @@ func (c *Upload) apply(m *Machine) error {
 // message either keeps the blob or is refused for the lack of it.
 type Withdraw struct {
 	Claim claim.ID `cbor:"1,keyasint"`
+	// Early frees any upload that no message names now, whatever its time to live.
+	Early bool `cbor:"2,keyasint,omitempty"`
 }
 
 func (*Withdraw) kind() kind { return kindWithdraw }
 
 // Check returns the error with which c would fail. A blob that is gone is none.
 func (c *Withdraw) Check(m *Machine) error {
-	if b, alive := m.blob(c.Claim); alive && !b.provisional {
-		return refusal.Errorf(refusal.Invalid, "blob '%s' stays: a message has named it, or it was uploaded for a fixed time", c.Claim)
+	switch b, alive := m.blob(c.Claim); {
+	case !alive || c.frees(b):
+		return nil
+	case c.Early:
+		return refusal.Errorf(refusal.Invalid, "blob '%s' stays: a message or a journal entry names it", c.Claim)
 	}
-	return nil
+	return refusal.Errorf(refusal.Invalid, "blob '%s' stays: a message has named it, or it was uploaded for a fixed time", c.Claim)
 }
 
+func (c *Withdraw) frees(b blob) bool { return b.provisional || c.Early && b.references == 0 }
+
 func (c *Withdraw) apply(m *Machine) error {
-	if b, alive := m.blob(c.Claim); alive && b.provisional {
+	if b, alive := m.blob(c.Claim); alive && c.frees(b) {
 		m.db.Delete(timerKey(b.keepUntil, blobKey(c.Claim)))
 		m.deleteBlob(c.Claim, b)
 	}

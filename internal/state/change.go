@@ -15,6 +15,9 @@ import (
 type Change struct {
 	// Whole makes the change fail if any message to take is gone, or any queue is full.
 	Whole bool
+	// Metered makes it fail if it would take its virtual host past MaxBytes. It is from level 2 on, and for
+	// new messages: those that only move have been confirmed.
+	Metered bool
 	// Producer, if not empty, identifies a publisher, and the change, which is one Put unless it is Whole, has this Number.
 	// The queues that have already stored that number are passed over. In a sequence, a change with
 	// no Put uses up the number of a message that goes into no queue.
@@ -124,7 +127,7 @@ func (c *Change) append(b []byte) []byte {
 		room += putBytes + len(c.Puts[i].Envelope) + targetBytes*len(c.Puts[i].Targets)
 	}
 	b = slices.Grow(b, room)
-	b = varint.AppendUint(varint.AppendBytes(varint.AppendFlags(b, c.Whole), c.Producer), c.Number)
+	b = varint.AppendUint(varint.AppendBytes(varint.AppendFlags(b, c.Whole, c.Metered), c.Producer), c.Number)
 	b = varint.AppendUint(b, uint64(len(c.Blobs)))
 	for _, blob := range c.Blobs {
 		b = appendPlace(append(b, blob.ID[:]...), blob.Place)
@@ -148,7 +151,7 @@ func (c *Change) append(b []byte) []byte {
 
 func (c *Change) decode(r *varint.Reader) error {
 	c.Reset()
-	r.Flags(&c.Whole)
+	r.Flags(&c.Whole, &c.Metered)
 	c.Producer, c.Number = r.Bytes(), r.Uint()
 	for range r.Count() {
 		var id claim.ID

@@ -205,6 +205,7 @@ func (m *Machine) storeSummaries() {
 	m.storeDiscardLogs()
 	m.changedQueues, m.changedJournals, m.changedLogs, m.summaryBytes = nil, nil, nil, 0
 	m.storeProducers()
+	m.storeBlobBytes()
 	store(m, metaKey, m.meta)
 }
 

@@ -31,6 +31,9 @@ type Define struct {
 	Blobs []NewBlob `cbor:"21,keyasint,omitempty"`
 
 	TopicPermissions []TopicPermission `cbor:"22,keyasint,omitempty"`
+	Limits           []Limit           `cbor:"60,keyasint,omitempty"`
+	// Declared holds its queue to MaxQueues. The broker's own queues are not, since confirmed messages need them.
+	Declared bool `cbor:"61,keyasint,omitempty"`
 }
 
 func (*Define) kind() kind { return kindDefine }
@@ -60,6 +63,11 @@ func (c *Define) slicesOf(sliceObjects int) []*Define {
 	for _, p := range c.Permissions {
 		d := roomFor(len(p.Configure) + len(p.Write) + len(p.Read))
 		d.Permissions = append(d.Permissions, p)
+	}
+	first.Limits = nil
+	for _, l := range c.Limits {
+		d := roomFor(0)
+		d.Limits = append(d.Limits, l)
 	}
 	for _, p := range c.Policies {
 		d := roomFor(len(p.Pattern) + len(p.Definition))
@@ -119,6 +127,13 @@ func (c *Define) CheckAtPace(m *Machine, pace func()) error {
 	for _, p := range c.TopicPermissions {
 		users, vhosts = append(users, p.User), append(vhosts, p.VHost)
 	}
+	for _, l := range c.Limits {
+		if l.VHost != "" {
+			vhosts = append(vhosts, l.VHost)
+		} else {
+			users = append(users, l.User)
+		}
+	}
 	for _, name := range users {
 		if m.Users[name] == nil && !defined[object{noun: "user", name: name}] {
 			return refusal.Errorf(refusal.NotFound, "no user '%s'", name)
@@ -161,7 +176,7 @@ func (c *Define) CheckAtPace(m *Machine, pace func()) error {
 }
 
 func (c *Define) apply(m *Machine) error {
-	if err := cmp.Or(c.Check(m), c.CheckAdministrator(m)); err != nil {
+	if err := cmp.Or(c.Check(m), c.CheckAdministrator(m), c.checkQueueLimit(m)); err != nil {
 		return err
 	}
 	for _, s := range c.Settings {
@@ -174,11 +189,14 @@ func (c *Define) apply(m *Machine) error {
 	for _, l := range c.Logouts {
 		l.apply(m)
 	}
+	for _, l := range c.Limits {
+		m.setLimit(l)
+	}
 	changed := map[*VHost]bool{}
 	for _, p := range c.Policies {
 		v := m.VHosts[p.VHost]
-		v.Policies[p.Name], changed[v] = &p, true
-		store(m, nameKey(tablePolicy, p.VHost, p.Name), p)
+		v.PoliciesOfKind(p.Operator)[p.Name], changed[v] = &p, true
+		store(m, policyKey(p.Operator, p.VHost, p.Name), p)
 	}
 	for v := range changed {
 		m.events.Policies = append(m.events.Policies, v)

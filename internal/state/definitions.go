@@ -45,6 +45,10 @@ type VHost struct {
 	Schedules   map[string]*Schedule   `cbor:"-"`
 	Graph       *exchange.Graph        `cbor:"-"`
 
+	OperatorPolicies map[string]*Policy `cbor:"-"`
+	Limits           Limits             `cbor:"-"`
+
+	usage    Usage                               // without the blobs, which outlive it
 	discards *simplelru.LRU[Source, *DiscardLog] // nil until there is one
 }
 
@@ -65,6 +69,8 @@ type Policy struct {
 	ApplyTo    string      `cbor:"4,keyasint"`
 	Priority   int64       `cbor:"5,keyasint"`
 	Definition field.Table `cbor:"6,keyasint"`
+	// Operator marks one that caps what the others and a queue's arguments allow. It is from level 2 on.
+	Operator bool `cbor:"7,keyasint,omitempty"`
 }
 
 // DelayedType is the exchange type that heeds x-delay. Its argument DelayedTypeArgument says how it routes.
@@ -174,6 +180,8 @@ type Queue struct {
 
 	changed bool // since the last checkpoint
 	event   int  // its place in the entry's Events.Queues, from 1, or 0
+	host    *VHost
+	counted int64 // in the usage of its host
 }
 
 // A Journal is the summary of the journal that goes by a queue's name. It exists once it is used.
@@ -182,7 +190,8 @@ type Journal struct {
 	Queue   string          `cbor:"2,keyasint"`
 	Entries journal.Summary `cbor:"3,keyasint"`
 
-	changed bool // since the last checkpoint
+	changed bool  // since the last checkpoint
+	counted int64 // in the usage of its virtual host
 }
 
 // A Binding leads from an exchange to a queue or another exchange.

@@ -141,6 +141,7 @@ func (w *weighing) vhost() *weighing {
 	v := w.v
 	w.records = queueWeight*int64(len(v.Queues)) + 2*namedWeight*int64(2+len(v.Exchanges)+len(v.Journals)+len(v.Policies)+len(v.Permissions))
 	w.records += scheduleWeight*int64(len(v.Schedules)) + 2*namedWeight*int64(v.Topics.count())
+	w.records += 2 * namedWeight * int64(len(v.OperatorPolicies)+len(v.Limits))
 	for name := range v.Exchanges {
 		if w.over() {
 			break
@@ -194,7 +195,8 @@ func (c *Remove) SetBudget(m *Machine) {
 func (c *Remove) Cost(m *Machine) Cost {
 	objects := len(c.Bindings) + len(c.Queues) + len(c.Exchanges) + len(c.VHosts) + len(c.Policies) + len(c.Permissions) + len(c.Journals)
 	objects += len(c.TopicPermissions) + m.countTopicPermissions(c.Users)
-	users := len(c.Users) * (len(m.VHosts) + 4)
+	objects += len(c.Limits) + len(c.OperatorPolicies)
+	users := len(c.Users) * (len(m.VHosts) + 6)
 	logs := len(c.VHosts) * discardSources * logRecords
 	return Cost{Records: c.Budget + int64(2*namedWeight*(objects+users)+scheduleWeight*len(c.Schedules)+logs+deletionRecords*len(c.Deleted))}
 }
@@ -273,6 +275,8 @@ func nextOfVHost(v *VHost) *Remove {
 		return &Remove{Journals: someNames(v, v.Journals)}
 	case len(v.Policies) > 0:
 		return &Remove{Policies: someNames(v, v.Policies)}
+	case len(v.OperatorPolicies) > 0:
+		return &Remove{OperatorPolicies: someNames(v, v.OperatorPolicies)}
 	}
 	c := &Remove{}
 	for name := range v.Exchanges {

@@ -23,6 +23,8 @@ type Events struct {
 	Policies []*VHost
 	// Access means that users, permissions or virtual hosts have changed.
 	Access bool
+	// Limits means that those of some virtual host or user have.
+	Limits bool
 }
 
 // A QueueEvent is a queue that has changed.

@@ -41,6 +41,7 @@ func (c *RaiseLevel) apply(m *Machine) error {
 	if m.Level() < Level2 && c.To >= Level2 {
 		m.markDeduplicating()
 		m.markConsumed()
+		m.countUsage()
 	}
 	m.meta.Format = max(m.meta.Format, c.To)
 	m.publishLevel()

@@ -43,6 +43,8 @@ type Machine struct {
 	Settings map[string]string
 	Queues   map[uint64]*Queue
 	Leases   map[uint64]Lease
+	// UserLimits has no entry for a user who has none.
+	UserLimits map[string]Limits
 	// Messages and Entries read what is in queues and journals.
 	Messages *queue.Store
 	Entries  *journal.Store
@@ -54,6 +56,10 @@ type Machine struct {
 	discards  discardTotals
 	condemned map[condemned]bool
 	imports   map[uint64]importing
+
+	// blobBytes is by the id of the virtual host. The next checkpoint writes those in changedBlobBytes.
+	blobBytes        map[uint64]int64
+	changedBlobBytes map[uint64]bool
 
 	events Events // of the entry being applied
 
@@ -160,6 +166,8 @@ func (m *Machine) load() error {
 	loadTable(m, tableBinding, func(b *Binding) { m.VHosts[b.VHost].Graph.Bind(b.Edge()) })
 	loadTable(m, tableJournal, func(j *Journal) { m.VHosts[j.VHost].Journals[j.Queue] = j })
 	m.loadSchedules()
+	m.loadLimits()
+	m.loadUsage()
 	m.loadDiscards()
 	m.Leases = map[uint64]Lease{}
 	loadTable(m, tableLease, func(l Lease) { m.Leases[l.ID] = l })
@@ -174,6 +182,7 @@ func (m *Machine) addVHost(v *VHost) {
 	v.Exchanges, v.Queues, v.Journals = map[string]*Exchange{}, map[string]*Queue{}, map[string]*Journal{}
 	v.Schedules, v.Graph = map[string]*Schedule{}, exchange.NewGraph()
 	v.Topics = TopicPermissions{}
+	v.OperatorPolicies, v.Limits = map[string]*Policy{}, Limits{}
 	m.VHosts[v.Name] = v
 	for _, x := range builtinExchanges(v.Name) {
 		m.addExchange(&x)
@@ -188,7 +197,9 @@ func (m *Machine) addExchange(x *Exchange) {
 }
 
 func (m *Machine) addQueue(q *Queue) {
-	m.VHosts[q.VHost].Queues[q.Name], m.Queues[q.ID] = q, q
+	q.host = m.VHosts[q.VHost]
+	q.host.Queues[q.Name], m.Queues[q.ID] = q, q
+	q.countAs(q.bytes())
 }
 
 func (m *Machine) newID() uint64 {
@@ -289,6 +300,7 @@ func (m *Machine) Apply(index, term uint64, commands [][]byte) (*Events, error) 
 }
 
 func (m *Machine) rewriteQueue(q *Queue) {
+	q.countAs(q.bytes())
 	if !q.changed {
 		q.changed, m.changedQueues = true, append(m.changedQueues, q)
 		m.summaryBytes += int(q.SummaryCost().Size())

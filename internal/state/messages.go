@@ -70,10 +70,14 @@ func (c *Change) apply(m *Machine) error {
 }
 
 func (c *Change) check(m *Machine) error {
-	if err := cmp.Or(c.checkTargets(m), c.checkClaims(m)); err != nil || !c.Whole {
-		return err
+	err := cmp.Or(c.checkTargets(m), c.checkClaims(m))
+	if err == nil && c.Whole {
+		err = c.checkWhole(m)
 	}
-	return c.checkWhole(m)
+	if err == nil && c.Metered {
+		err = c.checkRoom(m)
+	}
+	return err
 }
 
 // checkTargets lets a message through while any of its queues is left, since those are the ones that
@@ -90,6 +94,7 @@ func (c *Change) checkTargets(m *Machine) error {
 
 func (m *Machine) edit(q *Queue, e Edit) {
 	old, ok := m.Messages.Rewrite(&q.Messages, e.Position, e.Attempts, e.Envelope)
+	m.rewriteQueue(q)
 	if ok && old.Shared != 0 { // its own envelope needs its own references
 		for id := range message.ClaimsOf(e.Envelope) {
 			m.refer(id, 1, nil)
@@ -244,15 +249,13 @@ func (m *Machine) take(t *Take) {
 		if t.Discard != "" {
 			discarded = append(discarded, msg)
 		}
-		if t.Consumed {
-			if e := message.Decode(msg.Envelope); e.Journal || t.JournalAll && !e.NoJournal {
-				if j == nil {
-					j = m.openJournal(m.VHosts[q.VHost], q.Name)
-				}
-				added++
-				m.record(j, msg, e.Tag, t.ConsumedBy) // the entry takes over the references
-				continue
+		if t.makesEntry(msg.Envelope) {
+			if j == nil {
+				j = m.openJournal(m.VHosts[q.VHost], q.Name)
 			}
+			added++
+			m.record(j, msg, message.Decode(msg.Envelope).Tag, t.ConsumedBy) // the entry takes over the references
+			continue
 		}
 		m.dropReferences(msg.Shared, msg.Envelope)
 	}
@@ -262,6 +265,11 @@ func (m *Machine) take(t *Take) {
 		j.Entries.Retention = t.Retention
 		m.trimInPassing(j, added, sliceRecords+len(t.Positions))
 	}
+}
+
+// makesEntry reports whether the message goes into the journal.
+func (t *Take) makesEntry(envelope []byte) bool {
+	return t.Consumed && (message.AsksJournal(envelope) || t.JournalAll && !message.Decode(envelope).NoJournal)
 }
 
 // A Purge empties a queue, apart from the messages that are out with consumers.

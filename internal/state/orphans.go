@@ -48,13 +48,13 @@ func (m *Machine) vhostIDs() map[uint64]bool {
 	return ids
 }
 
-func (m *Machine) hasVHost(id uint64) bool {
+func (m *Machine) vhostByID(id uint64) *VHost {
 	for _, v := range m.VHosts {
 		if v.ID == id {
-			return true
+			return v
 		}
 	}
-	return false
+	return nil
 }
 
 // dropOrphans does a slice of the pass, if there is one.

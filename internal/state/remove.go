@@ -41,6 +41,9 @@ type Remove struct {
 	Schedules []Name    `cbor:"20,keyasint,omitempty"`
 	// TopicPermissions need no patterns.
 	TopicPermissions []TopicPermission `cbor:"22,keyasint,omitempty"`
+
+	Limits           []Limit `cbor:"60,keyasint,omitempty"`
+	OperatorPolicies []Name  `cbor:"61,keyasint,omitempty"`
 }
 
 func (*Remove) kind() kind { return kindRemove }
@@ -100,19 +103,27 @@ func (c *Remove) apply(m *Machine) error {
 			m.removeSchedule(s)
 		}
 	}
+	m.removePolicies(c.Policies, false)
+	m.removePolicies(c.OperatorPolicies, true)
+	for _, l := range c.Limits {
+		m.removeLimit(l)
+	}
+	c.removeAccess(m)
+	return nil
+}
+
+func (m *Machine) removePolicies(names []Name, operator bool) {
 	changed := map[*VHost]bool{}
-	for _, p := range c.Policies {
+	for _, p := range names {
 		if v := m.VHosts[p.VHost]; v != nil {
-			delete(v.Policies, p.Name)
-			m.db.Delete(nameKey(tablePolicy, p.VHost, p.Name))
+			delete(v.PoliciesOfKind(operator), p.Name)
+			m.db.Delete(policyKey(operator, p.VHost, p.Name))
 			changed[v] = true
 		}
 	}
 	for v := range changed {
 		m.events.Policies = append(m.events.Policies, v)
 	}
-	c.removeAccess(m)
-	return nil
 }
 
 func (c *Remove) removeBinding(m *Machine, v *VHost, b exchange.Binding) {
@@ -168,6 +179,7 @@ func (c *Remove) removeAccess(m *Machine) {
 				m.removeTopicPermission(p)
 			}
 		}
+		m.removeLimitsBeside(Limit{User: name})
 		delete(m.Users, name)
 		m.db.Delete(nameKey(tableUser, name))
 		m.retireLogouts(name)
@@ -210,6 +222,7 @@ func (m *Machine) removeExchange(v *VHost, name string) []exchange.Binding {
 func (m *Machine) removeQueue(q *Queue) {
 	v := m.VHosts[q.VHost]
 	m.unbind(v, slices.Collect(v.Graph.To(q.Name, false)))
+	q.countAs(0)
 	delete(v.Queues, q.Name)
 	delete(m.Queues, q.ID)
 	m.forgetCondemned(condemned{tableQueue, q.VHost, q.Name})
@@ -247,6 +260,10 @@ func (m *Machine) removeVHost(v *VHost) {
 	for name := range v.Policies {
 		m.db.Delete(nameKey(tablePolicy, v.Name, name))
 	}
+	for name := range v.OperatorPolicies {
+		m.db.Delete(policyKey(true, v.Name, name))
+	}
+	m.removeLimitsBeside(Limit{VHost: v.Name})
 	for user := range v.Permissions {
 		m.removePermission(v, user)
 	}

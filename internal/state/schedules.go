@@ -98,17 +98,20 @@ func (m *Machine) setSchedule(def ScheduleDef, blobs []NewBlob) {
 			s.Progress.NextAt = old.Progress.NextAt
 		}
 		m.dropReferences(0, old.Envelope)
+		v.usage.Schedules -= Weight(old.Envelope)
 	}
 	if def.Paused {
 		s.Progress.NextAt = 0
 	}
 	v.Schedules[def.Name] = s
+	v.usage.Schedules += Weight(def.Envelope)
 	store(m, nameKey(tableSchedule, def.VHost, def.Name), s)
 	m.storeProgress(s)
 }
 
 func (m *Machine) removeSchedule(s *Schedule) {
 	m.dropReferences(0, s.Envelope)
+	m.VHosts[s.VHost].usage.Schedules -= Weight(s.Envelope)
 	delete(m.VHosts[s.VHost].Schedules, s.Name)
 	m.db.Delete(nameKey(tableSchedule, s.VHost, s.Name))
 	m.db.Delete(nameKey(tableProgress, s.VHost, s.Name))
@@ -140,7 +143,7 @@ func (s *Schedule) MoveTo(nextAt int64) *Tick {
 
 // Store has c store a message.
 func (c *Tick) Store(put Put) {
-	change := Change{Puts: []Put{put}}
+	change := Change{Metered: true, Puts: []Put{put}}
 	c.Change, c.storing = change.append(nil), change.Cost()
 }
 

@@ -38,11 +38,11 @@ type Whoami struct {
 
 // A User may log in.
 type User struct {
-	Name             string   `json:"name"`
-	PasswordHash     string   `json:"password_hash"`
-	HashingAlgorithm string   `json:"hashing_algorithm"`
-	Tags             Tags     `json:"tags"`
-	Limits           struct{} `json:"limits"`
+	Name             string `json:"name"`
+	PasswordHash     string `json:"password_hash"`
+	HashingAlgorithm string `json:"hashing_algorithm"`
+	Tags             Tags   `json:"tags"`
+	Limits           Limits `json:"limits"`
 }
 
 // UserSettings is the body that creates or changes a user. What is nil stays as it is.

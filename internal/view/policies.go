@@ -14,6 +14,14 @@ type Policy struct {
 	Priority   int64       `json:"priority"`
 }
 
+// PolicyNoun returns what to call one.
+func PolicyNoun(operator bool) string {
+	if operator {
+		return "operator policy"
+	}
+	return "policy"
+}
+
 // A PolicyPreview says what a policy would match and do. Matches is cut short; the counts are not.
 type PolicyPreview struct {
 	Queues    int           `json:"queues"`

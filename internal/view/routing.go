@@ -36,6 +36,8 @@ type Problem struct {
 	Name  string `json:"name"`
 	// Destination is the exchange to which a hole leads.
 	Destination string `json:"destination,omitempty"`
+	// Limit names the one that a virtual host or a user is near.
+	Limit string `json:"limit,omitempty"`
 	// Count is of the messages concerned, and Ref names one of them.
 	Count int64  `json:"count,omitempty"`
 	Ref   string `json:"ref,omitempty"`
@@ -55,6 +57,7 @@ const (
 	ProblemRedelivered       = "redelivered"
 	ProblemCursorOvertaken   = "cursor-overtaken"
 	ProblemScheduleStopped   = "schedule-stopped"
+	ProblemNearLimit         = "near-limit"
 	ProblemAlarm             = "alarm"
 	ProblemNodeDown          = "node-down"
 )

@@ -91,6 +91,7 @@ func (l *Limit) UnmarshalJSON(data []byte) error {
 // EffectivePolicy is the policy that applies to an object.
 type EffectivePolicy struct {
 	Policy                    string      `json:"policy,omitempty"`
+	OperatorPolicy            string      `json:"operator_policy,omitempty"`
 	EffectivePolicyDefinition field.Table `json:"effective_policy_definition"`
 }
 

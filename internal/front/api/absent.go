@@ -12,8 +12,7 @@ func absentRoutes() (routes []Route) {
 	empty := func(c *Call) error { return Send(c, http.StatusOK, []struct{}{}) }
 	for _, path := range []string{
 		"parameters", "parameters/{component}", "parameters/{component}/{vhost}", "global-parameters",
-		"operator-policies", "operator-policies/{vhost}",
-		"user-limits", "user-limits/{user}", "vhost-limits", "vhost-limits/{vhost}", "deprecated-features", "deprecated-features/used",
+		"deprecated-features", "deprecated-features/used",
 		"shovels", "shovels/{vhost}", "federation-links", "federation-links/{vhost}",
 	} {
 		routes = append(routes, Route{"GET /api/" + path, access.Management, empty})
@@ -21,9 +20,6 @@ func absentRoutes() (routes []Route) {
 	for path, what := range map[string]string{
 		"parameters/{component}/{vhost}/{name}": "shovels, federation and other runtime parameters",
 		"global-parameters/{name}":              "global parameters",
-		"operator-policies/{vhost}/{name}":      "operator policies",
-		"user-limits/{user}/{name}":             "limits on users",
-		"vhost-limits/{vhost}/{name}":           "limits on virtual hosts",
 	} {
 		refusal := func(status int) func(*Call) error {
 			return func(*Call) error { return statusf(status, "%s are unsupported", what) }

@@ -61,6 +61,8 @@ var routeInputs = map[string]inputs{
 	"DELETE /api/topic-permissions/{vhost}/{user}/{exchange}": {keys: append([]string{"exchange"}, echoed...)},
 
 	"PUT /api/policies/{vhost}/{name}":          {keys: []string{"pattern", "apply-to", "priority", "definition", "vhost", "name", "component"}},
+	"PUT /api/operator-policies/{vhost}/{name}": {keys: []string{"pattern", "apply-to", "priority", "definition", "vhost", "name", "component"}},
+	"DELETE /api/vhosts/{vhost}/uploads":        {},
 	"DELETE /api/connections/username/{user}":   {keys: []string{"reason", "username", "user"}},
 	"POST /api/schedules/{vhost}/{name}/pause":  {},
 	"POST /api/schedules/{vhost}/{name}/resume": {},

@@ -152,7 +152,7 @@ func (p *scrape) measureProblems(o admin.Operator) error {
 		switch problem.Problem {
 		case view.ProblemParked, view.ProblemHeld, view.ProblemRedelivered:
 			add(float64(problem.Count), problem.VHost, problem.Name, problem.Problem)
-		case view.ProblemUnroutable, view.ProblemCursorOvertaken, view.ProblemPaused, view.ProblemScheduleStopped:
+		case view.ProblemUnroutable, view.ProblemCursorOvertaken, view.ProblemPaused, view.ProblemScheduleStopped, view.ProblemNearLimit:
 		default:
 			holes++
 		}

@@ -8,32 +8,41 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
-func (c *Call) policy(o admin.Operator) versioned[view.Policy] {
+// A policyKind has the handlers for policies, or for operator policies.
+type policyKind struct{ operator bool }
+
+var policies, operatorPolicies = policyKind{}, policyKind{operator: true}
+
+func (k policyKind) named(c *Call, o admin.Operator) versioned[view.Policy] {
 	return versioned[view.Policy]{c, func() (view.Policy, error) {
 		vhost, name := c.path("vhost"), c.path("name")
-		policies, err := o.Policies(vhost)
-		return first(policies, err, func(p view.Policy) bool { return p.Name == name }, admin.NoPolicy(vhost, name))
+		all, err := o.PoliciesOfKind(vhost, k.operator)
+		return first(all, err, func(p view.Policy) bool { return p.Name == name }, admin.NoPolicy(vhost, name, k.operator))
 	}}
 }
 
-func showPolicy(c *Call, o admin.Operator) error { return c.policy(o).show() }
+func (k policyKind) show(c *Call, o admin.Operator) error { return k.named(c, o).show() }
 
-func (c *Call) readPolicy() (given definitions.Policy, err error) {
+func (k policyKind) read(c *Call) (given definitions.Policy, err error) {
 	err = Read(c, &given)
-	given.VHost, given.Name = c.path("vhost"), c.path("name")
+	given.VHost, given.Name, given.Operator = c.path("vhost"), c.path("name"), k.operator
 	return given, err
 }
 
-func putPolicy(c *Call, o admin.Operator) error {
-	given, err := c.readPolicy()
+func (k policyKind) put(c *Call, o admin.Operator) error {
+	given, err := k.read(c)
 	if err != nil {
 		return err
 	}
+	return k.store(c, o, given)
+}
+
+func (k policyKind) store(c *Call, o admin.Operator, given definitions.Policy) error {
 	checked, warnings, err := given.Check()
 	if err != nil {
 		return invalid(err)
 	}
-	created, err := c.policy(o).inTurn(func() (bool, error) { return o.PutPolicy(checked) })
+	created, err := k.named(c, o).inTurn(func() (bool, error) { return o.PutPolicy(checked) })
 	if err != nil {
 		return err
 	}
@@ -44,13 +53,13 @@ func putPolicy(c *Call, o admin.Operator) error {
 	return c.put(created, nil)
 }
 
-func deletePolicy(c *Call, o admin.Operator) error {
-	return c.policy(o).alter(func() error { return o.DeletePolicy(c.path("vhost"), c.path("name")) })
+func (k policyKind) delete(c *Call, o admin.Operator) error {
+	return k.named(c, o).alter(func() error { return o.DeletePolicy(c.path("vhost"), c.path("name"), k.operator) })
 }
 
-// previewPolicy takes a policy that has no definition yet.
-func previewPolicy(c *Call, o admin.Operator) error {
-	given, err := c.readPolicy()
+// preview takes a policy that has no definition yet.
+func (k policyKind) preview(c *Call, o admin.Operator) error {
+	given, err := k.read(c)
 	if err != nil {
 		return err
 	}
@@ -70,7 +79,7 @@ func previewPolicy(c *Call, o admin.Operator) error {
 	return Send(c, http.StatusOK, preview)
 }
 
-func previewPolicyDeletion(c *Call, o admin.Operator) error {
-	losses, err := o.LossesByDeleting(c.Request.Context(), c.path("vhost"), c.path("name"))
+func (k policyKind) previewDeletion(c *Call, o admin.Operator) error {
+	losses, err := o.LossesByDeleting(c.Request.Context(), c.path("vhost"), c.path("name"), k.operator)
 	return sendOne(c, losses, err)
 }

@@ -36,6 +36,7 @@ func publish(c *Call, s *admin.Session) error {
 		return err
 	}
 	out := &outlet{}
+	s.GiveUpWhen(c.Request.Context().Done())
 	ch, err := s.OpenChannel(1, out)
 	if err != nil {
 		return err

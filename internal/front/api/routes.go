@@ -18,6 +18,7 @@ const (
 func (s *Server) ownRoutes() []Route {
 	return slices.Concat(s.nodeRoutes(), accessRoutes(), clientRoutes(), topologyRoutes(), messageRoutes(), absentRoutes(),
 		pauseRoutes(), scheduleRoutes(), topicRoutes(),
+		limitRoutes(),
 		perVHost("holes", management, listing(admin.Operator.Holes)),
 		perVHost("attention", management, operating(s.attention)),
 		perVHost("discards", management, operating(listDiscards)),
@@ -136,11 +137,11 @@ func topologyRoutes() []Route {
 		{"POST /api/exchanges/{vhost}/{exchange}/explain", management, inVHost(explain)},
 		{"GET /api/routing/{vhost}", management, operating(showMap)},
 
-		{"GET /api/policies/{vhost}/{name}", management, operating(showPolicy)},
-		{"PUT /api/policies/{vhost}/{name}", policymaker, operating(putPolicy)},
-		{"DELETE /api/policies/{vhost}/{name}", policymaker, operating(deletePolicy)},
-		{"POST /api/policies/{vhost}/{name}/preview", policymaker, operating(previewPolicy)},
-		{"POST /api/policies/{vhost}/{name}/preview-delete", policymaker, operating(previewPolicyDeletion)},
+		{"GET /api/policies/{vhost}/{name}", management, operating(policies.show)},
+		{"PUT /api/policies/{vhost}/{name}", policymaker, operating(policies.put)},
+		{"DELETE /api/policies/{vhost}/{name}", policymaker, operating(policies.delete)},
+		{"POST /api/policies/{vhost}/{name}/preview", policymaker, operating(policies.preview)},
+		{"POST /api/policies/{vhost}/{name}/preview-delete", policymaker, operating(policies.previewDeletion)},
 	}
 	for _, path := range [...]string{"/api/bindings/{vhost}/e/{source}/q/{queue}", "/api/bindings/{vhost}/e/{source}/e/{exchange}"} {
 		routes = append(routes, []Route{

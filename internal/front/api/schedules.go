@@ -52,7 +52,7 @@ func deleteSchedule(c *Call, s *admin.Session) error { return c.done(s.DeleteSch
 
 func (p *scrape) measureSchedules(o admin.Operator) error {
 	counts, err := o.CountSchedules()
-	add := p.series("schedules", "Schedules that are running, paused, or stopped for lack of a permission or an exchange.", "state")
+	add := p.series("schedules", "Schedules that are running, paused, or stopped for lack of a permission, an exchange or room.", "state")
 	for standing, count := range counts {
 		add(float64(count), standing)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
+	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
 func whoami(c *Call) error {
@@ -55,9 +56,6 @@ func (c *Call) readUser() (given definitions.User, checked state.User, err error
 		return given, checked, err
 	}
 	given.Name = c.path("user")
-	if len(given.Limits) > 0 {
-		return given, checked, badRequest("limits: limits on users are unsupported")
-	}
 	checked, err = given.Check()
 	return given, checked, invalid(err)
 }
@@ -70,7 +68,14 @@ func putUser(c *Call, o admin.Operator) error {
 	if given.Tags == nil {
 		return badRequest(`tags is missing: want a list, which may be empty. PATCH changes only what it names`)
 	}
-	return c.user(o).change(func() (bool, error) { return o.PutUser(checked) })
+	limits, err := c.readLimits(field.Nested(given.Limits))
+	if err != nil {
+		return err
+	}
+	return c.user(o).change(func() (bool, error) {
+		created, err := o.PutUser(checked)
+		return created, setLimitsAfter(o, limits, err)
+	})
 }
 
 func patchUser(c *Call, o admin.Operator) error {
@@ -86,7 +91,11 @@ func patchUser(c *Call, o admin.Operator) error {
 			u.PasswordHash, u.Algorithm = checked.PasswordHash, checked.Algorithm
 		}
 	}
-	return c.user(o).alter(func() error { return o.EditUser(checked.Name, edit) })
+	limits, err := c.readLimits(field.Nested(given.Limits))
+	if err != nil {
+		return err
+	}
+	return c.user(o).alter(func() error { return setLimitsAfter(o, limits, o.EditUser(checked.Name, edit)) })
 }
 
 func deleteUser(c *Call, o admin.Operator) error {
@@ -131,7 +140,12 @@ func putVHost(c *Call, o admin.Operator) error {
 	if err != nil {
 		return invalid(err)
 	}
-	return c.put(o.PutVHost(checked))
+	limits, err := c.readLimits(given.Limits)
+	if err != nil {
+		return err
+	}
+	created, err := o.PutVHost(checked)
+	return c.put(created, setLimitsAfter(o, limits, err))
 }
 
 func deleteVHost(c *Call, o admin.Operator) error { return c.done(o.DeleteVHost(c.path("vhost"))) }

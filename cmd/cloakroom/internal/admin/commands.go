@@ -26,5 +26,10 @@ type Commands struct {
 	Connections connections      `cmd:"" aliases:"connection" help:"List and close connections, and list consumers."`
 	Definitions definitions      `cmd:"" help:"Export and import everything but the messages."`
 
+	Limits           limits           `cmd:"" aliases:"limit,usage" help:"Show usage, and set the limits of virtual hosts and users."`
+	OperatorPolicies operatorPolicies `cmd:"" aliases:"operator-policy" help:"List, set and delete the policies that cap all others."`
+	Uploads          uploads          `cmd:"" aliases:"upload" help:"List and delete the uploads of a virtual host."`
+
 	rabbitmqctl
+	limitVerbs
 }

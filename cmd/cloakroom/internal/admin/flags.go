@@ -13,7 +13,7 @@ const filterGroup = "Filter"
 
 // neverEmpty are the flags, beside the filters, that say what a command acts on. An empty one, which
 // an unset shell variable gives, would be taken for none, and the command would act on something else.
-var neverEmpty = []string{"vhost", "apply-to", "output", "dir", "file", "claim"}
+var neverEmpty = []string{"vhost", "apply-to", "output", "dir", "file", "claim", "user"}
 
 // BeforeApply is kong's hook. It refuses a flag that would be passed over without a word: one that
 // is empty, or a filter that a second of its name would replace.

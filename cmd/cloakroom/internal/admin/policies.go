@@ -20,14 +20,50 @@ type policies struct {
 	Delete deletePolicy `cmd:"" aliases:"clear" help:"Delete a policy."`
 }
 
+type operatorPolicies struct {
+	List   listOperatorPolicies `cmd:"" default:"withargs" help:"List operator policies."`
+	Set    setOperatorPolicy    `cmd:"" help:"Create or replace one. It caps what arguments and policies allow, at once."`
+	Delete deleteOperatorPolicy `cmd:"" aliases:"clear" help:"Delete one."`
+}
+
+// A policyKind is policies or operator policies.
+type policyKind struct{ route, noun string }
+
+var ordinaryKind, operatorKind = policyKind{"policies", "policy"}, policyKind{"operator-policies", "operator policy"}
+
+type (
+	listOperatorPolicies listPolicies
+	setOperatorPolicy    setPolicy
+	deleteOperatorPolicy deletePolicy
+)
+
+func (c *listOperatorPolicies) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
+	return operatorKind.list(ctx, env, b, c.scope)
+}
+
+func (c *setOperatorPolicy) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
+	return operatorKind.set(ctx, env, b, (*setPolicy)(c))
+}
+
+func (c *deleteOperatorPolicy) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
+	return operatorKind.delete(ctx, env, b, (*deletePolicy)(c))
+}
+
 func showPolicy(p view.EffectivePolicy) string {
+	if p.OperatorPolicy != "" {
+		p.Policy += " (capped by " + p.OperatorPolicy + ")"
+	}
 	return strings.TrimSpace(p.Policy + " " + showTable(p.EffectivePolicyDefinition))
 }
 
 type listPolicies struct{ scope }
 
 func (c *listPolicies) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	return list(ctx, env, b, c.route(b, "policies"), c.heading("NAME PATTERN APPLY-TO PRIORITY DEFINITION"), func(p view.Policy) []any {
+	return ordinaryKind.list(ctx, env, b, c.scope)
+}
+
+func (k policyKind) list(ctx context.Context, env *cli.Env, b *remote.Broker, c scope) error {
+	return list(ctx, env, b, c.route(b, k.route), c.heading("NAME PATTERN APPLY-TO PRIORITY DEFINITION"), func(p view.Policy) []any {
 		return c.cells(p.VHost, p.Name, p.Pattern, p.ApplyTo, p.Priority, showTable(p.Definition))
 	})
 }
@@ -52,12 +88,16 @@ func (d *definition) UnmarshalText(text []byte) error {
 }
 
 func (c *setPolicy) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
+	return ordinaryKind.set(ctx, env, b, c)
+}
+
+func (k policyKind) set(ctx context.Context, env *cli.Env, b *remote.Broker, c *setPolicy) error {
 	policy := view.Policy{Name: string(c.Name), Pattern: c.Pattern, ApplyTo: c.ApplyTo, Definition: c.Definition.table, Priority: c.Priority}
 	if !c.DryRun {
-		return done(env, b.Put(ctx, route(b, "policies", c.Name), policy), "Set policy %q.", c.Name)
+		return done(env, b.Put(ctx, route(b, k.route, c.Name), policy), "Set %s %q.", k.noun, c.Name)
 	}
 	var answer view.PolicyPreview
-	if err := b.Post(ctx, route(b, "policies", c.Name, "preview"), policy, &answer); err != nil {
+	if err := b.Post(ctx, route(b, k.route, c.Name, "preview"), policy, &answer); err != nil {
 		return err
 	}
 	for _, warning := range answer.Warnings {
@@ -80,11 +120,15 @@ type deletePolicy struct {
 }
 
 func (c *deletePolicy) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
+	return ordinaryKind.delete(ctx, env, b, c)
+}
+
+func (k policyKind) delete(ctx context.Context, env *cli.Env, b *remote.Broker, c *deletePolicy) error {
 	if !c.DryRun {
-		return done(env, b.Delete(ctx, route(b, "policies", c.Name)), "Deleted policy %q.", c.Name)
+		return done(env, b.Delete(ctx, route(b, k.route, c.Name)), "Deleted %s %q.", k.noun, c.Name)
 	}
 	var losses view.Losses
-	if err := b.Post(ctx, route(b, "policies", c.Name, "preview-delete"), struct{}{}, &losses); err != nil {
+	if err := b.Post(ctx, route(b, k.route, c.Name, "preview-delete"), struct{}{}, &losses); err != nil {
 		return err
 	}
 	warnOfLosses(env, losses)

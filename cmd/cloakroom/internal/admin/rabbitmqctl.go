@@ -70,6 +70,7 @@ var listings = map[string]listing{
 	"list_policies":    {"policies/%s", reflect.TypeFor[view.Policy](), "vhost name pattern apply-to definition priority", nil},
 
 	"list_topic_permissions": {"vhosts/%s/topic-permissions", reflect.TypeFor[view.TopicPermission](), "user exchange write read", nil},
+	"list_operator_policies": {"operator-policies/%s", reflect.TypeFor[view.Policy](), "vhost name pattern apply-to definition priority", nil},
 }
 
 type columnList struct {

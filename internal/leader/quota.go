@@ -1,0 +1,56 @@
+package leader
+
+import (
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
+)
+
+// Apply holds a virtual host to its max-bytes. But a body reaches the blob store before its command does,
+// so room for it is reserved first, and a full virtual host fills no disk with what is then refused.
+
+// A Reservation is room for one body on its way to the blob store. Its zero value has none.
+type Reservation struct {
+	v     *VHost
+	bytes int64
+}
+
+// Covers reports whether a body of this size needs no more. It needs no lock.
+func (r *Reservation) Covers(bytes int64) bool { return r.v == nil || bytes <= r.bytes }
+
+// Release gives the room back, once the body's command has applied or will never be proposed. It needs no lock.
+func (r *Reservation) Release() {
+	if r.v != nil {
+		r.v.reserved.Add(-r.bytes)
+		*r = Reservation{}
+	}
+}
+
+// AwaitRoom extends a reservation to so many bytes, or fails with state.ErrOverQuota. It reserves nothing if there is no limit.
+func (v *VHost) AwaitRoom(r *Reservation, bytes int64) error {
+	if _, bounded := v.Limits.Bound(state.MaxBytes); !bounded {
+		return nil
+	}
+	check := func() error { return v.l.State.CheckRoom(v.VHost, v.reserved.Load()-r.bytes+max(bytes, 1)) }
+	if check() != nil { // acks that are under way may make room
+		if err := v.l.AwaitProposals(); err != nil {
+			return err
+		}
+	}
+	if err := check(); err != nil {
+		return err
+	}
+	v.reserved.Add(bytes - r.bytes)
+	*r = Reservation{v, bytes}
+	return nil
+}
+
+// checkCopies bounds what dead letters can make of a virtual host. They are confirmed, so they may pass
+// its max-bytes. But one that goes to several queues multiplies, and may do so again from each of them.
+func (v *VHost) checkCopies(put *state.Put) error {
+	limit, bounded := v.Limits.Bound(state.MaxBytes)
+	copies := int64(len(put.Targets) - 1)
+	if !bounded || copies == 0 || v.l.State.Usage(v.VHost).Total()+copies*state.Weight(put.Envelope)-limit <= limit {
+		return nil
+	}
+	return refusal.Errorf(refusal.Exhausted, "its copies would take vhost '%s' past twice its max-bytes of %d", v.Name, limit)
+}

@@ -1,0 +1,173 @@
+package state
+
+import (
+	"errors"
+
+	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
+	"github.com/cloakroom-mq/cloakroom/internal/refusal"
+	"github.com/cloakroom-mq/cloakroom/internal/varint"
+)
+
+// What a virtual host stores is counted as it changes, so that MaxBytes is exact on every replica. A blob
+// counts once. An envelope counts for each queue and journal that has it, even while they share it, since
+// any of them may get a copy of its own by a failure or a dead-lettering, and those cannot be refused.
+
+// tableBlobBytes has the size of all blobs of each virtual host that has any.
+const tableBlobBytes = 'U'
+
+// messageBytes is what a message or an entry counts as beside its envelope, for its key and its record.
+const messageBytes = 64
+
+// A Usage is the bytes that a virtual host stores. Streams are among the Journals.
+type Usage struct{ Queues, Journals, Schedules, Blobs int64 }
+
+// Total is what MaxBytes bounds.
+func (u Usage) Total() int64 { return u.Queues + u.Journals + u.Schedules + u.Blobs }
+
+// Usage returns that of v.
+func (m *Machine) Usage(v *VHost) Usage {
+	u := v.usage
+	u.Blobs = m.blobBytes[v.ID]
+	return u
+}
+
+// Weight returns what an envelope counts as in one queue.
+func Weight(envelope []byte) int64 { return int64(len(envelope)) + messageBytes }
+
+// ErrOverQuota marks the refusal of what would take a virtual host past its MaxBytes.
+var ErrOverQuota = errors.New("over quota")
+
+// CheckRoom fails unless v may store so many more bytes.
+func (m *Machine) CheckRoom(v *VHost, bytes int64) error {
+	limit, bounded := v.Limits.Bound(MaxBytes)
+	if used := m.Usage(v).Total(); bounded && bytes > 0 && bytes > limit-used {
+		return errors.Join(refusal.Errorf(refusal.Exhausted,
+			"max-bytes is reached: %d more would pass the limit of %d, with %d stored in vhost '%s'", bytes, limit, used, v.Name), ErrOverQuota)
+	}
+	return nil
+}
+
+// checkRoom lets a change through that frees as much as it adds, however full its virtual host is.
+func (c *Change) checkRoom(m *Machine) error {
+	v := c.vhost(m)
+	if v == nil || len(v.Limits) == 0 {
+		return nil
+	}
+	var growth int64
+	for _, b := range c.Blobs {
+		if _, alive := m.blob(b.ID); !alive {
+			growth += b.Place.Size
+		}
+	}
+	stores := false
+	for i := range c.Puts {
+		p := &c.Puts[i]
+		for _, t := range p.Targets {
+			if q := m.Queues[t.Queue]; q != nil && !m.isDuplicate(q, p, t) {
+				growth, stores = growth+Weight(p.Envelope), true
+			}
+		}
+	}
+	if !stores || m.CheckRoom(v, growth) == nil {
+		return nil
+	}
+	return m.CheckRoom(v, growth-c.freed(m))
+}
+
+// vhost returns the one that c puts messages into, or nil.
+func (c *Change) vhost(m *Machine) *VHost {
+	for i := range c.Puts {
+		for _, t := range c.Puts[i].Targets {
+			if q := m.Queues[t.Queue]; q != nil {
+				return m.VHosts[q.VHost]
+			}
+		}
+	}
+	return nil
+}
+
+// freed leaves blobs out, since others may hold them too.
+func (c *Change) freed(m *Machine) (bytes int64) {
+	for i := range c.Takes {
+		t := &c.Takes[i]
+		q := m.Queues[t.Queue]
+		if q == nil {
+			continue
+		}
+		for _, p := range t.Positions {
+			if msg, ok := m.Messages.Get(&q.Messages, p); ok && !t.makesEntry(msg.Envelope) {
+				bytes += Weight(msg.Envelope)
+			}
+		}
+	}
+	return bytes
+}
+
+func (q *Queue) bytes() int64 {
+	return q.Messages.EnvelopeBytes + messageBytes*(q.Messages.Count+q.Messages.Deferred)
+}
+
+func (j *Journal) bytes() int64 { return j.Entries.Bytes + messageBytes*j.Entries.Count }
+
+// countAs and countJournal make a queue or a journal count as so many bytes in the usage of its virtual host.
+func (q *Queue) countAs(bytes int64) {
+	q.host.usage.Queues += bytes - q.counted
+	q.counted = bytes
+}
+
+func (m *Machine) countJournal(j *Journal, bytes int64) {
+	m.VHosts[j.VHost].usage.Journals += bytes - j.counted
+	j.counted = bytes
+}
+
+// countBlob takes a negative size for one that goes.
+func (m *Machine) countBlob(vhost uint64, size int64) {
+	if m.Level() >= Level2 {
+		m.blobBytes[vhost] += size
+		m.changedBlobBytes[vhost] = true
+	}
+}
+
+// storeBlobBytes is a part of storeSummaries.
+func (m *Machine) storeBlobBytes() {
+	for vhost := range m.changedBlobBytes {
+		if key := numberKey(tableBlobBytes, vhost); m.blobBytes[vhost] == 0 {
+			delete(m.blobBytes, vhost)
+			m.db.Delete(key)
+		} else {
+			m.db.Put(key, varint.AppendInts(nil, m.blobBytes[vhost]))
+		}
+	}
+	clear(m.changedBlobBytes)
+}
+
+func (m *Machine) loadUsage() {
+	m.blobBytes, m.changedBlobBytes = map[uint64]int64{}, map[uint64]bool{}
+	m.db.Scan([]byte{tableBlobBytes}, 1, func(key, value []byte) bool {
+		r := varint.NewReader(value)
+		m.blobBytes[keyNumber(key, 0)] = r.Int()
+		return true
+	})
+	for _, v := range m.VHosts {
+		for _, j := range v.Journals {
+			m.countJournal(j, j.bytes())
+		}
+		for _, s := range v.Schedules {
+			v.usage.Schedules += Weight(s.Envelope)
+		}
+	}
+}
+
+// countUsage reads all that level 1 has stored, which kept no such counts. It runs once, as the level is raised.
+func (m *Machine) countUsage() {
+	for _, q := range m.Queues {
+		if m.Messages.Recount(&q.Messages) {
+			m.rewriteQueue(q)
+		}
+	}
+	m.eachBlob(claim.ID{}, func(_ claim.ID, b blob) bool {
+		m.blobBytes[b.vhost] += b.place.Size
+		m.changedBlobBytes[b.vhost] = true
+		return true
+	})
+}
