@@ -84,12 +84,13 @@ func (f *fleet) checkReplicas() {
 			s, _ := get[status](f.nodes[0], "/api/cluster")
 			return s.Leader != "" && !slices.ContainsFunc(s.Members, func(m member) bool { return !m.Running || m.Lag+m.MissingPacks > 0 })
 		})
-		// With the leader last, no new term begins.
-		leader := f.leader()
+		// A node that stops gives up its lease, which the others would commit without it.
+		f.net.hold(func(_, _ *node, _ string) bool { return true })
 		replicas = nil
-		for _, member := range append(f.others(leader), leader) {
+		for _, member := range f.nodes {
 			f.stop(member)
 		}
+		f.net.heal()
 		for _, member := range f.nodes {
 			replicas = append(replicas, f.inspect(member))
 		}
