@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -41,14 +40,13 @@ func resumeOnce(b *testing.B, crowd int) (confirmGap, deliveryGap time.Duration)
 	f := startShape(b, "one-dead") // whose third node stands behind a door, so it may be killed
 	victim, followers := f.nodes[2], f.nodes[:2]
 	f.launch(victim, "--join", followers[0].door)
-	for f.awaitHealth(); f.leader() != victim; f.awaitHealth() {
-		leader := f.leader()
-		check(b, leader.Signal(syscall.SIGSTOP))
-		eventually(b, "another leader", func() bool {
-			s, _ := get[status](victim, "/api/cluster")
-			return s.Leader != "" && s.Leader != leader.door
-		})
-		check(b, leader.Signal(syscall.SIGCONT))
+	f.awaitHealth()
+	for _, verb := range []string{"drain", "resume"} { // which leaves the victim as the leader
+		for _, n := range followers {
+			_, err := f.command(n, "cluster", verb)
+			check(b, err)
+		}
+		eventually(b, "the victim to lead", func() bool { return f.leader() == victim })
 	}
 	publisher, consumer := openChannel(b, followers[0]), openChannel(b, followers[1])
 	declare(b, publisher, "ticks", nil)

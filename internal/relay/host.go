@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
-	"maps"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -85,13 +84,6 @@ type Host struct {
 	lastNumber uint32
 	followers  map[string]*follower // by their ids, while this node leads
 	giveUp     *time.Timer
-}
-
-// A tenancy is the time for which the host has one seat.
-type tenancy struct {
-	seat
-	// unattached has the sessions that are yet to be reported. The host's lock guards it.
-	unattached map[*Session]struct{}
 }
 
 // Start begins to look for a leader. The caller must Close the host.
@@ -194,26 +186,6 @@ func (h *Host) awaitOtherLeader(than string, done <-chan struct{}) {
 	}
 }
 
-func (h *Host) occupy(s seat) {
-	h.mu.Lock()
-	t := &tenancy{seat: s, unattached: map[*Session]struct{}{}}
-	if !h.config.Alone {
-		t.unattached = maps.Clone(h.sessions)
-	}
-	for waiting := range t.unattached {
-		h.tasks.Go(waiting.attachIfIdle)
-	}
-	none := len(t.unattached) == 0
-	h.publish(t)
-	if !h.stopping.Load() {
-		h.giveUp.Stop()
-	}
-	h.mu.Unlock()
-	if none {
-		s.report()
-	}
-}
-
 func (h *Host) vacate() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -227,18 +199,6 @@ func (h *Host) publish(t *tenancy) {
 	h.current.Store(t)
 	close(h.changed)
 	h.changed = make(chan struct{})
-}
-
-// accountFor notes that a session is attached or is no more. The last such has the node report.
-func (h *Host) accountFor(s *Session, t *tenancy) {
-	h.mu.Lock()
-	_, awaited := t.unattached[s]
-	delete(t.unattached, s)
-	last := awaited && len(t.unattached) == 0
-	h.mu.Unlock()
-	if last {
-		t.report()
-	}
 }
 
 func (h *Host) forget(s *Session) {
