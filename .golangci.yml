@@ -139,6 +139,7 @@ linters:
             - github.com/cloakroom-mq/cloakroom/journal
             - github.com/cloakroom-mq/cloakroom/queue
             - github.com/cloakroom-mq/cloakroom/internal/front/api
+            - github.com/cloakroom-mq/cloakroom/internal/oauth$
             - github.com/cloakroom-mq/cloakroom/internal/front/certname
             - github.com/cloakroom-mq/cloakroom/internal/jsonform
             - github.com/cloakroom-mq/cloakroom/internal/message
@@ -265,6 +266,7 @@ linters:
           allow:
             - github.com/cloakroom-mq/cloakroom/exchange
             - github.com/cloakroom-mq/cloakroom/internal/auth
+            - github.com/cloakroom-mq/cloakroom/internal/oauth$
             - github.com/cloakroom-mq/cloakroom/internal/refusal
             - github.com/cloakroom-mq/cloakroom/internal/state$
             - github.com/cloakroom-mq/cloakroom/journal

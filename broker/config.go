@@ -73,6 +73,8 @@ type Config struct {
 	// AdminUser and AdminPassword, if set, are the administrator that a new broker has in place of
 	// guest. They change nothing in a broker that has started before.
 	AdminUser, AdminPassword string
+	// OAuth, if set, lets clients log in with the tokens of an OpenID provider, beside the broker's own users.
+	OAuth *OAuth
 
 	// Peers are the addresses of the founding nodes, this one included. The same list on each forms a cluster.
 	// It may name this node alone.

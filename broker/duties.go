@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -70,11 +71,16 @@ func (n *node) raiseLevel(e *leader.Leader) error {
 
 // leaderSettings returns the settings that only count on whichever node leads, named as their flags are.
 func (c Config) leaderSettings() map[string]string {
+	oauth := cmp.Or(c.OAuth, &OAuth{})
 	return map[string]string{
-		"--inline-threshold": fmt.Sprint(c.InlineThreshold),
-		"--max-message-size": fmt.Sprint(c.MaxMessageSize),
-		"--blob-ttl":         c.BlobTTL.String(),
-		"--blob-extra-ttl":   c.BlobExtraTTL.String(),
-		"--keep-unroutable":  fmt.Sprint(c.KeepUnroutable),
+		"--oauth-issuer":         cmp.Or(oauth.Issuer, "not set"),
+		"--oauth-audience":       cmp.Or(oauth.Audience, "not set"),
+		"--oauth-username-claim": cmp.Or(oauth.UsernameClaim, "not set"),
+		"--oauth-scope-claim":    cmp.Or(oauth.ScopeClaim, "not set"),
+		"--inline-threshold":     fmt.Sprint(c.InlineThreshold),
+		"--max-message-size":     fmt.Sprint(c.MaxMessageSize),
+		"--blob-ttl":             c.BlobTTL.String(),
+		"--blob-extra-ttl":       c.BlobExtraTTL.String(),
+		"--keep-unroutable":      fmt.Sprint(c.KeepUnroutable),
 	}
 }

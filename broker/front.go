@@ -16,6 +16,7 @@ import (
 // openFrontEnds starts the parts that face clients. They answer even while the node has no cluster.
 func (n *node) openFrontEnds() {
 	logger, version, logins := n.config.Logger, Version(), access.NewLogins(n.state)
+	logins.TrustIssuer(n.startIssuer())
 	n.host = relay.Start(relay.Config{
 		Cluster: n.member, Alone: len(n.config.ClusterSecret) == 0, Name: func() string { return api.NodeName(n.member) },
 		Sessions: n.sessions, Packs: n.packs.Load, Logins: logins, SpoolDir: n.config.DataDir, Logger: logger,

@@ -127,7 +127,7 @@ func openNode(config Config, hooks harness.Hooks) (*node, error) {
 
 // checkConfig takes the settings as they were given, without defaults.
 func (n *node) checkConfig(given Config) error {
-	if err := cmp.Or(given.check(), given.checkNoPort(), n.parseDefinitions()); err != nil {
+	if err := cmp.Or(given.check(), given.OAuth.check(), given.checkNoPort(), n.parseDefinitions()); err != nil {
 		return cluster.ConfigError{Err: err}
 	}
 	return n.config.checkFormat()

@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/oauth2"
 
 	"github.com/cloakroom-mq/cloakroom/internal/link"
 	"github.com/cloakroom-mq/cloakroom/internal/rest"
@@ -28,6 +29,9 @@ type Dialer struct {
 	// TLS configures amqps:// URLs. If nil, the system's roots are trusted. If it has a client certificate and
 	// the URL names no user, the certificate is the login.
 	TLS *tls.Config
+	// TokenSource, if set, gives the OAuth 2 tokens that are the login, in place of any in the URL. The client asks it
+	// again when half of what is left of a token has passed, and renews its open connections with each new one.
+	TokenSource oauth2.TokenSource
 	// NetDial opens every connection, also those for uploads and downloads. TLS is laid over what it
 	// returns. The default is TCP. The method DialContext of an embedded broker fits here.
 	NetDial func(ctx context.Context, network, address string) (net.Conn, error)
@@ -133,6 +137,9 @@ func (d Dialer) broker(urls []string) (*link.Dialer, error) {
 		Addresses: addresses, User: first.user, Password: first.password, VirtualHost: first.virtualHost,
 		Product: wire.OwnClient, Name: d.Name, NetDial: d.NetDial,
 		Heartbeat: max(cmp.Or(d.Heartbeat, 10*time.Second), time.Second), Logger: cmp.Or(d.Logger, slog.Default()),
+	}
+	if d.TokenSource != nil {
+		broker.Tokens, broker.User, broker.Password = link.NewTokens(d.TokenSource, broker.Logger), "", ""
 	}
 	if first.secure {
 		broker.TLS = cmp.Or(d.TLS.Clone(), new(tls.Config))

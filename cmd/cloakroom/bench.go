@@ -86,7 +86,7 @@ func (c *benchCommand) contenders(ctx context.Context, env *cli.Env, first *remo
 			return nil, err
 		}
 		_ = probe.Close() // it has sent nothing
-		driver := bench.GoClient{URL: b.URL(), Dialer: client.Dialer{Name: "cloakroom bench", TLS: b.TLS, Logger: logger}}
+		driver := bench.GoClient{URL: b.URL(), Dialer: client.Dialer{Name: "cloakroom bench", TLS: b.TLS, TokenSource: b.TokenSource, Logger: logger}}
 		if c.QueueType != "default" {
 			driver.QueueType = c.QueueType
 		}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/cloakroom-mq/cloakroom/internal/auth"
+	"github.com/cloakroom-mq/cloakroom/internal/oauth"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
@@ -38,8 +39,14 @@ func FirstDefinitions() *state.Define {
 type Identity struct {
 	Name string
 	Tags []string
+	// Token is nil for a user of the broker's own.
+	Token *Token `cbor:",omitempty"`
 	// passwordHash is the one that the login passed.
 	passwordHash string
+}
+
+func identityOfUser(u *state.User) Identity {
+	return Identity{Name: u.Name, Tags: u.Tags, passwordHash: u.PasswordHash}
 }
 
 // Has reports whether the user had the tag at login.
@@ -71,6 +78,7 @@ type Logins struct {
 	verified *lru.Cache[string, struct{}] // spares HTTP requests the slow hash
 	failures *lru.Cache[attempter, *rate.Limiter]
 	line     *auth.Line
+	issuer   *oauth.Issuer // nil without OAuth
 }
 
 // NewLogins returns a Logins that remembers nothing yet.
@@ -84,8 +92,11 @@ func NewLogins(m *state.Machine) *Logins {
 // user returns one with no name and no password if there is none.
 func (l *Logins) user(name string) *state.User { return cmp.Or(l.state.User(name), &state.User{}) }
 
-// Login checks a password. ctx bounds the wait for its turn.
+// Login checks a password, or a token in its place. ctx bounds the wait for its turn.
 func (l *Logins) Login(ctx context.Context, name, password string, from netip.Addr) (Identity, error) {
+	if l.IsToken(password) {
+		return l.LoginByToken(ctx, password)
+	}
 	user, from := l.user(name), from.Unmap()
 	if err := l.verify(ctx, user, password, attempter{sha256.Sum256([]byte(name)), from}); err != nil {
 		return Identity{}, err
@@ -93,7 +104,7 @@ func (l *Logins) Login(ctx context.Context, name, password string, from netip.Ad
 	if name == Guest && !from.IsLoopback() {
 		return Identity{}, ErrRemoteGuest
 	}
-	return Identity{user.Name, user.Tags, user.PasswordHash}, nil
+	return identityOfUser(user), nil
 }
 
 func (l *Logins) throttled(who attempter) bool {
@@ -129,11 +140,18 @@ func (l *Logins) verify(ctx context.Context, u *state.User, password string, who
 	return ErrBadLogin
 }
 
-// Renew gives an earlier login the user's present tags. It fails if their password has changed since.
+// Renew gives an earlier login the user's present tags. It fails if their password has changed since,
+// or their token has ended.
 func (l *Logins) Renew(id Identity) (Identity, error) {
+	if id.Token != nil && id.Token.Left() <= 0 {
+		return Identity{}, badToken("has expired")
+	}
+	if id.Token != nil {
+		return id, nil
+	}
 	user := l.user(id.Name)
 	if id.passwordHash == "" || id.passwordHash != user.PasswordHash {
 		return Identity{}, ErrBadLogin
 	}
-	return Identity{user.Name, user.Tags, user.PasswordHash}, nil
+	return identityOfUser(user), nil
 }

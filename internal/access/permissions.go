@@ -24,11 +24,12 @@ const (
 func (u Use) String() string { return [...]string{"configure", "write", "read", "configure"}[u] }
 
 // Permit is the one access check. Every use of a queue, a journal or an exchange goes through it.
-func (ps *Patterns) Permit(v *state.VHost, user string, u Use, noun, name string) error {
+func (ps *Patterns) Permit(v *state.VHost, id Identity, u Use, noun, name string) error {
 	if noun == "exchange" {
 		name = cmp.Or(name, "amq.default")
 	}
-	granted, undecided := ps.grants(v.Permissions[user], u, noun, name)
+	user := id.Name
+	granted, undecided := ps.grants(v, id, u, noun, name)
 	switch {
 	case granted:
 		return nil
@@ -40,7 +41,11 @@ func (ps *Patterns) Permit(v *state.VHost, user string, u Use, noun, name string
 }
 
 // grants fails if no pattern allows the use, and one cannot be decided for the name.
-func (ps *Patterns) grants(p *state.Permission, u Use, noun, name string) (granted bool, undecided error) {
+func (ps *Patterns) grants(v *state.VHost, id Identity, u Use, noun, name string) (granted bool, undecided error) {
+	if id.Token != nil {
+		return id.Token.grants(v.Name, u, noun, name), nil
+	}
+	p := v.Permissions[id.Name]
 	if p == nil {
 		return false, nil
 	}
@@ -84,10 +89,33 @@ func (ps *Patterns) patternGrants(source, noun, name string) (bool, error) {
 	return false, cmp.Or(err, spellingErr)
 }
 
+// MayEnter reports whether the login has any permission in a virtual host, even one that allows nothing.
+func (id Identity) MayEnter(v *state.VHost) bool {
+	if id.Token != nil {
+		return id.MayUseSome(v, Look)
+	}
+	return v.Permissions[id.Name] != nil
+}
+
+// MayUseSome reports whether there may be a name for which the login has the use. It knows the two usual
+// ways to write a pattern that allows nothing.
+func (id Identity) MayUseSome(v *state.VHost, u Use) bool {
+	if id.Token != nil {
+		return id.Token.has(v.Name, u, func(Scope) bool { return true })
+	}
+	p := cmp.Or(v.Permissions[id.Name], &state.Permission{})
+	for kind, source := range [...]string{p.Configure, p.Write, p.Read} {
+		if (u == Use(kind) || u == Look) && source != "" && source != "^$" {
+			return true
+		}
+	}
+	return false
+}
+
 // PermitUpload allows a user who may write to anything at all.
-func PermitUpload(v *state.VHost, user string) error {
-	if p := v.Permissions[user]; p == nil || p.Write == "" || p.Write == "^$" {
-		return refusal.Errorf(refusal.Forbidden, "user '%s' has no write permission in vhost '%s'", user, v.Name)
+func PermitUpload(v *state.VHost, id Identity) error {
+	if !id.MayUseSome(v, Write) {
+		return refusal.Errorf(refusal.Forbidden, "user '%s' has no write permission in vhost '%s'", id.Name, v.Name)
 	}
 	return nil
 }

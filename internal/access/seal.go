@@ -18,7 +18,7 @@ func (id Identity) Seal(key []byte, terms string) []byte {
 // deleted or has another password.
 func (l *Logins) Unseal(key []byte, name, terms string, seal []byte) (Identity, error) {
 	user := l.user(name)
-	id := Identity{user.Name, user.Tags, user.PasswordHash}
+	id := identityOfUser(user)
 	if !hmac.Equal(seal, id.Seal(key, terms)) || id.passwordHash == "" {
 		return Identity{}, ErrBadLogin
 	}

@@ -20,11 +20,17 @@ type Topics struct {
 	pattern               *Pattern
 	use                   Use
 	vhost, user, exchange string
+	// keys stand in for pattern in a login by token. It may have none.
+	keys []wildcard
 }
 
 // Topics returns what the user's topic permission leaves of a use, which is Write or Read. The permission counts
 // for an exchange that routes by topic, and for one that does not exist, since it may come to.
-func (ps *Patterns) Topics(v *state.VHost, user string, u Use, exchangeName string) *Topics {
+func (ps *Patterns) Topics(v *state.VHost, id Identity, u Use, exchangeName string) *Topics {
+	if id.Token != nil {
+		return id.tokenTopics(v, u, exchangeName)
+	}
+	user := id.Name
 	p := v.Topics[user][exchangeName]
 	if p == nil {
 		return nil
@@ -36,7 +42,7 @@ func (ps *Patterns) Topics(v *state.VHost, user string, u Use, exchangeName stri
 	if x := v.Exchanges[exchangeName]; x != nil && x.Kind() != exchange.Topic || allowsAll(source) {
 		return nil
 	}
-	return &Topics{ps, ps.Stored(ExpandTopic(source, user, v.Name)), u, v.Name, user, exchangeName}
+	return &Topics{patterns: ps, pattern: ps.Stored(ExpandTopic(source, user, v.Name)), use: u, vhost: v.Name, user: user, exchange: exchangeName}
 }
 
 // allowsAll knows the usual ways to write a pattern that allows everything.
@@ -69,6 +75,9 @@ func quoted(name string) string {
 func (t *Topics) Permit(keys ...string) error {
 	if t == nil {
 		return nil
+	}
+	if t.pattern == nil {
+		return t.permitByScopes(keys)
 	}
 	if len(keys) > maxCostlyKeys && t.pattern.Costly() {
 		return refusal.Errorf(refusal.Forbidden, "the topic pattern of user '%s' is slow to match, so a message may have %d routing keys and not %d: simplify it",

@@ -16,7 +16,7 @@ import (
 // covers reports whether a list of the scope, a virtual host or Everywhere, has what is in the named one.
 func (o Operator) covers(scope, vhostName string) bool {
 	v := o.l.State.VHosts[vhostName]
-	return v != nil && (scope == Everywhere || scope == vhostName) && (v.Permissions[o.id.Name] != nil || o.id.Is(access.Monitoring))
+	return v != nil && (scope == Everywhere || scope == vhostName) && (o.id.MayEnter(v) || o.id.Is(access.Monitoring))
 }
 
 // tallies yields what has been counted at each source in the scope, a virtual host or Everywhere.

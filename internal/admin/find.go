@@ -39,7 +39,7 @@ func (o Operator) Unseen(vhostName string) (view.Unseen, error) {
 			return unseen, err
 		}
 		for _, v := range vhosts {
-			if v.Permissions[o.id.Name] == nil {
+			if !o.id.MayEnter(v.VHost) {
 				unseen.VHosts++
 			} else {
 				o.addUnseen(&unseen, v)

@@ -56,7 +56,7 @@ func (o Operator) vhost(name string, seesAll access.Rank) (*leader.VHost, error)
 	switch {
 	case v == nil:
 		return nil, state.NoVHost(name)
-	case v.Permissions[o.id.Name] == nil && !o.id.Is(seesAll):
+	case !o.id.MayEnter(v) && !o.id.Is(seesAll):
 		return nil, refusal.Errorf(refusal.Forbidden, "access to vhost '%s' refused for user '%s'", name, o.id.Name)
 	}
 	return o.l.VHost(v), nil

@@ -18,9 +18,8 @@ func (o Operator) Rights(vhostName string, names view.Names) (view.Rights, error
 		if err != nil {
 			return nil, err
 		}
-		if p := v.Permissions[o.id.Name]; p != nil {
-			rights.Permitted, rights.Any = true, view.Grant{Configure: allowsAny(p.Configure), Write: allowsAny(p.Write), Read: allowsAny(p.Read)}
-		}
+		some := func(u access.Use) bool { return o.id.MayUseSome(v.VHost, u) }
+		rights.Permitted, rights.Any = o.id.MayEnter(v.VHost), view.Grant{Configure: some(access.Configure), Write: some(access.Write), Read: some(access.Read)}
 		return v.VHost, nil
 	})
 	// Each name has its own hold of the lock, since a pattern can be costly.
@@ -33,9 +32,6 @@ func (o Operator) Rights(vhostName string, names view.Names) (view.Rights, error
 	return rights, err
 }
 
-// allowsAny knows the two usual ways to write a pattern that allows nothing.
-func allowsAny(pattern string) bool { return pattern != "" && pattern != "^$" }
-
 func (o Operator) grant(v *state.VHost, kind, name string) (view.Grant, error) {
 	return withLock(o, access.Management, func() (view.Grant, error) {
 		return view.Grant{Configure: o.may(access.Configure, v, kind, name), Write: o.may(access.Write, v, kind, name), Read: o.may(access.Read, v, kind, name)}, nil
@@ -43,5 +39,5 @@ func (o Operator) grant(v *state.VHost, kind, name string) (view.Grant, error) {
 }
 
 func (o Operator) may(u access.Use, v *state.VHost, kind, name string) bool {
-	return o.l.Patterns.Permit(v, o.id.Name, u, kind, name) == nil
+	return o.l.Patterns.Permit(v, o.id, u, kind, name) == nil
 }

@@ -23,13 +23,14 @@ func (s *Session) findSchedule(name string) (*state.Schedule, error) {
 	if found == nil {
 		return nil, state.NotFound(view.KindSchedule, name, s.VHost().Name)
 	}
-	return found, s.VHost().PermitSchedule(s.User(), &found.ScheduleDef)
+	return found, s.VHost().PermitSchedule(s.Identity(), &found.ScheduleDef)
 }
 
-// SetSchedule creates or replaces one, which is to be the session's user's. With keepPause, one that is paused stays so.
+// SetSchedule creates or replaces one, whose user has come from access.Identity.StandIn. With keepPause, one that is paused stays so.
 func (s *Session) SetSchedule(def state.ScheduleDef, keepPause bool) (created bool, err error) {
 	return leader.Ask(s.Do, func() (bool, error) {
-		if err := cmp.Or(s.VHost().ScheduleObstacle(&def), s.l.CheckMemory("schedules", refusal.Exhausted)); err != nil {
+		v := s.VHost()
+		if err := cmp.Or(v.PermitSchedule(s.Identity(), &def), v.ScheduleObstacle(&def), s.l.CheckMemory("schedules", refusal.Exhausted)); err != nil {
 			return false, err
 		}
 		old, err := s.findSchedule(def.Name)
@@ -123,7 +124,7 @@ func (o Operator) eachSchedule(vhostName string, visit func(*leader.VHost, *stat
 		seesAll := o.id.Is(access.Monitoring)
 		for _, v := range vhosts {
 			for s := range leader.Paced(o.l, maps.Values(v.Schedules)) {
-				if seesAll || v.PermitSchedule(o.id.Name, &s.ScheduleDef) == nil {
+				if seesAll || v.PermitSchedule(o.id, &s.ScheduleDef) == nil {
 					visit(v, s)
 				}
 			}

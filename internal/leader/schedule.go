@@ -140,7 +140,7 @@ func (s *schedule) passOver(stored *state.Schedule, cause error, until int64) {
 }
 
 // PermitSchedule refuses a user who could not publish a schedule's message.
-func (v *VHost) PermitSchedule(user string, def *state.ScheduleDef) error {
+func (v *VHost) PermitSchedule(user access.Identity, def *state.ScheduleDef) error {
 	name := def.Exchange()
 	if err := v.l.Patterns.Permit(v.VHost, user, access.Write, "exchange", name); err != nil {
 		return err
@@ -154,7 +154,7 @@ func (v *VHost) PermitSchedule(user string, def *state.ScheduleDef) error {
 // checkSchedule makes the checks of a publish.
 func (v *VHost) checkSchedule(def *state.ScheduleDef) error {
 	name := def.Exchange()
-	if err := v.PermitSchedule(def.User, def); err != nil {
+	if err := v.PermitSchedule(access.Identity{Name: def.User}, def); err != nil {
 		return err
 	}
 	switch x := v.Exchanges[name]; {

@@ -36,6 +36,10 @@ type Conn struct {
 	reclaims bool // both sides have that capability
 	worked   bool // a confirm or a whole delivery has been read
 
+	// token is the one that it logged in with, and stopRenewing is nil without one.
+	token        string
+	stopRenewing func()
+
 	// The methods that come with every message are parsed into these.
 	deliver wire.BasicDeliver
 	ack     wire.BasicAck
@@ -172,6 +176,9 @@ func (c *Conn) CloseAfter(err error) {
 // Drop ends the connection at once.
 func (c *Conn) Drop() {
 	c.interrupt()
+	if c.stopRenewing != nil {
+		c.stopRenewing()
+	}
 	c.out.stop()
 	c.source.watch.End()
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
+	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 // dialTimeout bounds one attempt at one address, login included, so that a hung node is passed over.
@@ -23,7 +24,9 @@ type Dialer struct {
 	Addresses      []string
 	User, Password string
 	// Certified means that the certificate in TLS is the login, in place of User and Password.
-	Certified   bool
+	Certified bool
+	// Tokens, if set, are the login in place of any other.
+	Tokens      *Tokens
 	VirtualHost string
 	TLS         *tls.Config                                                          // nil for plain TCP
 	NetDial     func(ctx context.Context, network, address string) (net.Conn, error) // nil for TCP
@@ -167,6 +170,13 @@ func (d *Dialer) secure(ctx context.Context, socket net.Conn, address string) (n
 }
 
 func (d *Dialer) login(ctx context.Context, conn *Conn) error {
+	if d.Tokens != nil {
+		var err error
+		conn.token, err = d.Tokens.Get(ctx)
+		if err != nil {
+			return err
+		}
+	}
 	conn.out.raw(wire.ProtocolHeader)
 	start, err := Call[*wire.ConnectionStart](ctx, conn, nil)
 	if err != nil {
@@ -189,7 +199,13 @@ func (d *Dialer) login(ctx context.Context, conn *Conn) error {
 	if d.Certified {
 		answer.Mechanism, answer.Response = "EXTERNAL", ""
 	}
+	if d.Tokens != nil {
+		answer.Mechanism, answer.Response = "PLAIN", "\x00\x00"+conn.token
+	}
 	tune, err := Call[*wire.ConnectionTune](ctx, conn, answer)
+	if refused, ok := reply.Of(err); ok && refused.Code == reply.AccessRefused && d.Tokens != nil {
+		return d.Tokens.Refused(conn.token, err)
+	}
 	if err == nil && tune.FrameMax >= wire.MinFrameMax {
 		conn.out.frameMax = int(min(tune.FrameMax, wire.DefaultFrameMax))
 	}
@@ -211,6 +227,9 @@ func (d *Dialer) open(ctx context.Context, conn *Conn) error {
 		d.named.Store(&opened.User)
 	}
 	conn.out.opened.Store(true)
+	if d.Tokens != nil {
+		conn.stopRenewing = d.Tokens.keepRenewed(conn)
+	}
 	_, err = Call[*wire.ChannelOpenOk](ctx, conn, &wire.ChannelOpen{})
 	return err
 }

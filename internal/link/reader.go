@@ -67,12 +67,12 @@ func (r *timedReader) Read(p []byte) (int, error) {
 // Ready reports whether a whole frame has arrived and is yet to be read.
 func (c *Conn) Ready() bool { return c.in.Ready() }
 
-// frame returns the next frame that is not a heartbeat.
+// frame returns the next frame that is neither a heartbeat nor the answer to a renewal.
 func (c *Conn) frame(ctx context.Context) (wire.Frame, error) {
 	c.source.ctx = ctx
 	for ctx.Err() == nil {
 		f, err := c.in.Next()
-		if err == nil && f.Type != wire.FrameHeartbeat {
+		if err == nil && f.Type != wire.FrameHeartbeat && !answersRenewal(f) {
 			return f, nil
 		}
 		if err != nil && ctx.Err() == nil {
@@ -116,6 +116,9 @@ func (c *Conn) parse(payload []byte) (wire.Method, error) {
 		return nil, &CloseError{Code: m.Code, Text: m.Text}
 	case *wire.ConnectionClose:
 		c.Send(&wire.ConnectionCloseOk{})
+		if id := wire.IDConnectionUpdateSecret; m.ClassID == id.Class() && m.MethodID == id.Method() {
+			return nil, LostError(m.Text) // another token may do
+		}
 		return nil, &CloseError{Code: m.Code, Text: m.Text, Connection: true}
 	case *wire.ConnectionBlocked:
 		c.Blocked = m.Reason

@@ -86,28 +86,33 @@ const (
 	opReclaim
 )
 
+// opRenew is on a session, and has an answer.
+const opRenew op = 100
+
 // A request is an op with its arguments. What Number, Count and the flags mean is in perform.
 type request struct {
-	Op       op                      `cbor:"1,keyasint"`
-	Channel  int                     `cbor:"2,keyasint,omitempty"`
-	Name     string                  `cbor:"3,keyasint,omitempty"`
-	Number   uint64                  `cbor:"4,keyasint,omitempty"`
-	Count    int                     `cbor:"5,keyasint,omitempty"`
-	Flag     bool                    `cbor:"6,keyasint,omitempty"`
-	IfEmpty  bool                    `cbor:"7,keyasint,omitempty"`
-	Stamp    *session.Stamp          `cbor:"8,keyasint,omitempty"`
-	Exchange *state.Exchange         `cbor:"9,keyasint,omitempty"`
-	Queue    *state.QueueDef         `cbor:"10,keyasint,omitempty"`
-	Binding  *state.Binding          `cbor:"11,keyasint,omitempty"`
-	Consume  *session.ConsumeRequest `cbor:"12,keyasint,omitempty"`
-	Place    *session.Place          `cbor:"13,keyasint,omitempty"`
-	Snapshot *session.Snapshot       `cbor:"14,keyasint,omitempty"`
-	Pins     []claim.PackID          `cbor:"15,keyasint,omitempty"`
-	Password string                  `cbor:"16,keyasint,omitempty"`
-	From     string                  `cbor:"17,keyasint,omitempty"`
+	Op        op                      `cbor:"1,keyasint"`
+	Channel   int                     `cbor:"2,keyasint,omitempty"`
+	Name      string                  `cbor:"3,keyasint,omitempty"`
+	Number    uint64                  `cbor:"4,keyasint,omitempty"`
+	Count     int                     `cbor:"5,keyasint,omitempty"`
+	Flag      bool                    `cbor:"6,keyasint,omitempty"`
+	IfEmpty   bool                    `cbor:"7,keyasint,omitempty"`
+	Stamp     *session.Stamp          `cbor:"8,keyasint,omitempty"`
+	Exchange  *state.Exchange         `cbor:"9,keyasint,omitempty"`
+	Queue     *state.QueueDef         `cbor:"10,keyasint,omitempty"`
+	Binding   *state.Binding          `cbor:"11,keyasint,omitempty"`
+	Consume   *session.ConsumeRequest `cbor:"12,keyasint,omitempty"`
+	Place     *session.Place          `cbor:"13,keyasint,omitempty"`
+	Snapshot  *session.Snapshot       `cbor:"14,keyasint,omitempty"`
+	Pins      []claim.PackID          `cbor:"15,keyasint,omitempty"`
+	Password  string                  `cbor:"16,keyasint,omitempty"`
+	From      string                  `cbor:"17,keyasint,omitempty"`
+	Identity  *access.Identity        `cbor:"30,keyasint,omitempty"`
+	OnlyToken bool                    `cbor:"31,keyasint,omitempty"`
 }
 
-func (r *request) hasAnswer() bool { return r.Op < opProduce }
+func (r *request) hasAnswer() bool { return r.Op < opProduce || r.Op == opRenew }
 
 type answer struct {
 	Refusal     *wireError          `cbor:"1,keyasint,omitempty"`
@@ -150,6 +155,8 @@ func (d *driver) perform(r *request) (a answer, err error) {
 		a.Count, err = s.Purge(r.Name)
 	case opInquire:
 		a.Whereabouts, err = s.Inquire(*r.Binding)
+	case opRenew:
+		err = s.Renew(*r.Identity)
 	case opOpenChannel:
 		d.channels[r.Channel], err = s.OpenChannel(r.Channel, d.to.outlet(r.Channel))
 	default:

@@ -237,7 +237,7 @@ func (g *guest) perform(payload []byte) (goesOn bool) {
 
 func (g *guest) login(r *request) (*access.Identity, error) {
 	from, _ := netip.ParseAddr(r.From) // what does not parse is not loopback
-	id, err := g.f.seat.login(g.present, Credentials{Name: r.Name, Password: r.Password, Certified: r.Flag, From: from})
+	id, err := g.f.seat.login(g.present, Credentials{Name: r.Name, Password: r.Password, Certified: r.Flag, OnlyToken: r.OnlyToken, From: from})
 	if err != nil {
 		return nil, err
 	}

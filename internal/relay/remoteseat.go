@@ -122,7 +122,7 @@ func (s *remoteSeat) attach(snapshot *session.Snapshot, pins []claim.PackID, to 
 func (s *remoteSeat) login(ctx context.Context, c Credentials) (access.Identity, error) {
 	r := s.newHandle(nil)
 	defer r.forget()
-	s.send(kindRequest, r.number, 0, encoded(&request{Op: opLogin, Name: c.Name, Password: c.Password, Flag: c.Certified, From: c.From.String()}))
+	s.send(kindRequest, r.number, 0, encoded(&request{Op: opLogin, Name: c.Name, Password: c.Password, Flag: c.Certified, OnlyToken: c.OnlyToken, From: c.From.String()}))
 	select {
 	case a := <-r.answers:
 		if a.Identity == nil {

@@ -92,6 +92,9 @@ func (s *localSeat) login(ctx context.Context, c Credentials) (access.Identity, 
 	if c.Certified {
 		return s.logins.Certified(c.Name, c.From)
 	}
+	if c.OnlyToken {
+		return s.logins.LoginByToken(ctx, c.Password)
+	}
 	return s.logins.Login(ctx, c.Name, c.Password, c.From)
 }
 

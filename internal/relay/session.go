@@ -40,6 +40,7 @@ type Session struct {
 	// ownsQueues means that it has declared an exclusive one. blockedBy is the last alarm that it has met.
 	ownsQueues bool
 	blockedBy  *leader.Alarm
+	expiry     *time.Timer // nil without a token
 
 	// mu guards the ledgers, and is held while a callback is passed on. It is taken after the leader's lock.
 	mu       sync.Mutex
@@ -108,6 +109,7 @@ func (h *Host) Connect(id access.Identity, vhost string, peer session.Peer, link
 		s.release(err)
 		return nil, err
 	}
+	s.endWithToken()
 	return s, nil
 }
 
@@ -272,6 +274,9 @@ func (s *Session) holdsAny() bool {
 func (s *Session) release(cause error) {
 	s.cancel(cause)
 	s.cut()
+	if s.expiry != nil {
+		s.expiry.Stop()
+	}
 	if s.last != nil {
 		s.last.letGo()
 	}

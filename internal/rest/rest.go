@@ -120,18 +120,13 @@ func (c *Client) Send(ctx context.Context, method, target string, content Conten
 func (c *Client) send(ctx context.Context, transport *http.Transport, method, target string, content Content) (*http.Response, error) {
 	turn, index := c.pick(ctx)
 	ctx, cut := context.WithCancelCause(ctx)
-	request, err := http.NewRequestWithContext(ctx, method, c.broker.BaseURL(c.broker.Addresses[index])+target, content.Body)
+	request, err := c.newRequest(ctx, method, c.broker.BaseURL(c.broker.Addresses[index])+target, content)
 	if err != nil {
 		cut(nil)
 		if body, ok := content.Body.(io.Closer); ok {
 			_ = body.Close()
 		}
-		return nil, link.GiveUp(err)
-	}
-	request.ContentLength = content.Size
-	maps.Copy(request.Header, content.Header)
-	if !c.broker.Certified {
-		request.SetBasicAuth(c.broker.User, c.broker.Password)
+		return nil, err
 	}
 	watched := &watchedBody{watch: c.broker.Watch(index, cut), cut: cut, stall: c.stall}
 	response, err := transport.RoundTrip(request)
@@ -142,12 +137,38 @@ func (c *Client) send(ctx context.Context, transport *http.Transport, method, ta
 			return response, nil
 		}
 		err = refusal(response)
+		if c.broker.Tokens != nil && strings.Contains(response.Header.Get("WWW-Authenticate"), `error="invalid_token"`) {
+			err = c.broker.Tokens.Refused(strings.TrimPrefix(request.Header.Get("Authorization"), bearer), err)
+		}
 	}
 	watched.end()
 	if !link.Final(err) {
 		c.failures.CompareAndSwap(turn, turn+1)
 	}
 	return nil, err
+}
+
+const bearer = "Bearer "
+
+// newRequest makes one that carries the login.
+func (c *Client) newRequest(ctx context.Context, method, address string, content Content) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, method, address, content.Body)
+	if err != nil {
+		return nil, link.GiveUp(err)
+	}
+	request.ContentLength = content.Size
+	maps.Copy(request.Header, content.Header)
+	switch {
+	case c.broker.Tokens != nil:
+		token, err := c.broker.Tokens.Get(ctx)
+		if err != nil {
+			return nil, err
+		}
+		request.Header.Set("Authorization", bearer+token)
+	case !c.broker.Certified:
+		request.SetBasicAuth(c.broker.User, c.broker.Password)
+	}
+	return request, nil
 }
 
 // pick returns the address whose turn it is, after passing over those of frozen nodes.

@@ -63,7 +63,7 @@ func (r *Registry) awaitTallies() error {
 func (r *Registry) awaitPlace(snapshot *Snapshot) error {
 	m, user := r.Leader.State, snapshot.Identity.Name
 	v := m.VHosts[snapshot.VHost]
-	if v == nil || v.Permissions[user] == nil || snapshot.Known && !snapshot.Lapsed && !r.tallies.givenUp {
+	if v == nil || !snapshot.Identity.MayEnter(v) || snapshot.Known && !snapshot.Lapsed && !r.tallies.givenUp {
 		return nil // open has the refusal, if there is one
 	}
 	_, hostBounded := v.Limits.Bound(state.MaxConnections)

@@ -8,12 +8,24 @@ import (
 
 // Permit refuses a use of a queue, a journal or an exchange that the user may not make. It needs the lock.
 func (s *Session) Permit(u access.Use, noun, name string) error {
-	return s.l.Patterns.Permit(s.vhost.VHost, s.User(), u, noun, name)
+	return s.l.Patterns.Permit(s.vhost.VHost, s.identity, u, noun, name)
+}
+
+// Identity returns the login as it is now. It needs the lock.
+func (s *Session) Identity() access.Identity { return s.identity }
+
+// Renew gives the session the scopes and tags of its user's next token. What was sent before keeps the old ones.
+func (s *Session) Renew(next access.Identity) error {
+	return s.Do(func() error {
+		s.identity.Tags, s.identity.Token = next.Tags, next.Token
+		s.recheckAccess()
+		return s.err
+	})
 }
 
 // Topics returns the routing keys that the user may write or read on an exchange. It needs the lock.
 func (s *Session) Topics(u access.Use, exchange string) *access.Topics {
-	return s.l.Patterns.Topics(s.vhost.VHost, s.User(), u, exchange)
+	return s.l.Patterns.Topics(s.vhost.VHost, s.identity, u, exchange)
 }
 
 // recheckAccess ends the session, or some of its consumers, if they have lost their permission.
@@ -21,9 +33,9 @@ func (s *Session) recheckAccess() {
 	switch {
 	case s.vhost.Gone():
 		s.End(refusal.Errorf(refusal.Unavailable, "vhost '%s' is deleted", s.vhost.Name))
-	case s.l.State.Users[s.User()] == nil:
+	case s.identity.Token == nil && s.l.State.Users[s.User()] == nil:
 		s.End(refusal.Errorf(refusal.Unavailable, "user '%s' is deleted", s.User()))
-	case s.vhost.Permissions[s.User()] == nil:
+	case !s.identity.MayEnter(s.vhost.VHost):
 		s.End(refusal.Errorf(refusal.Unavailable, "user '%s' has lost access to vhost '%s'", s.User(), s.vhost.Name))
 	}
 	for ch := range s.channels {

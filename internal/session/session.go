@@ -48,7 +48,7 @@ type Peer struct {
 // A Session is one user's connection to one virtual host. One goroutine makes all the calls on it
 // and its channels, apart from Resume.
 type Session struct {
-	// These never change.
+	// These never change, but for the tags and the token of identity, which Renew replaces under the lock.
 	r        *Registry
 	l        *leader.Leader
 	identity access.Identity
@@ -100,7 +100,7 @@ func (r *Registry) open(id access.Identity, vhostName string, peer Peer, link Li
 		return nil, state.NoVHost(vhostName)
 	case v == nil:
 		return nil, refusal.Errorf(refusal.NotAllowed, "vhost %s not found", vhostName)
-	case v.Permissions[id.Name] == nil:
+	case !id.MayEnter(v):
 		return nil, refusal.Errorf(refusal.NotAllowed, "access to vhost '%s' refused for user '%s'", vhostName, id.Name)
 	}
 	r.lastSession++

@@ -37,7 +37,7 @@ func (s *Session) UploadForMessage(ctx context.Context, body io.Reader, size int
 
 func (s *Session) upload(ctx context.Context, body io.Reader, size int64, command state.Upload) (claim.ID, int64, error) {
 	l := s.l
-	if err := s.Do(func() error { return cmp.Or(access.PermitUpload(s.vhost.VHost, s.User()), s.admit(0)) }); err != nil {
+	if err := s.Do(func() error { return cmp.Or(access.PermitUpload(s.vhost.VHost, s.identity), s.admit(0)) }); err != nil {
 		return claim.ID{}, 0, err
 	}
 	var room leader.Reservation
@@ -137,7 +137,7 @@ func (s *Session) noBlob(id claim.ID) error {
 // Withdraw frees an upload that still waits for its first message. It needs the claim, and the right to upload.
 func (s *Session) Withdraw(id claim.ID) error {
 	return s.Do(func() error {
-		if err := access.PermitUpload(s.vhost.VHost, s.User()); err != nil {
+		if err := access.PermitUpload(s.vhost.VHost, s.identity); err != nil {
 			return err
 		}
 		if err := s.l.AwaitUnreserved(id); err != nil {

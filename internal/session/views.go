@@ -58,6 +58,9 @@ func (s *Session) Show(node string) view.Connection {
 		SSL: p.TLS, AuthMechanism: p.Mechanism, ClientProperties: p.Properties, FrameMax: p.FrameMax, ChannelMax: p.ChannelMax,
 		TimeoutSeconds: int(p.Heartbeat.Seconds()), ConnectedAt: s.openedAt.UnixMilli(), Channels: len(s.channels),
 	}
+	if token := s.identity.Token; token != nil {
+		shown.TokenExpiresAt = token.ExpiresAt * 1000
+	}
 	shown.Host, shown.Port = hostAndPort(p.LocalAddr)
 	shown.PeerHost, shown.PeerPort = hostAndPort(p.RemoteAddr)
 	given, _ := p.Properties.Get("connection_name")

@@ -34,6 +34,8 @@ func (t *Tags) UnmarshalJSON(data []byte) error {
 type Whoami struct {
 	Name string `json:"name"`
 	Tags Tags   `json:"tags"`
+	// ByToken means that the login is by OAuth 2, and so is none of the broker's users.
+	ByToken bool `json:"by_token,omitempty"`
 }
 
 // A User may log in.

@@ -24,6 +24,8 @@ type Connection struct {
 	TimeoutSeconds   int         `json:"timeout"`
 	ConnectedAt      int64       `json:"connected_at"`
 	Channels         int         `json:"channels"`
+	// TokenExpiresAt is when it ends, unless it is renewed. It is 0 for a login without a token.
+	TokenExpiresAt int64 `json:"token_expires_at,omitempty"`
 }
 
 // A Channel is one channel of a connection.

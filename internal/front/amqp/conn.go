@@ -126,10 +126,14 @@ func (c *conn) handle(frame wire.Frame) error {
 	if err != nil {
 		return err
 	}
-	if _, ok := method.(*wire.ConnectionUpdateSecret); !ok {
+	update, ok := method.(*wire.ConnectionUpdateSecret)
+	if !ok {
 		return reply.Errorf(reply.ChannelError, "unexpected method %s on channel 0 of an open connection", c.method)
 	}
-	c.out.send(0, &wire.ConnectionUpdateSecretOk{}) // a password does not expire, so there is nothing to renew
+	if err := c.session.UpdateSecret(c.ctx, update.NewSecret); err != nil {
+		return err
+	}
+	c.out.send(0, &wire.ConnectionUpdateSecretOk{})
 	return nil
 }
 

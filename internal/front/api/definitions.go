@@ -70,7 +70,7 @@ func (c *Call) carryOutImport(o admin.Operator, file *definitions.File, dryRun b
 		}
 		define, report, err = file.Plan(m)
 		if define != nil {
-			definitions.Describe(m, define, c.User.Name, clusterName, &report)
+			definitions.Describe(m, define, c.User.OwnUser(), clusterName, &report)
 			policies = define.Policies
 		}
 		return define, err

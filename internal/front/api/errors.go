@@ -52,7 +52,7 @@ func statusOf(err error) (status int, reason string) {
 	switch {
 	case errors.Is(err, access.ErrThrottled):
 		return http.StatusTooManyRequests, refused.Text
-	case errors.Is(err, access.ErrBadLogin), errors.Is(err, access.ErrRemoteGuest):
+	case errors.Is(err, access.ErrBadLogin), errors.Is(err, access.ErrRemoteGuest), errors.Is(err, access.ErrBadToken):
 		return http.StatusUnauthorized, refused.Text
 	case errors.Is(err, session.ErrTooLarge):
 		return http.StatusRequestEntityTooLarge, refused.Text
@@ -81,7 +81,7 @@ func (c *Call) refuse(err error) {
 	case http.StatusUnauthorized:
 		name = "not_authorized"
 		if !inSession { // or the browser would ask for a password itself
-			c.Writer.Header().Set("WWW-Authenticate", `Basic realm="Cloakroom", charset="UTF-8"`)
+			c.challenge(err)
 		}
 	case http.StatusForbidden:
 		name = "not_authorised"

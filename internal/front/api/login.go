@@ -31,6 +31,9 @@ func sessionOf(r *http.Request) (access.Identity, bool) {
 
 // Login checks a password that came in r. It fails with access.ErrThrottled after too many failures.
 func (s *Server) Login(r *http.Request, name, password string) (access.Identity, error) {
+	if s.config.Logins.IsToken(password) {
+		return s.LoginByToken(r, password)
+	}
 	if err := s.mayLogIn(r, name); err != nil {
 		return access.Identity{}, err
 	}
@@ -93,13 +96,16 @@ func (s *Server) CheckLeading() error {
 
 func (s *Server) identify(r *http.Request) (access.Identity, error) {
 	if id, ok := sessionOf(r); ok {
-		if id.Name == access.Guest && !isLocal(r) {
+		if id.OwnUser() == access.Guest && !isLocal(r) {
 			return access.Identity{}, access.ErrRemoteGuest
 		}
 		return s.config.Logins.Renew(id)
 	}
 	if certname.From(r) != "" && r.Header.Get("Authorization") == "" {
 		return s.Certified(r)
+	}
+	if token, ok := bearerOf(r); ok {
+		return s.LoginByToken(r, token)
 	}
 	name, password, ok := r.BasicAuth()
 	if !ok {

@@ -27,6 +27,7 @@ func (s *Server) measureNode(ctx context.Context, p *scrape) error {
 		lag(float64(m.Lag), m.Address)
 	}
 	p.measureReplicas(status)
+	p.measureIssuer(s.Issuer())
 	p.one("alarm", "Whether publishers are blocked. Only the leader knows.", oneIf(s.alarm() != ""))
 	memory, _ := s.config.Memory.Reading()
 	p.one("memory_used_bytes", "Anonymous memory of this node's process.", memory.Used)

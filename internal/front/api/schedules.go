@@ -40,7 +40,11 @@ func putSchedule(c *Call, s *admin.Session) error {
 	if _, err := jsonform.DecodeFile(text, &given); err != nil { // which refuses "time_zone", where Read would go on in UTC
 		return invalid(err)
 	}
-	given.VHost, given.Name, given.User = c.path("vhost"), c.path("name"), c.User.Name
+	given.VHost, given.Name = c.path("vhost"), c.path("name")
+	given.User, err = c.User.StandIn(view.KindSchedule, given.User)
+	if err != nil {
+		return err
+	}
 	checked, err := given.Check()
 	if err != nil {
 		return invalid(err)

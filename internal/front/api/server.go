@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
 	"github.com/cloakroom-mq/cloakroom/cluster"
 	"github.com/cloakroom-mq/cloakroom/cluster/diskwatch"
@@ -49,6 +51,8 @@ type Server struct {
 	routes    []route
 	crossSite http.CrossOriginProtection
 	startedAt time.Time
+	// tokenWarnings keeps bad tokens from flooding the log.
+	tokenWarnings rate.Sometimes
 	// turns order the changes to objects that have versions. Each is shared by those whose names hash alike.
 	turns [objectTurns]sync.Mutex
 }
@@ -57,7 +61,7 @@ const objectTurns = 256
 
 // New returns the handler for all of a node's routes.
 func New(config Config) *Server {
-	s := &Server{config: config, startedAt: time.Now()}
+	s := &Server{config: config, startedAt: time.Now(), tokenWarnings: rate.Sometimes{First: 10, Interval: time.Second}}
 	s.routes = compile(s.ownRoutes(), config.Routes)
 	return s
 }

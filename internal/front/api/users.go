@@ -15,7 +15,7 @@ import (
 )
 
 func whoami(c *Call) error {
-	return Send(c, http.StatusOK, view.Whoami{Name: c.User.Name, Tags: c.User.Tags})
+	return Send(c, http.StatusOK, view.Whoami{Name: c.User.Name, Tags: c.User.Tags, ByToken: c.User.Token != nil})
 }
 
 func listUsers(c *Call, o admin.Operator) error {

@@ -13,6 +13,7 @@ import (
 const (
 	prefix      = "/console/"
 	sessionPath = prefix + "session"
+	signOnPath  = prefix + "sign-on"
 	apiPrefix   = prefix + "api/"
 	clusterPath = apiPrefix + "cluster"
 
@@ -55,9 +56,11 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case strings.HasPrefix(path, apiPrefix):
 		h.callAPI(w, r)
 	case path == sessionPath && r.Method == http.MethodGet:
-		answer(w, http.StatusOK, map[string]bool{"guest": h.api.OffersGuest(r)})
+		answer(w, http.StatusOK, map[string]bool{"guest": h.api.OffersGuest(r), "sign_on": h.api.Issuer() != nil})
 	case path == sessionPath && r.Method == http.MethodPost:
 		h.sessions.logIn(w, r)
+	case path == signOnPath && r.Method == http.MethodPost:
+		h.sessions.signOn(w, r)
 	case path == sessionPath && r.Method == http.MethodDelete:
 		h.sessions.logOut(w, r)
 	case r.Method == http.MethodGet || r.Method == http.MethodHead:
@@ -76,7 +79,7 @@ func (h *handler) callAPI(w http.ResponseWriter, r *http.Request) {
 		refuse(w, status, reason)
 		return
 	}
-	user, err := h.sessions.resume(r)
+	user, err := h.sessions.resume(w, r)
 	if err != nil {
 		refuse(w, http.StatusUnauthorized, err.Error())
 		return

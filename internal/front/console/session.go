@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/front/api"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
@@ -36,6 +38,8 @@ type ticket struct {
 	ID      string `json:"id"`
 	Expires int64  `json:"expires"` // Unix seconds
 	Seal    []byte `json:"seal"`
+	// pass is set in place of Seal for a session from single sign-on.
+	pass *pass
 }
 
 func (t ticket) terms() string { return fmt.Sprintf("%d %s", t.Expires, t.ID) }
@@ -60,12 +64,13 @@ func readTicket(value string, now time.Time) (t ticket, ok bool) {
 
 // sessions is safe for concurrent use.
 type sessions struct {
-	api *api.Server
-	key func() []byte
+	api      *api.Server
+	key      func() []byte
+	renewals *lru.Cache[renewalKey, *renewal]
 }
 
 func newSessions(server *api.Server, secret []byte) *sessions {
-	s := &sessions{api: server}
+	s := &sessions{api: server, renewals: newRenewals()}
 	s.key = sync.OnceValue(func() []byte {
 		key, err := pbkdf2.Key(sha256.New, string(secret), []byte("cloakroom console key 1"), stretchRounds, sha256.Size)
 		if len(secret) == 0 || err != nil {
@@ -99,6 +104,8 @@ func (s *sessions) logIn(w http.ResponseWriter, r *http.Request) {
 		refuse(w, status, reason)
 	case user.Require(access.Management) != nil:
 		refuse(w, http.StatusForbidden, "this user may not use the console: that takes the tag management, policymaker, monitoring or administrator")
+	case user.Token != nil:
+		s.openPass(w, r, pass{ID: rand.Text(), Expires: time.Now().Add(sessionLife).Unix(), User: user})
 	default:
 		t := ticket{User: user.Name, ID: rand.Text(), Expires: time.Now().Add(sessionLife).Unix()}
 		t.Seal = user.Seal(s.key(), t.terms())
@@ -113,20 +120,32 @@ func (s *sessions) logIn(w http.ResponseWriter, r *http.Request) {
 func (s *sessions) open(r *http.Request) iter.Seq2[access.Identity, ticket] {
 	return func(yield func(access.Identity, ticket) bool) {
 		for _, cookie := range r.CookiesNamed(cookieFor(r).Name) {
-			t, ok := readTicket(cookie.Value, time.Now())
-			if !ok {
-				continue
-			}
-			user, err := s.api.Resume(s.key(), t.User, t.terms(), t.Seal)
-			if err == nil && !s.api.HasEnded(t.logout()) && !yield(user, t) {
+			user, t, ok := s.read(r, cookie.Value)
+			if ok && !s.api.HasEnded(t.logout()) && !yield(user, t) {
 				return
 			}
 		}
 	}
 }
 
-func (s *sessions) resume(r *http.Request) (access.Identity, error) {
-	for user := range s.open(r) {
+func (s *sessions) read(r *http.Request, cookie string) (_ access.Identity, _ ticket, genuine bool) {
+	if p, ok := s.readPass(r, cookie); ok {
+		return p.User, ticket{User: p.User.Name, ID: p.ID, Expires: p.Expires, pass: &p}, true
+	}
+	t, ok := readTicket(cookie, time.Now())
+	if !ok {
+		return access.Identity{}, t, false
+	}
+	user, err := s.api.Resume(s.key(), t.User, t.terms(), t.Seal)
+	return user, t, err == nil
+}
+
+// resume may set a new cookie. The API refuses a login whose token has ended.
+func (s *sessions) resume(w http.ResponseWriter, r *http.Request) (access.Identity, error) {
+	for user, t := range s.open(r) {
+		if t.pass != nil {
+			user = s.keepFresh(w, r, *t.pass)
+		}
 		if user.Require(access.Management) == nil {
 			return user, nil
 		}

@@ -43,7 +43,7 @@ declare namespace View {
   interface Published { routed: boolean; kept?: number; dropped?: { queue: string; reason: string; dead_lettered?: boolean }[] }
   interface Rate { rate: number }
 
-  interface Whoami { name: string; tags: string[] }
+  interface Whoami { name: string; tags: string[]; by_token?: boolean }
   interface VHost extends Depth { name: string; description: string }
   interface Permission { user: string; vhost: string; configure: string; write: string; read: string }
   interface TopicPermission { user: string; vhost: string; exchange: string; write: string; read: string }
@@ -107,7 +107,7 @@ declare namespace View {
 
   interface Connection {
     name: string; vhost: string; user: string; state: string; ssl: boolean; peer_host: string; peer_port: number;
-    client_properties: Table; user_provided_name?: string; connected_at: number; channels: number;
+    client_properties: Table; user_provided_name?: string; connected_at: number; channels: number; token_expires_at?: number;
   }
   interface Consumer {
     consumer_tag: string; channel_details: { name: string; connection_name: string; user: string };

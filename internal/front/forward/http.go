@@ -58,7 +58,7 @@ func fromOrigin(req *http.Request) (*http.Request, error) {
 // answersItself reports whether a path is about the node that is asked, or is a file of the console.
 func answersItself(path string) bool {
 	if rest, ok := strings.CutPrefix(path, "/console/"); ok {
-		return rest != "session" && !strings.HasPrefix(rest, "api/")
+		return rest != "session" && rest != "sign-on" && !strings.HasPrefix(rest, "api/")
 	}
 	return path == "/" || path == "/favicon.ico" || path == "/healthz" || path == "/readyz" || strings.HasPrefix(path, "/readyz/") || path == "/metrics" || strings.HasPrefix(path, "/metrics/") ||
 		path == "/api/cluster" || strings.HasPrefix(path, "/api/cluster/") || strings.HasPrefix(path, "/debug/pprof/")

@@ -99,6 +99,6 @@ func (c *authenticate) Run(ctx context.Context, env *cli.Env, b *remote.Broker) 
 	if err != nil {
 		return err
 	}
-	b.User, b.Password = string(c.User), *password
+	b.User, b.Password, b.TokenSource = string(c.User), *password, nil
 	return done(env, drain.Login(ctx, b), "The password of user %q is right.", c.User)
 }

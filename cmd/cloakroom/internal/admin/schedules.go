@@ -61,6 +61,7 @@ type setSchedule struct {
 	Exchange string  `short:"e" help:"The exchange, in place of the default one."`
 	Timezone string  `placeholder:"ZONE" help:"Such as Europe/Berlin, in place of UTC."`
 	File     string  `short:"f" placeholder:"FILE" help:"Take the body from a file."`
+	User     string  `placeholder:"NAME" help:"For a login by token: the user of the broker's with whose permission it publishes."`
 
 	Header      []pair `group:"Envelope" short:"H" sep:"none" placeholder:"NAME=VALUE" help:"A header. Repeat it for more."`
 	Type        string `group:"Envelope" placeholder:"NAME" help:"The message type."`
@@ -95,11 +96,15 @@ func (c *setSchedule) Run(ctx context.Context, env *cli.Env, b *remote.Broker) e
 	if err != nil {
 		return err
 	}
-	return done(env, b.Put(ctx, route(b, "schedules", c.Name), view.ScheduleSettings{
+	type settings struct {
+		User string `json:"user,omitempty"`
+		view.ScheduleSettings
+	}
+	return done(env, b.Put(ctx, route(b, "schedules", c.Name), settings{c.User, view.ScheduleSettings{
 		Cron: c.Cron, Timezone: c.Timezone, Exchange: c.Exchange, RoutingKey: c.Key,
 		Properties: view.Properties{Headers: table(c.Header), Type: c.Type, ContentType: c.ContentType, Priority: c.Priority},
 		Payload:    base64.StdEncoding.EncodeToString(body), PayloadEncoding: view.EncodingBase64,
-	}), "Set schedule %q.", c.Name)
+	}}), "Set schedule %q.", c.Name)
 }
 
 type pauseSchedule struct {

@@ -21,6 +21,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/oauth/oauthtest"
 )
 
 // grammar is the program without its daemon, which would link the cloud SDKs.
@@ -54,7 +55,10 @@ func TestScripts(t *testing.T) {
 
 // runScript gives a script a broker of its own in $CLOAKROOM_URL, so that none can reach the default address.
 func runScript(t *testing.T, file string) {
-	b := brokertest.New(t, brokertest.WithConfig(func(c *broker.Config) { c.MaxMessageSize = 4 << 20 }))
+	issuer := oauthtest.New(t)
+	b := brokertest.New(t, brokertest.WithConfig(func(c *broker.Config) {
+		c.MaxMessageSize, c.OAuth = 4<<20, &broker.OAuth{Issuer: issuer.URL, Audience: oauthtest.Audience}
+	}))
 	testscript.Run(t, testscript.Params{
 		Files: []string{file},
 		Setup: func(env *testscript.Env) error {
@@ -68,6 +72,13 @@ func runScript(t *testing.T, file string) {
 			"other":  func(ts *testscript.TestScript, _ bool, _ []string) { ts.Setenv("OTHER", brokertest.New(t).URL) },
 			"halt":   func(*testscript.TestScript, bool, []string) { b.Stop() },
 			"reject": func(ts *testscript.TestScript, _ bool, args []string) { ts.Check(reject(b.URL, args[0])) },
+			// token LIFE SCOPE... puts one of ann's in $TOKEN, and in the file token.
+			"token": func(ts *testscript.TestScript, _ bool, args []string) {
+				life, err := time.ParseDuration(args[0])
+				ts.Check(err)
+				ts.Setenv("TOKEN", issuer.Token("ann", life, args[1:]...))
+				ts.Check(os.WriteFile(ts.MkAbs("token"), []byte(ts.Getenv("TOKEN")+"\n"), 0o600))
+			},
 			"advance": func(ts *testscript.TestScript, _ bool, args []string) {
 				d, err := time.ParseDuration(args[0])
 				ts.Check(err)

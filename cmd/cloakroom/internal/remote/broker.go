@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
+	"golang.org/x/oauth2"
 
 	"github.com/cloakroom-mq/cloakroom/client"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
@@ -28,12 +29,14 @@ const connectionName = "cloakroom command line"
 
 // Flags name a broker. In a grammar they let any command's Run take a *Broker.
 type Flags struct {
-	URL     string       `group:"Connection" env:"CLOAKROOM_URL" default:"amqp://guest:guest@127.0.0.1:5672/" help:"The broker, the login and the virtual host."`
-	VHost   string       `group:"Connection" name:"vhost" short:"p" env:"CLOAKROOM_VHOST" placeholder:"NAME" help:"A virtual host, in place of the URL's."`
-	CA      string       `group:"Connection" name:"tls-ca" env:"CLOAKROOM_TLS_CA" placeholder:"FILE" help:"Certificates to trust for amqps://, in place of the system's."`
-	Cert    string       `group:"Connection" name:"tls-client-cert" env:"CLOAKROOM_TLS_CLIENT_CERT" placeholder:"FILE" help:"A client certificate, which is the login if the URL names no user."`
-	Key     string       `group:"Connection" name:"tls-client-key" env:"CLOAKROOM_TLS_CLIENT_KEY" placeholder:"FILE" help:"Its private key, unless that is in the same file."`
-	Timeout cli.Duration `group:"Connection" env:"CLOAKROOM_TIMEOUT" type:"seconds" default:"1m" help:"How long to wait for each answer. A bare number is seconds."`
+	URL       string       `group:"Connection" env:"CLOAKROOM_URL" default:"amqp://guest:guest@127.0.0.1:5672/" help:"The broker, the login and the virtual host."`
+	VHost     string       `group:"Connection" name:"vhost" short:"p" env:"CLOAKROOM_VHOST" placeholder:"NAME" help:"A virtual host, in place of the URL's."`
+	CA        string       `group:"Connection" name:"tls-ca" env:"CLOAKROOM_TLS_CA" placeholder:"FILE" help:"Certificates to trust for amqps://, in place of the system's."`
+	Cert      string       `group:"Connection" name:"tls-client-cert" env:"CLOAKROOM_TLS_CLIENT_CERT" placeholder:"FILE" help:"A client certificate, which is the login if the URL names no user."`
+	Key       string       `group:"Connection" name:"tls-client-key" env:"CLOAKROOM_TLS_CLIENT_KEY" placeholder:"FILE" help:"Its private key, unless that is in the same file."`
+	Token     string       `group:"Connection" env:"CLOAKROOM_TOKEN" placeholder:"TEXT" help:"An OAuth 2 token, in place of the URL's login. Prefer the variable, since others can see a command line."`
+	TokenFile string       `group:"Connection" env:"CLOAKROOM_TOKEN_FILE" placeholder:"FILE" help:"A file that holds one, and is read again before that ends."`
+	Timeout   cli.Duration `group:"Connection" env:"CLOAKROOM_TIMEOUT" type:"seconds" default:"1m" help:"How long to wait for each answer. A bare number is seconds."`
 }
 
 // BeforeReset is kong's hook. It keeps these flags out of the help of a command that needs no broker.
@@ -60,11 +63,15 @@ func (f *Flags) ProvideBroker(env *cli.Env) (*Broker, error) {
 	if err := b.useCertificate(f.Cert, f.Key); err != nil {
 		return nil, cli.Exit(cli.Usage, err)
 	}
+	if err := b.useToken(f.Token, f.TokenFile); err != nil {
+		return nil, cli.Exit(cli.Usage, err)
+	}
 	if f.Timeout <= 0 {
 		return nil, cli.Exitf(cli.Usage, "--timeout: want a duration above 0, such as 30s")
 	}
 	b.VHost, b.Timeout = cmp.Or(f.VHost, b.VHost), f.Timeout.Std()
-	b.env, b.http = env, rest.New(context.Background(), b.Dialer(), rest.Spool{})
+	b.env = env
+	b.http = rest.New(context.Background(), b.Dialer(), rest.Spool{})
 	return b, nil
 }
 
@@ -73,6 +80,8 @@ type Broker struct {
 	Address, User, Password, VHost string
 	// TLS is nil for a plain connection.
 	TLS *tls.Config
+	// TokenSource, if set, gives the login.
+	TokenSource oauth2.TokenSource
 	// Timeout bounds the wait for one answer, not a whole transfer.
 	Timeout time.Duration
 
@@ -170,7 +179,7 @@ func (b *Broker) URL() string {
 func (b *Broker) Dialer() *link.Dialer {
 	return &link.Dialer{
 		Addresses: []string{b.Address}, User: b.User, Password: b.Password, VirtualHost: b.VHost, Certified: b.certified(),
-		TLS: b.TLS, Name: connectionName, Timeout: b.Timeout,
+		TLS: b.TLS, Name: connectionName, Timeout: b.Timeout, Tokens: b.tokens(),
 	}
 }
 
@@ -182,7 +191,7 @@ func (b *Broker) Dial(ctx context.Context) (*client.Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, b.Timeout)
 	defer cancel()
 	logger := slog.New(slog.NewTextHandler(b.env.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	dialer := client.Dialer{Name: connectionName, TLS: b.TLS, Logger: logger, Data: client.DataOptions{Threshold: uploadFrom}}
+	dialer := client.Dialer{Name: connectionName, TLS: b.TLS, TokenSource: b.TokenSource, Logger: logger, Data: client.DataOptions{Threshold: uploadFrom}}
 	c, err := dialer.Dial(ctx, b.URL())
 	if cli.CodeOf(err) == cli.Failed {
 		return nil, b.Unreachable(err)

@@ -95,6 +95,10 @@ func (c *Command) config(logger *slog.Logger) (broker.Config, error) {
 			return config, err
 		}
 	}
+	config.OAuth, err = c.OAuth.config()
+	if err != nil {
+		return config, err
+	}
 	err = c.readFiles(&config)
 	return config, err
 }

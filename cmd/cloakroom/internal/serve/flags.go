@@ -41,6 +41,8 @@ type Command struct {
 	AdminPassword     string    `group:"Access" env:"CLOAKROOM_ADMIN_PASSWORD" placeholder:"TEXT" help:"That user's password. Prefer the variable, since others can see a command line."`
 	AdminPasswordFile string    `group:"Access" env:"CLOAKROOM_ADMIN_PASSWORD_FILE" placeholder:"FILE" help:"A file that holds that password."`
 
+	OAuth oauthFlags `embed:""`
+
 	Peers                []address `group:"Cluster" env:"CLOAKROOM_PEERS" placeholder:"HOST:PORT" help:"The founding nodes, this one included, or this one alone. The same list on each forms a cluster."`
 	Join                 address   `group:"Cluster" env:"CLOAKROOM_JOIN" placeholder:"HOST:PORT" help:"Join the running cluster of this member."`
 	Advertise            address   `group:"Cluster" env:"CLOAKROOM_ADVERTISE" placeholder:"HOST:PORT" help:"Where peers reach this node, if not at --listen."`

@@ -2,10 +2,11 @@
 import { call, get, holds, reasonOf, route } from "./lib/api.js";
 import { h, replace } from "./lib/dom.js";
 import { visible } from "./lib/format.js";
-import { health, sessionChanged, trouble, watchHealth } from "./lib/health.js";
+import { health, sessionChanged, tellOtherTabs, trouble, watchHealth } from "./lib/health.js";
 import { here } from "./lib/links.js";
 import { forgetPlace, hidePlace, takePlace } from "./lib/place.js";
 import { onlyLatest, within } from "./lib/signals.js";
+import { finishSignOn } from "./lib/signon.js";
 import { loginPage } from "./pages/login.js";
 import { pages } from "./pages.js";
 import { applyTheme, shell } from "./shell.js";
@@ -98,5 +99,7 @@ function showTroubleAlone() {
 
 health.addEventListener("news", showTroubleAlone);
 addEventListener("hashchange", showPage);
-watchHealth(follow);
 applyTheme();
+finishSignOn()
+  .then((signedOn) => signedOn && tellOtherTabs(), (error) => showLogin(reasonOf(error)))
+  .then(() => watchHealth(follow));

@@ -69,9 +69,12 @@ export async function checkHealth() {
   if (user || trouble) timer = setTimeout(() => document.hidden || checkHealth(), BEAT_MS);
 }
 
-/** Call it after a login or a logout: the browser's other tabs share the cookie. */
+/** The browser's other tabs share the cookie. */
+export const tellOtherTabs = () => otherTabs.postMessage("changed");
+
+/** Call it after a login or a logout. */
 export function sessionChanged() {
-  otherTabs.postMessage("changed");
+  tellOtherTabs();
   return checkHealth();
 }
 

@@ -2,9 +2,10 @@ import { get, inquire } from "../lib/api.js";
 import { h, replace } from "../lib/dom.js";
 import { sessionChanged, trouble } from "../lib/health.js";
 import { within } from "../lib/signals.js";
+import { beginSignOn } from "../lib/signon.js";
 import { attempt } from "../ui/dialog.js";
 import { field, form, input } from "../ui/form.js";
-import { brand, notice } from "../ui/parts.js";
+import { brand, button, notice } from "../ui/parts.js";
 
 /** Passwords are checked in turn, which takes a while when many clients connect at once. */
 const PATIENCE_MS = 30_000;
@@ -19,9 +20,11 @@ export function loginPage(why) {
     await sessionChanged();
     if (problem.isConnected) throw new Error(trouble?.reason ?? "The browser did not keep the session's cookie. Allow cookies for this site.");
   });
-  const hint = h("div", { "aria-busy": true });
+  const hint = h("div", { class: "fields", "aria-busy": true });
   get("console/session")
-    .then((/** @type {{guest: boolean}} */ { guest }) => replace(hint, guest && h("small", { class: "muted" }, "This broker has the user guest, with the password guest.")))
+    .then((/** @type {{guest: boolean, sign_on: boolean}} */ { guest, sign_on }) => replace(hint,
+      sign_on && button("Use single sign-on", attempt(problem, beginSignOn)),
+      guest && h("small", { class: "muted" }, "This broker has the user guest, with the password guest.")))
     .catch(() => {}) // one can log in without the hint
     .finally(() => hint.removeAttribute("aria-busy"));
   return h("main", { class: "login" }, form(submit, { class: "card fields" },

@@ -1,4 +1,4 @@
-import { remove, rightsIn, route, send } from "../lib/api.js";
+import { holds, remove, rightsIn, route, send } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { create } from "../lib/edits.js";
 import { ask, confirm } from "../ui/dialog.js";
@@ -8,8 +8,9 @@ import { pagedList } from "../ui/list.js";
 import { badge, button, code, empty, muted, named, objectLink, pageHead, when } from "../ui/parts.js";
 import { messageHeaders } from "../ui/presets.js";
 
-/** @param {string} vhost @param {() => unknown} after */
-function newSchedule(vhost, after) {
+/** @param {Page} page @param {() => unknown} after */
+function newSchedule({ vhost, user }, after) {
+  const standIn = input({ name: "user", required: true });
   const name = input({ name: "name", required: true }), cron = input({ name: "cron", required: true });
   const timezone = input({ name: "timezone", placeholder: "UTC" }), key = input({ name: "routing_key" });
   const exchange = nameInput(vhost, () => ["exchange"], { name: "exchange" });
@@ -22,10 +23,11 @@ function newSchedule(vhost, after) {
       fieldRow(field("Times", cron, "Such as 30 2 * * mon-fri, @daily or @every 90s."), field("Time zone", timezone, "Such as Europe/Berlin.")),
       fieldRow(field("Exchange", exchange.node, "Leave it empty to send to a queue."), field("Routing key or queue", key)),
       field("Body", payload), headers.node,
+      user.by_token && field("User", standIn, "It publishes with this user's permission, since your own ends with your token."),
     ],
     async act(signal) {
       await create(route`schedules/${vhost}/${name.value}`, {
-        cron: cron.value, timezone: timezone.value, exchange: exchange.input.value, routing_key: key.value,
+        cron: cron.value, timezone: timezone.value, exchange: exchange.input.value, routing_key: key.value, user: standIn.value,
         payload: payload.value, properties: { headers: headers.value() },
       }, signal);
       return "The schedule was created.";
@@ -75,7 +77,7 @@ export function schedulesPage(page) {
       const exchanges = [...new Set(items.map((s) => s.exchange))];
       const rights = await rightsIn(vhost, { exchanges }, signal);
       writable = new Set(exchanges.filter((_, i) => rights.exchanges[i].write));
-      render(actions, rights.any.write && button("New schedule", () => newSchedule(vhost, reload), { icon: "plus", kind: "primary" }));
+      render(actions, rights.any.write && (!page.user.by_token || holds(page.user, "administrator")) && button("New schedule", () => newSchedule(page, reload), { icon: "plus", kind: "primary" }));
     },
   });
   return [pageHead("Schedules", "Messages that the broker publishes at set times.", actions), list.node];

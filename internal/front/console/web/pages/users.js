@@ -107,7 +107,7 @@ export function usersPage(page) {
     (signal) => remove(route`permissions/${p.vhost}/${p.user}`, signal), reload);
 
   /** @param {View.Whoami} user */
-  const askToDelete = ({ name }) => confirm("Delete", named(name), name === page.user.name ? "This is you. You will be logged out, and cannot log in again." : "Their connections and console sessions end at once.",
+  const askToDelete = ({ name }) => confirm("Delete", named(name), name === page.user.name && !page.user.by_token ? "This is you. You will be logged out, and cannot log in again." : "Their connections and console sessions end at once.",
     (signal) => remove(route`users/${name}`, signal), reload);
 
   /** @param {View.Whoami} user */
