@@ -75,7 +75,7 @@ func (l *Leader) Absent(id uint64, until time.Time) {
 	}
 	l.expect(id, until)
 	for _, q := range l.queues {
-		if q.queueCore.Absent(id, l.Now()) {
+		if q.Absent(id, l.Now()) {
 			q.Touch()
 		}
 	}
