@@ -53,8 +53,12 @@ func (n *node) lead(term *cluster.Leadership, announce func()) error {
 	starting := context.AfterFunc(n.ctx, term.Resign)
 	defer starting()
 	c := n.config
+	var members []string
+	for _, member := range n.member.Members() {
+		members = append(members, member.ID)
+	}
 	e, err := leader.Start(leader.Config{
-		Replica: n.replica, Packs: n.packs.Load(), Clock: n.clock, Logger: c.Logger, DiskRoom: n.diskRoom,
+		Members: members, Replica: n.replica, Packs: n.packs.Load(), Clock: n.clock, Logger: c.Logger, DiskRoom: n.diskRoom,
 		InlineThreshold: c.InlineThreshold, MaxMessageSize: c.MaxMessageSize,
 		BlobTTL: c.BlobTTL, BlobExtraTTL: c.BlobExtraTTL, KeepUnroutable: c.KeepUnroutable,
 	}, term)

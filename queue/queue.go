@@ -90,7 +90,7 @@ func (r *round) work() {
 	r.regroup()
 	r.promote()
 	if r.AwaitsReports(r.Now) {
-		r.wakeAt(r.doubt.since + reportMillis)
+		r.wakeAt(r.doubt.until)
 		return
 	}
 	if r.InDoubt() && r.settings.SingleActive { // the active one may be on the absent node

@@ -28,7 +28,8 @@ const reportMillis = 500
 type doubt struct {
 	readers int
 	upTo    uint64
-	since   int64
+	// until is when newer messages stop waiting for those in doubt.
+	until int64
 }
 
 func (q *Queue) inherit(offered uint64, record *Record, now int64) {
@@ -98,12 +99,20 @@ func (q *Queue) Absent(lease uint64, now int64) bool {
 		return r != nil
 	}
 	r.absent, r.mayHold = true, q.marks.delivered
-	q.doubt = doubt{q.doubt.readers + 1, max(q.doubt.upTo, r.mayHold), now}
+	q.doubt = doubt{q.doubt.readers + 1, max(q.doubt.upTo, r.mayHold), max(q.doubt.until, now+reportMillis)}
 	q.marks.inherited = slices.Clone(q.marks.returned) // what it held may have been handed back before
 	for priority := range q.cursors {
 		q.cursors[priority] = max(q.cursors[priority], q.doubt.upTo+1)
 	}
 	return true
+}
+
+// Restarted says that an absent node has started again, and is to be lost within so many milliseconds. If no
+// newer message has gone out yet, they wait for that too. So a crash of all nodes leaves the order as it was.
+func (q *Queue) Restarted(lease uint64, now, withinMillis int64) {
+	if r := q.readerOf(lease); r != nil && r.absent && q.AwaitsReports(now) {
+		q.doubt.until = max(q.doubt.until, now+withinMillis+reportMillis)
+	}
 }
 
 // Reported says that an absent node's consumers have reclaimed all that they hold, and reports whether it reads the queue.
@@ -143,7 +152,7 @@ func (q *Queue) Lost(lease uint64) bool {
 func (q *Queue) InDoubt() bool { return q.doubt.readers > 0 }
 
 // AwaitsReports reports whether the doubt is so fresh that even the readers which are up may be yet to report.
-func (q *Queue) AwaitsReports(now int64) bool { return q.InDoubt() && now < q.doubt.since+reportMillis }
+func (q *Queue) AwaitsReports(now int64) bool { return q.InDoubt() && now < q.doubt.until }
 
 // Reclaim gives c a message in doubt that it says it holds, and reports whether it has. attempts is the
 // count with which the message was delivered: with another, its failure has been recorded since.

@@ -111,6 +111,8 @@ func (s *scene) run(t *testing.T, a arguments) {
 		s.elect()
 	case "absent":
 		s.Absent(uint64(a.number("node", 0)), now)
+	case "restarted":
+		s.Restarted(uint64(a.number("node", 0)), now, 1000)
 	case "reported":
 		s.Reported(uint64(a.number("node", 0)))
 	case "lost":

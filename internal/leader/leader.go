@@ -34,6 +34,8 @@ type Config struct {
 	Packs   *packs.Manager
 	Clock   clock.Clock
 	Logger  *slog.Logger
+	// Members has the ids of the cluster's nodes at the start of the term.
+	Members []string
 	// DiskRoom must be quick, as it is asked with the lock held.
 	DiskRoom func() DiskRoom
 	// InlineThreshold is the size, 1 or more, from which a body goes to the blob store.

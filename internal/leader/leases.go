@@ -28,11 +28,16 @@ type leases struct {
 	unpin func()
 }
 
-// inheritLeases takes every node for absent, and every reader that has no lease for lost.
+// inheritLeases takes every node for absent, and every reader that has no lease for lost. A node that is no
+// member, as after a recovery or a restore, will never report.
 func (l *Leader) inheritLeases() {
 	l.leases = leases{absent: map[uint64]time.Time{}, ending: map[uint64]bool{}}
-	for id := range l.State.Leases {
-		l.expect(id, time.Now().Add(LeaseTime-electionTime))
+	for id, lease := range l.State.Leases {
+		if slices.Contains(l.Config.Members, lease.Node) {
+			l.expect(id, time.Now().Add(LeaseTime-electionTime))
+		} else {
+			l.expect(id, time.Now())
+		}
 	}
 	for _, q := range l.queues {
 		for _, id := range q.Readers() {
@@ -41,6 +46,7 @@ func (l *Leader) inheritLeases() {
 			}
 		}
 	}
+	l.endSilentLeases()
 }
 
 func (l *Leader) expect(id uint64, until time.Time) {
@@ -62,6 +68,9 @@ func (l *Leader) AwaitLease(node string, had uint64) (id uint64, err error) {
 	for id, until := range l.leases.absent {
 		if soon := time.Now().Add(moveTime); l.State.Leases[id].Node == node && soon.Before(until) {
 			l.leases.absent[id] = soon
+			for _, q := range l.queues {
+				q.Restarted(id, l.Now(), moveTime.Milliseconds())
+			}
 		}
 	}
 	granted, err := l.AwaitCommit(&state.SetLease{Node: node})
