@@ -38,3 +38,6 @@ func (n *node) openFrontEnds() {
 		ClusterName: func() string { return api.ClusterName(n.state, n.member) },
 	})
 }
+
+// Routes is for harness.Parts.
+func (n *node) Routes() []string { return n.api.Patterns() }

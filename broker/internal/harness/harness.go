@@ -34,4 +34,6 @@ type Parts interface {
 	State() *state.Machine
 	Member() *cluster.Node
 	Holds(index uint64) bool
+	// Routes returns the patterns of the HTTP API.
+	Routes() []string
 }

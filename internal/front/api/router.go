@@ -57,6 +57,14 @@ func compile(lists ...[]Route) []route {
 	return routes
 }
 
+// Patterns returns those of all the server's routes.
+func (s *Server) Patterns() (patterns []string) {
+	for _, r := range s.routes {
+		patterns = append(patterns, r.Pattern)
+	}
+	return patterns
+}
+
 func compareBools(a, b bool) int {
 	switch {
 	case a == b:
