@@ -36,6 +36,8 @@ type Peer struct {
 	Heartbeat             time.Duration
 	// Certified is the user that its certificate names, if it has shown one. It may have logged in otherwise.
 	Certified string
+	// Subject is that certificate's, and TLSVersion is in RabbitMQ's spelling.
+	Subject, TLSVersion string
 	// Patient means that the client is known to keep a connection that is not read.
 	Patient bool
 	// Reclaims means that it takes what it holds along when it moves to another node.

@@ -61,6 +61,7 @@ func (s *Session) Show(node string) view.Connection {
 	if token := s.identity.Token; token != nil {
 		shown.TokenExpiresAt = token.ExpiresAt * 1000
 	}
+	shown.SSLProtocol, shown.PeerCertSubject = p.TLSVersion, p.Subject
 	shown.Host, shown.Port = hostAndPort(p.LocalAddr)
 	shown.PeerHost, shown.PeerPort = hostAndPort(p.RemoteAddr)
 	given, _ := p.Properties.Get("connection_name")

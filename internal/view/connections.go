@@ -16,6 +16,8 @@ type Connection struct {
 	PeerHost         string      `json:"peer_host"`
 	PeerPort         int         `json:"peer_port"`
 	SSL              bool        `json:"ssl"`
+	SSLProtocol      string      `json:"ssl_protocol,omitempty"`
+	PeerCertSubject  string      `json:"peer_cert_subject,omitempty"`
 	AuthMechanism    string      `json:"auth_mechanism"`
 	ClientProperties field.Table `json:"client_properties"`
 	UserProvidedName string      `json:"user_provided_name,omitempty"`

@@ -32,6 +32,8 @@ const objects = `{
 		{"vhost": "team", "user": "victim", "configure": ".*", "write": ".*", "read": ".*"}],
 	"topic_permissions": [{"vhost": "team", "user": "victim", "exchange": "private-x", "write": "", "read": ""}],
 	"policies": [{"vhost": "team", "name": "private-thing", "pattern": "private", "definition": {"max-length": 1000}}],
+	"parameters": [
+		{"vhost": "team", "component": "operator_policy", "name": "private-thing", "value": {"pattern": "private", "definition": {"max-length": 1000}}}],
 	"queues": [
 		{"vhost": "team", "name": "private-q", "durable": true, "arguments": {"x-journal": true}},
 		{"vhost": "team", "name": "private-stream", "durable": true, "arguments": {"x-queue-type": "stream"}},

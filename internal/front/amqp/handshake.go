@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/access"
+	"github.com/cloakroom-mq/cloakroom/internal/front/certname"
 	"github.com/cloakroom-mq/cloakroom/internal/relay"
 	"github.com/cloakroom-mq/cloakroom/internal/session"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
@@ -61,6 +62,7 @@ func (c *conn) handshake(overLimit bool) error {
 	if secure, ok := c.socket.(interface{ ConnectionState() tls.ConnectionState }); ok {
 		state := secure.ConnectionState()
 		peer.TLS, peer.Certified = true, c.config.CertificateName.Of(&state)
+		peer.Subject, peer.TLSVersion = certname.Subject.Of(&state), strings.Replace(tls.VersionName(state.Version), "TLS ", "tlsv", 1)
 	}
 	identity, err := c.logIn(&peer)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
@@ -53,6 +54,8 @@ type Server struct {
 	startedAt time.Time
 	// tokenWarnings keeps bad tokens from flooding the log.
 	tokenWarnings rate.Sometimes
+	// clearClients have been logged for not using TLS.
+	clearClients *lru.Cache[clearClient, struct{}]
 	// turns order the changes to objects that have versions. Each is shared by those whose names hash alike.
 	turns [objectTurns]sync.Mutex
 }
@@ -62,6 +65,7 @@ const objectTurns = 256
 // New returns the handler for all of a node's routes.
 func New(config Config) *Server {
 	s := &Server{config: config, startedAt: time.Now(), tokenWarnings: rate.Sometimes{First: 10, Interval: time.Second}}
+	s.clearClients = newClearClients()
 	s.routes = compile(s.ownRoutes(), config.Routes)
 	return s
 }
@@ -92,6 +96,7 @@ func (s *Server) serve(c *Call) error {
 		if err != nil {
 			return err
 		}
+		s.noteIfClear(c)
 		if err := c.User.Require(route.Rank); err != nil {
 			return err
 		}
