@@ -31,7 +31,7 @@ func (n *node) openFrontEnds() {
 	})
 	n.accept(api.UsageService, n.api.ServeUsage)
 	names := certname.Source(n.config.TLSClientName)
-	n.router.ServeOn(n.port.HTTP, names.Naming(n.router.HTTP(console.New(n.api, n.config.ClusterSecret))))
+	n.router.ServeOn(n.port.HTTP, names.Naming(n.router.HTTP(console.New(n.api, n.config.ClusterSecret, n.config.OldClusterSecret))))
 	n.amqp = amqp.Serve(n.port.AMQP, amqp.Config{
 		Host: n.host, Obstacle: n.member.Obstacle, Logger: logger, CertificateName: names,
 		Version:     view.RabbitMQVersion, // clients such as NServiceBus compare it with RabbitMQ's

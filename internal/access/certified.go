@@ -15,5 +15,5 @@ func (l *Logins) Certified(name string, from netip.Addr) (Identity, error) {
 	case name == Guest && !from.Unmap().IsLoopback():
 		return Identity{}, ErrRemoteGuest
 	}
-	return Identity{Name: user.Name, Tags: user.Tags}, nil
+	return Identity{Name: user.Name, Tags: user.Tags, certified: true}, nil
 }

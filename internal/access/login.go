@@ -43,6 +43,8 @@ type Identity struct {
 	Token *Token `cbor:",omitempty"`
 	// passwordHash is the one that the login passed.
 	passwordHash string
+	// certified means that a client certificate stood in for it.
+	certified bool
 }
 
 func identityOfUser(u *state.User) Identity {
@@ -150,6 +152,10 @@ func (l *Logins) Renew(id Identity) (Identity, error) {
 		return id, nil
 	}
 	user := l.user(id.Name)
+	if id.certified && user.Name != "" {
+		id.Tags = user.Tags
+		return id, nil
+	}
 	if id.passwordHash == "" || id.passwordHash != user.PasswordHash {
 		return Identity{}, ErrBadLogin
 	}

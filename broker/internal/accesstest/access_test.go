@@ -90,8 +90,12 @@ func TestEveryRouteAndMethodAsEveryKindOfLogin(t *testing.T) {
 			s := newScene(t)
 			visitors := kind.impostors(s)
 			for _, r := range roles {
-				if p, possible := kind.prove(s, r); possible {
+				p, possible := kind.prove(s, r)
+				if possible {
 					visitors = append(visitors, visitor{r.name(), r.rights(), p})
+				}
+				if wanted := kind.name != "console" || r.tag != ""; possible != wanted {
+					t.Errorf("%s can log in: %v", r.name(), possible)
 				}
 			}
 			for _, v := range visitors {

@@ -165,6 +165,9 @@ func (s *scene) tryMethods(v visitor) {
 		if !v.has(row.needs) {
 			want = reply.AccessRefused
 		}
+		if wire.IDOf(row.send) == wire.IDConnectionUpdateSecret {
+			row.send = &wire.ConnectionUpdateSecret{NewSecret: v.proof.token}
+		}
 		got := c.try(row)
 		if got != want {
 			s.t.Errorf("%s %+v, as %s: got the code %d, want %d", wire.IDOf(row.send), row.send, v.name, got, want)

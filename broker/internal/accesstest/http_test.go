@@ -14,7 +14,9 @@ import (
 // A route is a row of the table.
 type route struct {
 	needs need
-	body  string
+	// tokenNeeds are those that a token has beside them.
+	tokenNeeds need
+	body       string
 	// path replaces the pattern's own. Its wildcards are filled in too.
 	path string
 	// status is what one who has the rights gets, if that is no success.
@@ -73,8 +75,11 @@ func (s *scene) tryRoutes(v visitor) {
 	for _, pattern := range slices.Sorted(maps.Keys(routes)) {
 		row := routes[pattern]
 		method, path, _ := strings.Cut(pattern, " ")
-		if v.proof.console && !strings.HasPrefix(path, "/api/") && row.needs != public {
+		if v.proof.console && v.proof.tls == nil && !strings.HasPrefix(path, "/api/") && row.needs != public {
 			row.needs = unheard // a session counts only under the console's own path
+		}
+		if v.proof.token != "" {
+			row.needs |= row.tokenNeeds
 		}
 		s.restore()
 		a := s.ask(v.proof, method+" "+s.fill(cmp.Or(row.path, path)), row.body)

@@ -7,8 +7,10 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/internal/oauth/oauthtest"
 	"github.com/cloakroom-mq/cloakroom/internal/testcerts"
 )
 
@@ -20,6 +22,8 @@ type proof struct {
 	console bool
 	// mechanism is empty if there is no such login over AMQP.
 	mechanism, response string
+	// token is empty unless the login is by one.
+	token string
 }
 
 // A kind is one way to log in.
@@ -52,11 +56,65 @@ var kinds = []kind{
 			{name: "an expired one", proof: s.byCertificate(s.authority.Sign(expired))},
 		}
 	}},
-	{"console", func(s *scene, r role) (proof, bool) { return s.bySession(r.name()) }, func(s *scene) []visitor {
-		ended, _ := s.bySession(mightiest.name())
-		s.must(ended, "DELETE /console/session", "")
-		return []visitor{{name: "no session", proof: proof{console: true}}, {name: "an ended session", proof: ended}}
+	{"token", func(s *scene, r role) (proof, bool) { return byBearer(s.tokenFor(r)), true }, func(s *scene) []visitor {
+		signed := func(key, value string) proof {
+			claims := s.issuer.Claims("a", time.Hour, mightiest.scopes()...)
+			claims[key] = value
+			return byBearer(oauthtest.Sign(s.t, s.issuer.Key(), claims))
+		}
+		forger := oauthtest.NewKey(s.t)
+		forger.KeyID = s.issuer.Key().KeyID
+		return []visitor{
+			{name: "an expired token", proof: byBearer(s.issuer.Token("a", -time.Hour, mightiest.scopes()...))},
+			{name: "another audience's", proof: signed("aud", "other")},
+			{name: "another issuer's", proof: signed("iss", "other")},
+			{name: "a forged one", proof: byBearer(oauthtest.Sign(s.t, forger, s.issuer.Claims("a", time.Hour, mightiest.scopes()...)))},
+		}
 	}},
+	// The console's three logins take turns, since they differ only in how a session begins.
+	{"console", func(s *scene, r role) (proof, bool) {
+		switch slices.Index(roles, r) % 3 {
+		case 0:
+			return s.bySession(proof{}, passwordOf(r))
+		case 1:
+			return s.bySession(s.byCertificate(s.authority.For(r.name())), `{"certificate":true}`)
+		}
+		p, possible := s.bySession(proof{}, fmt.Sprintf(`{"password":%q}`, s.tokenFor(r)))
+		p.token = s.tokenFor(r)
+		return p, possible
+	}, func(s *scene) []visitor {
+		ended, _ := s.bySession(proof{}, passwordOf(mightiest))
+		s.must(ended, "DELETE /console/session", "")
+		stolen, _ := s.bySession(s.byCertificate(s.authority.For(mightiest.name())), `{"certificate":true}`)
+		stolen.tls = s.byCertificate(s.authority.For(role{"management", 0}.name())).tls
+		return []visitor{
+			{name: "no session", proof: proof{console: true}}, {name: "an ended session", proof: ended}, {name: "another certificate's session", proof: stolen},
+		}
+	}},
+}
+
+func passwordOf(r role) string { return fmt.Sprintf(`{"name":%q,"password":%q}`, r.name(), password) }
+
+func (r role) scopes() []string {
+	scopes := []string{"tag:" + r.tag, "configure:%2F/*", "write:%2F/*/*", "read:%2F/*/*"}
+	if r.grants != 0 {
+		scopes = append(scopes, "configure:team/absent")
+	}
+	for name, use := range uses {
+		if r.grants&use != 0 {
+			scopes = append(scopes, name+":team/*/*")
+		}
+	}
+	return scopes
+}
+
+// tokenFor has the name of the broker's mightiest user, which must add nothing to its scopes.
+func (s *scene) tokenFor(r role) string {
+	return s.issuer.Token(mightiest.name(), time.Hour, r.scopes()...)
+}
+
+func byBearer(token string) proof {
+	return proof{header: http.Header{"Authorization": {"Bearer " + token}}, mechanism: "PLAIN", response: "\x00\x00" + token, token: token}
 }
 
 func byPassword(name, password string) proof {
@@ -70,10 +128,10 @@ func (s *scene) byCertificate(own ...tls.Certificate) proof {
 	return proof{tls: config, mechanism: "EXTERNAL"}
 }
 
-func (s *scene) bySession(name string) (proof, bool) {
-	a := s.ask(proof{}, "POST /console/session", fmt.Sprintf(`{"name":%q,"password":%q}`, name, password))
+func (s *scene) bySession(over proof, credentials string) (proof, bool) {
+	a := s.ask(over, "POST /console/session", credentials)
 	if a.status != http.StatusNoContent {
 		return proof{}, false
 	}
-	return proof{console: true, header: http.Header{"Cookie": {a.cookies[0].Name + "=" + a.cookies[0].Value}}}, true
+	return proof{tls: over.tls, console: true, header: http.Header{"Cookie": {a.cookies[0].Name + "=" + a.cookies[0].Value}}}, true
 }

@@ -196,7 +196,7 @@ var routes = map[string]route{
 	"DELETE /api/schedules/{vhost}/{name}":      {needs: write},
 	"POST /api/schedules/{vhost}/{name}/pause":  {needs: write},
 	"POST /api/schedules/{vhost}/{name}/resume": {needs: write},
-	"PUT /api/schedules/{vhost}/{name}":         {needs: write, body: `{"cron":"0 0 29 2 *","exchange":"private-x"}`},
+	"PUT /api/schedules/{vhost}/{name}":         {needs: write, tokenNeeds: administrator, body: `{"cron":"0 0 29 2 *","exchange":"private-x","user":"guest"}`},
 
 	// Limits and operator policies.
 	"GET /api/vhost-limits":                                     {needs: management},

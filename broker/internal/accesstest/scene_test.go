@@ -13,6 +13,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/broker"
 	"github.com/cloakroom-mq/cloakroom/broker/internal/harness"
 	"github.com/cloakroom-mq/cloakroom/internal/auth"
+	"github.com/cloakroom-mq/cloakroom/internal/oauth/oauthtest"
 	"github.com/cloakroom-mq/cloakroom/internal/testcerts"
 )
 
@@ -53,6 +54,7 @@ type scene struct {
 	address   string
 	routes    []string
 	authority *testcerts.Authority
+	issuer    *oauthtest.Issuer
 	clients   map[*tls.Config]*http.Transport
 	// changed means that something has been allowed which may have changed the objects.
 	changed bool
@@ -66,8 +68,12 @@ func newScene(t *testing.T) *scene {
 	socket, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	s := &scene{t: t, address: socket.Addr().String(), authority: testcerts.New(t), clients: map[*tls.Config]*http.Transport{}, changed: true}
+	s.issuer = oauthtest.New(t)
 	listener := &harness.Listener{Listener: socket}
-	b, err := broker.Open(broker.Config{Listener: listener, InMemory: true, TLS: s.authority.Server(), TLSOptional: true})
+	b, err := broker.Open(broker.Config{
+		Listener: listener, InMemory: true, TLS: s.authority.Server(), TLSOptional: true,
+		OAuth: &broker.OAuth{Issuer: s.issuer.URL, Audience: oauthtest.Audience},
+	})
 	check(t, err)
 	t.Cleanup(func() { check(t, b.Close()) })
 	check(t, b.WaitReady(t.Context()))

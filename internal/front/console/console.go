@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/front/api"
+	"github.com/cloakroom-mq/cloakroom/internal/front/certname"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -31,9 +32,10 @@ type handler struct {
 // New returns a handler that serves the console, and passes every other request to server.
 //
 // Nodes with the same secret honour each other's sessions, so that a new leader logs nobody out.
+// Sessions from oldSecret, which may be empty, are honoured too, and none is moved to the new one: it could be forged.
 // With no secret, sessions end with the process.
-func New(server *api.Server, secret []byte) http.Handler {
-	return &handler{api: server, sessions: newSessions(server, secret), changes: newChanges()}
+func New(server *api.Server, secret, oldSecret []byte) http.Handler {
+	return &handler{api: server, sessions: newSessions(server, secret, oldSecret), changes: newChanges()}
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -56,7 +58,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case strings.HasPrefix(path, apiPrefix):
 		h.callAPI(w, r)
 	case path == sessionPath && r.Method == http.MethodGet:
-		answer(w, http.StatusOK, map[string]bool{"guest": h.api.OffersGuest(r), "sign_on": h.api.Issuer() != nil})
+		answer(w, http.StatusOK, map[string]bool{"guest": h.api.OffersGuest(r), "sign_on": h.api.Issuer() != nil, "certificate": certname.From(r) != ""})
 	case path == sessionPath && r.Method == http.MethodPost:
 		h.sessions.logIn(w, r)
 	case path == signOnPath && r.Method == http.MethodPost:

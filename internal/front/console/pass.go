@@ -36,8 +36,8 @@ const (
 	secondCookieSuffix  = "-2"
 )
 
-func (s *sessions) passCipher() cipher.AEAD {
-	key := sha256.Sum256(append([]byte("cloakroom console pass 1"), s.key()...))
+func passCipher(sessionKey []byte) cipher.AEAD {
+	key := sha256.Sum256(append([]byte("cloakroom console pass 1"), sessionKey...))
 	block, _ := aes.NewCipher(key[:])              // fails only on another size
 	aead, _ := cipher.NewGCMWithRandomNonce(block) // and this on another cipher
 	return aead
@@ -45,7 +45,7 @@ func (s *sessions) passCipher() cipher.AEAD {
 
 func (s *sessions) sealPass(p pass) string {
 	plain, _ := cbor.Marshal(p) // strings and numbers always encode
-	return base64.RawURLEncoding.EncodeToString(s.passCipher().Seal(nil, nil, plain, []byte(s.api.Issuer().Realm())))
+	return base64.RawURLEncoding.EncodeToString(passCipher(s.keys()[0]).Seal(nil, nil, plain, []byte(s.api.Issuer().Realm())))
 }
 
 // setPass reports whether the pass fits.
@@ -86,6 +86,11 @@ func (s *sessions) readPass(r *http.Request, value string) (p pass, ok bool) {
 	if !ok || err != nil || s.api.Issuer() == nil {
 		return p, false
 	}
-	plain, err := s.passCipher().Open(nil, nil, sealed, []byte(s.api.Issuer().Realm()))
-	return p, err == nil && cbor.Unmarshal(plain, &p) == nil && p.User.Token != nil && time.Now().Unix() < p.Expires
+	for _, key := range s.keys() {
+		if plain, err := passCipher(key).Open(nil, nil, sealed, []byte(s.api.Issuer().Realm())); err == nil {
+			err = cbor.Unmarshal(plain, &p)
+			return p, err == nil && p.User.Token != nil && time.Now().Unix() < p.Expires
+		}
+	}
+	return p, false
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"crypto/hmac"
 	"crypto/pbkdf2"
 	"crypto/rand"
 	"crypto/sha256"
@@ -38,6 +39,8 @@ type ticket struct {
 	ID      string `json:"id"`
 	Expires int64  `json:"expires"` // Unix seconds
 	Seal    []byte `json:"seal"`
+	// Certified means that it began with a client certificate, which each request must have too.
+	Certified bool `json:"certified,omitempty"`
 	// pass is set in place of Seal for a session from single sign-on.
 	pass *pass
 }
@@ -64,21 +67,29 @@ func readTicket(value string, now time.Time) (t ticket, ok bool) {
 
 // sessions is safe for concurrent use.
 type sessions struct {
-	api      *api.Server
-	key      func() []byte
+	api *api.Server
+	// keys open sessions, and the first makes them.
+	keys     func() [][]byte
 	renewals *lru.Cache[renewalKey, *renewal]
 }
 
-func newSessions(server *api.Server, secret []byte) *sessions {
+func newSessions(server *api.Server, secret, oldSecret []byte) *sessions {
 	s := &sessions{api: server, renewals: newRenewals()}
-	s.key = sync.OnceValue(func() []byte {
-		key, err := pbkdf2.Key(sha256.New, string(secret), []byte("cloakroom console key 1"), stretchRounds, sha256.Size)
-		if len(secret) == 0 || err != nil {
-			return []byte(rand.Text())
+	s.keys = sync.OnceValue(func() [][]byte {
+		if len(oldSecret) == 0 {
+			return [][]byte{keyOf(secret)}
 		}
-		return key
+		return [][]byte{keyOf(secret), keyOf(oldSecret)}
 	})
 	return s
+}
+
+func keyOf(secret []byte) []byte {
+	key, err := pbkdf2.Key(sha256.New, string(secret), []byte("cloakroom console key 1"), stretchRounds, sha256.Size)
+	if len(secret) == 0 || err != nil {
+		return []byte(rand.Text())
+	}
+	return key
 }
 
 // cookieFor describes the session's cookie. It has no Path, so the browser confines it to the folder
@@ -90,14 +101,27 @@ func cookieFor(r *http.Request) *http.Cookie {
 	return &http.Cookie{Name: name, HttpOnly: true, Secure: secure, SameSite: http.SameSiteStrictMode}
 }
 
+type credentials struct {
+	Name, Password string
+	// Certificate asks for the user whom the client certificate names.
+	Certificate bool
+}
+
+func (s *sessions) check(r *http.Request, c credentials) (access.Identity, error) {
+	if c.Certificate {
+		return s.api.Certified(r)
+	}
+	return s.api.Login(r, c.Name, c.Password)
+}
+
 func (s *sessions) logIn(w http.ResponseWriter, r *http.Request) {
-	var login struct{ Name, Password string }
+	var login credentials
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(loginPatience)) // the server lifts it after the response
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxLoginBytes)).Decode(&login); err != nil {
 		refuse(w, http.StatusBadRequest, `want {"name": …, "password": …}: `+err.Error())
 		return
 	}
-	user, err := s.api.Login(r, login.Name, login.Password)
+	user, err := s.check(r, login)
 	switch {
 	case err != nil:
 		status, reason := api.Refusal(err)
@@ -107,8 +131,8 @@ func (s *sessions) logIn(w http.ResponseWriter, r *http.Request) {
 	case user.Token != nil:
 		s.openPass(w, r, pass{ID: rand.Text(), Expires: time.Now().Add(sessionLife).Unix(), User: user})
 	default:
-		t := ticket{User: user.Name, ID: rand.Text(), Expires: time.Now().Add(sessionLife).Unix()}
-		t.Seal = user.Seal(s.key(), t.terms())
+		t := ticket{User: user.Name, ID: rand.Text(), Expires: time.Now().Add(sessionLife).Unix(), Certified: login.Certificate}
+		t.Seal = user.Seal(s.keys()[0], t.terms())
 		cookie := cookieFor(r)
 		cookie.Value = t.encode()
 		http.SetCookie(w, cookie)
@@ -136,8 +160,21 @@ func (s *sessions) read(r *http.Request, cookie string) (_ access.Identity, _ ti
 	if !ok {
 		return access.Identity{}, t, false
 	}
-	user, err := s.api.Resume(s.key(), t.User, t.terms(), t.Seal)
-	return user, t, err == nil
+	for _, key := range s.keys() {
+		if user, ok := s.unseal(r, key, t); ok {
+			return user, t, true
+		}
+	}
+	return access.Identity{}, t, false
+}
+
+func (s *sessions) unseal(r *http.Request, key []byte, t ticket) (_ access.Identity, genuine bool) {
+	if t.Certified {
+		user, err := s.api.Certified(r)
+		return user, err == nil && user.Name == t.User && hmac.Equal(t.Seal, user.Seal(key, t.terms()))
+	}
+	user, err := s.api.Resume(key, t.User, t.terms(), t.Seal)
+	return user, err == nil
 }
 
 // resume may set a new cookie. The API refuses a login whose token has ended.

@@ -106,7 +106,7 @@ declare namespace View {
   interface Use { kind: Kind; name: string; as: "alternate" | "dead-letter"; policy?: string }
 
   interface Connection {
-    name: string; vhost: string; user: string; state: string; ssl: boolean; peer_host: string; peer_port: number;
+    name: string; vhost: string; user: string; state: string; ssl: boolean; auth_mechanism: string; peer_host: string; peer_port: number;
     client_properties: Table; user_provided_name?: string; connected_at: number; channels: number; token_expires_at?: number;
   }
   interface Consumer {

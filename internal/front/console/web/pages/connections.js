@@ -22,7 +22,7 @@ export function connectionsPage(page) {
     ...reach.columns,
     { title: "User", sort: "user", kind: "wide", cell: (c) => named(c.user) },
     { title: "Client", kind: "wide", cell: ({ client_properties: { product = "", version = "" } }) => named(`${valueText(product)} ${valueText(version)}`) },
-    { title: "State", sort: "state", cell: (c) => [badge(c.state, c.state === "running" ? "good" : "bad"), c.ssl && badge("TLS"), !!c.token_expires_at && badge("token")] },
+    { title: "State", sort: "state", cell: (c) => [badge(c.state, c.state === "running" ? "good" : "bad"), badge(c.ssl ? "TLS" : "no TLS"), c.auth_mechanism === "EXTERNAL" && badge("certificate"), !!c.token_expires_at && badge("token")] },
     { title: "Channels", sort: "channels", kind: "number wide", cell: (c) => count(c.channels) },
     { title: "Opened", sort: "connected_at", kind: "number wide", cell: (c) => when(c.connected_at) },
     { title: h("span", { class: "unseen" }, "Actions"), kind: "tight", cell: (c) => (c.user === user.name || holds(user, "administrator")) && button("Close", () => close(c), { kind: "small" }) },

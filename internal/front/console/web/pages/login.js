@@ -15,15 +15,18 @@ export function loginPage(why) {
   const name = input({ name: "name", autocomplete: "username", required: true });
   const password = input({ name: "password", type: "password", autocomplete: "current-password" });
   const problem = h("div", { role: "alert" }, why && notice("warn", why));
-  const submit = attempt(problem, async () => {
-    await inquire("console/session", { name: name.value, password: password.value }, within(new AbortController().signal, PATIENCE_MS));
+  /** @param {() => object} credentials */
+  const loggingIn = (credentials) => attempt(problem, async () => {
+    await inquire("console/session", credentials(), within(new AbortController().signal, PATIENCE_MS));
     await sessionChanged();
     if (problem.isConnected) throw new Error(trouble?.reason ?? "The browser did not keep the session's cookie. Allow cookies for this site.");
   });
+  const submit = loggingIn(() => ({ name: name.value, password: password.value }));
   const hint = h("div", { class: "fields", "aria-busy": true });
   get("console/session")
-    .then((/** @type {{guest: boolean, sign_on: boolean}} */ { guest, sign_on }) => replace(hint,
+    .then((/** @type {{guest: boolean, sign_on: boolean, certificate: boolean}} */ { guest, sign_on, certificate }) => replace(hint,
       sign_on && button("Use single sign-on", attempt(problem, beginSignOn)),
+      certificate && button("Use my certificate", loggingIn(() => ({ certificate: true }))),
       guest && h("small", { class: "muted" }, "This broker has the user guest, with the password guest.")))
     .catch(() => {}) // one can log in without the hint
     .finally(() => hint.removeAttribute("aria-busy"));
