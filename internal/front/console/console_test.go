@@ -191,7 +191,7 @@ func TestTheLoginSuggestsGuestOnlyWhereThatWorks(t *testing.T) {
 	v := newVisitor(t)
 	check := func(v visitor, want string) {
 		t.Helper()
-		if _, got := v.expect(200, "GET", "/console/session", ""); strings.TrimSpace(got) != `{"guest":`+want+`,"sign_on":false}` {
+		if _, got := v.expect(200, "GET", "/console/session", ""); strings.TrimSpace(got) != `{"certificate":false,"guest":`+want+`,"sign_on":false}` {
 			t.Fatalf("got %s, want guest to be %s", got, want)
 		}
 	}
