@@ -14,7 +14,8 @@ var ErrResumed = errors.New("the node was resumed before it had drained")
 
 // Drain prepares the node to be stopped without disturbing anyone. It hands over the leadership if
 // another voter can take it, refuses new AMQP connections, and gives its consumers nothing new. The
-// connections that it has stay open, and may publish and settle as before.
+// connections that it has stay open, and may publish and settle as before. While they hold a message, they
+// still get what comes to their own temporary queues, since a handler may be waiting for a reply there.
 //
 // Drain returns nil once those hold no message. It fails when ctx ends, when the broker stops, or with
 // [ErrResumed]. The node stays draining until [Broker.Resume] or [Broker.Close], whatever Drain returns.

@@ -47,6 +47,9 @@ type Dialer struct {
 type GreetingError struct{ Err error }
 
 func (e GreetingError) Error() string {
+	if _, turnedAway := errors.AsType[*CloseError](e.Err); turnedAway { // by a broker that has said why
+		return e.Err.Error()
+	}
 	return "no AMQP greeting (is the port right, and does it need amqps://?): " + e.Err.Error()
 }
 

@@ -37,6 +37,8 @@ type consumer struct {
 	weight    int // in its session's holdings
 	// earlierPrefetch is what it had before the channel's latest.
 	earlierPrefetch int
+	// mayTakeReplies means that it reads a temporary queue. See drain.go.
+	mayTakeReplies bool
 
 	// What it subscribes to, if anything.
 	queue   *leader.Queue
@@ -47,7 +49,7 @@ type consumer struct {
 func (ch *Channel) newConsumer(source string, noAck bool, wishes settings.Consumer) *consumer {
 	c := &consumer{ch: ch, source: ch.session.firstName(source), settings: wishes}
 	c.Consumer = queue.Consumer{Receiver: c, Connection: &ch.session.connection, Priority: wishes.Priority, NoAck: noAck}
-	c.Resting = ch.session.node != nil && ch.session.node.draining
+	c.Resting = ch.session.isDraining()
 	return c
 }
 
@@ -147,6 +149,7 @@ func (c *consumer) awaitSubscription() error {
 			return refusal.Errorf(refusal.Forbidden, "queue '%s' in vhost '%s' in exclusive use", q.Name, q.VHost)
 		}
 		c.queue = q
+		c.noteSource(q)
 		return nil
 	}
 }
@@ -220,10 +223,10 @@ func (ch *Channel) get(name string, noAck bool, wishes settings.Consumer) (bool,
 		}
 		c := ch.newConsumer(name, noAck, wishes)
 		c.isGet, c.Cancelled = true, true
-		if c.Resting {
-			return false, nil
-		}
 		if queueName, isJournal := journal.QueueOf(c.source); isJournal {
+			if c.Resting {
+				return false, nil
+			}
 			return c.getEntry(queueName)
 		}
 		q, err := s.awaitExistingQueue(name, access.Read)
@@ -232,6 +235,10 @@ func (ch *Channel) get(name string, noAck bool, wishes settings.Consumer) (bool,
 		}
 		if q.Stream {
 			return false, notOnStream("basic.get", q, "consume it with x-stream-offset")
+		}
+		c.noteSource(q)
+		if c.Resting || c.isShutOut(q) {
+			return false, nil
 		}
 		got, err := q.AwaitGet(&c.Consumer, func() bool { return ch.err == nil && s.err == nil })
 		if !got {

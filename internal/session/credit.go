@@ -26,6 +26,8 @@ func (c *consumer) HasRoom() bool {
 	switch {
 	case s.err != nil, s.node != nil && s.node.reporting, c.NoAck && len(s.postponed) > 0, len(s.postponed) > maxPostponedRuns:
 		return false
+	case c.mayTakeReplies && c.queue != nil && c.isShutOut(c.queue):
+		return false
 	case c.Credit() <= 0:
 		ch.blocked = ch.blocked || ch.sharedPrefetch > 0
 		s.saturated = s.saturated || s.credit() <= 0
@@ -45,6 +47,7 @@ func (c *consumer) Reserve(bytes int) {
 		return
 	}
 	c.ch.r.unacked++
+	c.countJobs(1)
 	if !c.isGet {
 		c.ch.sharedUnacked++
 	}
@@ -66,6 +69,7 @@ func (ch *Channel) freeSlot(d delivery) {
 		waiting.Touch()
 	}
 	ch.r.unacked--
+	c.countJobs(-1)
 	if !c.isGet {
 		ch.sharedUnacked--
 	}

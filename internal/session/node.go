@@ -15,6 +15,8 @@ type Node struct {
 	r        *Registry
 	sessions map[uint64]*Session // by their OwnerID
 	draining bool
+	// jobs counts the deliveries that its consumers hold, without those that may be replies.
+	jobs int
 	// reporting means that it is still attaching the sessions that it had. Their consumers get
 	// nothing meanwhile, as what was on its way to them must come first.
 	reporting bool
@@ -63,35 +65,6 @@ func (n *Node) Lose(heardAt time.Time) {
 // Leave ends the lease of a node that has closed its sessions.
 func (n *Node) Leave() error {
 	return n.r.Leader.Do(func() error { return n.r.Leader.AwaitEndOfLease(n.Lease) })
-}
-
-// Drain stops deliveries to the node's consumers, or starts them again. It returns how many they hold.
-// That is known only while all its sessions are attached: from its report to the end of the term.
-func (n *Node) Drain(draining bool) (held int, known bool) {
-	n.r.Leader.Always(func() {
-		changed := n.draining != draining
-		n.draining = draining
-		for _, s := range n.sessions {
-			held += s.connection.Unacked()
-			if changed {
-				s.rest(draining)
-			}
-		}
-		known = !n.reporting && n.r.Leader.Context().Err() == nil
-	})
-	return held, known
-}
-
-func (s *Session) rest(resting bool) {
-	for ch := range s.channels {
-		for _, c := range ch.consumers {
-			c.Resting = resting
-			if c.queue != nil {
-				c.queue.Rest(&c.Consumer, resting)
-			}
-			c.wake()
-		}
-	}
 }
 
 // cutOff drops what has yet to be proposed, so that what is stored of each channel has no gap.

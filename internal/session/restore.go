@@ -168,6 +168,7 @@ func (ch *Channel) restoreConsumer(from *Subscription) (_ *consumer, served bool
 		c.journal.Touch()
 	case q != nil && wanted && q.Subscribe(&c.Consumer) == nil:
 		c.queue, served = q, true
+		c.noteSource(q)
 	}
 	if served {
 		c.Cancelled = false
