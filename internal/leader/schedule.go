@@ -99,12 +99,14 @@ func (s *schedule) tick(stored *state.Schedule, now int64) {
 	l, v := s.l, s.host()
 	table, err := timetable.Parse(stored.Cron, stored.Timezone)
 	if err != nil { // this node lacks the zone
-		s.passOver(stored, err, queue.Never)
+		s.noteStop(stored, err)
 		return
 	}
 	at := stored.Progress.NextAt
 	if err := v.checkSchedule(&stored.ScheduleDef); err != nil {
-		s.passOver(stored, err, table.After(table.Latest(at, now)))
+		// That is stored too, or the next leader would take these ticks for missed ones, and publish them.
+		s.noteStop(stored, err)
+		s.propose(stored.MoveTo(table.After(table.Latest(at, now))), func(*state.Result) {})
 		return
 	}
 	if s.lapsed || at < l.timers.began || now-at >= outageMillis {
@@ -115,14 +117,21 @@ func (s *schedule) tick(stored *state.Schedule, now int64) {
 		command.At = at
 		stores = v.addMessage(command, tickEnvelope(stored, at))
 	}
+	s.propose(command, func(r *state.Result) {
+		s.lapsed = false
+		stores(r)
+	})
+}
+
+func (s *schedule) propose(command *state.Tick, stored func(*state.Result)) {
+	l := s.l
 	s.ticking = true
 	l.schedules.ticking++
 	l.Propose(command, Op{Bulk: true, Done: func(r *state.Result) {
 		s.ticking = false
 		l.schedules.ticking--
 		if r.Err == nil {
-			s.lapsed = false
-			stores(r)
+			stored(r)
 		} else if errors.Is(r.Err, state.ErrOverQuota) {
 			s.refusedAt = l.Now()
 		}
@@ -130,13 +139,11 @@ func (s *schedule) tick(stored *state.Schedule, now int64) {
 	}})
 }
 
-// passOver leaves the state as it is, so a schedule that cannot publish costs the log nothing.
-func (s *schedule) passOver(stored *state.Schedule, cause error, until int64) {
+func (s *schedule) noteStop(stored *state.Schedule, cause error) {
 	if !s.lapsed && s.l.discards.warnings.Allow() {
 		s.l.Config.Logger.Warn("a schedule has stopped", "vhost", stored.VHost, "schedule", stored.Name, "cause", refusal.From(cause).Text)
 	}
 	s.lapsed = true
-	s.l.wakeAt(s, until)
 }
 
 // PermitSchedule refuses a user who could not publish a schedule's message.

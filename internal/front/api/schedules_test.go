@@ -34,6 +34,10 @@ func TestAScheduleStopsVisiblyWhileItsUserMayNotWrite(t *testing.T) {
 	c.awaitLog("a schedule has stopped")
 
 	c.create("permissions/%2F/ann", `{"configure":"","write":"^mine$","read":""}`)
+	// Setting it again, like an election, has the leader read its next tick from the state.
+	ann.want(http.StatusNoContent, "PUT "+path, body)
+	c.broker.Advance(0)
+	equal(t, c.waiting("q"), "")
 	next := get[view.Schedule](ann, path).NextAt
 	c.broker.Advance(time.Hour)
 	equal(t, c.waiting("q"), "tick")
