@@ -63,6 +63,10 @@ func importDefinitions(c *Call, o admin.Operator) error {
 
 func (c *Call) carryOutImport(o admin.Operator, file *definitions.File, dryRun bool) (report view.ImportReport, err error) {
 	vhost, clusterName := c.path("vhost"), ClusterName(c.server.config.State, c.server.config.Node)
+	if !dryRun {
+		c.server.importing.Lock()
+		defer c.server.importing.Unlock()
+	}
 	var policies []state.Policy
 	err = o.Import(func(m *state.Machine) (define *state.Define, err error) {
 		if vhost != "" && m.VHosts[vhost] == nil {

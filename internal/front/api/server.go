@@ -58,6 +58,8 @@ type Server struct {
 	clearClients *lru.Cache[clearClient, struct{}]
 	// turns order the changes to objects that have versions. Each is shared by those whose names hash alike.
 	turns [objectTurns]sync.Mutex
+	// importing is held by an import, which may change any of them, and read-held by a change that has a condition.
+	importing sync.RWMutex
 }
 
 const objectTurns = 256

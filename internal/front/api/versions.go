@@ -56,6 +56,8 @@ func (v versioned[T]) inTurn(commit func() (bool, error)) (bool, error) {
 	if match == nil && noneMatch == nil {
 		return commit()
 	}
+	c.server.importing.RLock()
+	defer c.server.importing.RUnlock()
 	item, err := v.read()
 	if err != nil && refusal.From(err).Kind != refusal.NotFound {
 		return false, err

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/cloakroom-mq/cloakroom/broker/brokertest"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -50,4 +51,19 @@ func TestRightsAreThoseOfTheUserWhoAsks(t *testing.T) {
 	})
 	equal(t, decode[view.Rights](c.addUser("mon", "monitoring", ""), "POST rights/%2F", `{"queues":["work"]}`), view.Rights{Queues: []view.Grant{{}}, Exchanges: []view.Grant{}})
 	c.addUser("out", "management", "").want(http.StatusUnauthorized, "POST rights/%2F", "")
+}
+
+func TestASaveOfAnOlderVersionNeverUndoesAnImport(t *testing.T) {
+	c := start(t, brokertest.OnDisk())
+	const path, policy = "policies/%2F/cap", `{"vhost":"/","name":"cap","pattern":"%s","definition":{"max-length":1}}`
+	c.create(path, fmt.Sprintf(policy, "first"))
+	for i := range 40 {
+		reader, imported := c.with("If-Match", c.try("GET "+path, "").header.Get("ETag")), fmt.Sprint("imported", i)
+		var both sync.WaitGroup
+		both.Go(func() { reader.try("PUT "+path, fmt.Sprintf(policy, "saved")) })
+		both.Go(func() { c.try("POST definitions", `{"policies":[`+fmt.Sprintf(policy, imported)+`]}`) })
+		both.Wait()
+		// The save has either come first, or been refused.
+		equal(t, get[view.Policy](c, path).Pattern, imported)
+	}
 }
