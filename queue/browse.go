@@ -14,7 +14,12 @@ const (
 	Ready    State = "ready"
 	Unacked  State = "unacked"
 	Leaving  State = "leaving"
+	// Due is only for browsing. It is Ready and Unacked at once, so a message that goes back and forth is seen just once.
+	Due State = "due"
 )
+
+// Includes reports whether browsing for s is to find a message in the state of.
+func (s State) Includes(of State) bool { return s == of || s == Due && (of == Ready || of == Unacked) }
 
 // StateOf returns that of a stored message.
 func (q *Queue) StateOf(p Position) State {
@@ -34,7 +39,7 @@ func (q *Queue) Browse(in State, from Position, visit func(Message) bool) {
 	switch in {
 	case Deferred:
 		q.store.Deferred(q.stored, from, visit)
-	case Ready:
+	case Ready, Due:
 		q.store.Due(q.stored, from, visit)
 	default:
 		held := q.HeldInOrder()

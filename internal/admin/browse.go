@@ -107,7 +107,7 @@ func (s *Session) browse(name string, in queue.State, filter Filter, within *str
 		within.queueID = q.ID
 		q.Browse(in, within.from, func(m queue.Message) bool {
 			budget--
-			if envelope := message.Decode(m.Envelope); m.Seq <= within.newest && q.StateOf(m.Position) == in && filter.selects(&envelope) && p.room(len(m.Envelope)) {
+			if envelope := message.Decode(m.Envelope); m.Seq <= within.newest && in.Includes(q.StateOf(m.Position)) && filter.selects(&envelope) && p.room(len(m.Envelope)) {
 				p.items = append(p.items, s.copyOf(q, m))
 			}
 			within.from = m.Position

@@ -78,7 +78,36 @@ func (s *search) gather(c *Call, o admin.Operator) (incomplete bool, err error) 
 	for i := range slices.Backward(discards) {
 		s.steps = append(s.steps, discardStep(&discards[i]))
 	}
+	s.dropMoved(c)
 	return incomplete, err
+}
+
+// dropMoved is for messages that were seen, moved on, and were seen again. Copies of one message look the same,
+// so it asks whether each but the last is still where it was.
+func (s *search) dropMoved(c *Call) {
+	type identity struct {
+		arrival uint64
+		id      string
+	}
+	seenLater, moved := map[identity]bool{}, map[*view.Sighting]bool{}
+	sessions := map[string]*admin.Session{}
+	for _, st := range slices.Backward(s.steps) {
+		at, same := st.sighting, identity{st.rank.arrival, st.id}
+		if seenLater[same] && at != nil && at.Message.Ref != "" {
+			if sessions[at.VHost] == nil {
+				session, err := c.connect(at.VHost)
+				if err != nil {
+					continue
+				}
+				defer session.Close(false)
+				sessions[at.VHost] = session
+			}
+			_, err := sessions[at.VHost].Message(at.Queue, admin.Ref(at.Message.Ref))
+			moved[at] = err != nil && refusal.From(err).Kind == refusal.NotFound
+		}
+		seenLater[same] = true
+	}
+	s.steps = slices.DeleteFunc(s.steps, func(st step) bool { return moved[st.sighting] })
 }
 
 // isOutOfReach reports whether an object has gone since it was listed, or is not the user's to read.
@@ -104,7 +133,7 @@ func (s *search) inVHost(c *Call, vhost string) error {
 		return err
 	}
 	for _, name := range queues {
-		for _, in := range [...]queue.State{queue.Deferred, queue.Ready, queue.Unacked} {
+		for _, in := range [...]queue.State{queue.Deferred, queue.Due} {
 			if err := s.inQueue(session, vhost, name, in); err != nil && !isOutOfReach(err) {
 				return err
 			}

@@ -142,3 +142,31 @@ func TestCopiesThatMeetInOneQueueAreAllFound(t *testing.T) {
 	c.broker.Advance(0)
 	equal(t, c.conversation(1, func() {}), "1 1")
 }
+
+func TestAMessageThatMovesDuringASearchIsListedOnce(t *testing.T) {
+	c := start(t)
+	c.create("queues/%2F/a", `{"arguments":{"x-dead-letter-exchange":"","x-dead-letter-routing-key":"c"}}`)
+	c.create("queues/%2F/b", "{}")
+	c.create("queues/%2F/c", `{"arguments":{"x-dead-letter-exchange":"","x-dead-letter-routing-key":"a"}}`)
+	c.create("queues/%2F/d", "{}")
+	_, ch := c.dial()
+	for range 5000 { // which make a search take long enough for the others to move
+		check(t, ch.Publish("", "b", false, false, amqp.Publishing{}))
+	}
+	check(t, ch.Publish("", "a", false, false, amqp.Publishing{MessageId: "circling"}))
+	check(t, ch.Publish("", "d", false, false, amqp.Publishing{MessageId: "requeued"}))
+	for queue, requeue := range map[string]bool{"a": false, "c": false, "d": true} {
+		deliveries := must(ch.Consume(queue, "", false, false, false, false, nil))(t)
+		go func() {
+			for d := range deliveries {
+				_ = d.Nack(false, requeue) // which fails only once the test is over
+			}
+		}()
+	}
+	for range 60 {
+		if found := get[view.Found](c, "find?id=circling"); found.Total > 1 {
+			t.Fatalf("one message is listed as %+v", found.Queues)
+		}
+		equal(t, get[view.Found](c, "find?id=requeued").Total, 1)
+	}
+}
