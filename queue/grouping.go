@@ -82,11 +82,18 @@ type Backlog struct {
 	RetriesLinked bool     `cbor:"2,keyasint"`
 	// LinkedSeq is the sequence number up to which the due ones are linked.
 	LinkedSeq uint64 `cbor:"3,keyasint"`
+	// RetriedSeq is the Summary's, as it was at the start. Up to there, a retry may yet turn up that leads its group.
+	RetriedSeq uint64 `cbor:"4,keyasint,omitempty"`
+}
+
+// knowsFirsts reports whether a message that is first in its group will stay so.
+func (g *Grouping) knowsFirsts() bool {
+	return g.Backlog == nil || g.Backlog.LinkedSeq >= g.Backlog.RetriedSeq
 }
 
 // NewGrouping returns that of an index which has yet to link any message.
-func NewGrouping(by GroupBy, prefix uint64) *Grouping {
-	return &Grouping{By: by, Prefix: prefix, Backlog: &Backlog{}}
+func NewGrouping(q *Summary, by GroupBy, prefix uint64) *Grouping {
+	return &Grouping{By: by, Prefix: prefix, Backlog: &Backlog{RetriedSeq: q.RetriedSeq}}
 }
 
 // GroupedBy returns what the queue's index is by, or "" if it has none.
@@ -98,8 +105,10 @@ func (q *Summary) GroupedBy() GroupBy {
 }
 
 // The most records of the index that one message touches as it joins a group, leaves one, or takes over from another.
+// One that has failed before may have to be inserted ahead of others.
 const (
 	JoinRecords     = 3
+	InsertRecords   = 5
 	LeaveRecords    = 5
 	TakeOverRecords = 7
 )

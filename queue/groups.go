@@ -138,7 +138,8 @@ func (s *Store) setPrevious(g *Grouping, seq, previous uint64) link {
 }
 
 // enterIndex is for a message that has been stored. If it has failed before, it takes over from the one at replaces.
-func (s *Store) enterIndex(g *Grouping, m Message, replaces uint64) {
+func (s *Store) enterIndex(q *Summary, m Message, replaces uint64) {
+	g := q.Grouping
 	if m.Attempts > 0 && replaces != 0 {
 		if old, linked := s.link(g, replaces); linked {
 			s.takeOver(g, old, m.Position)
@@ -146,17 +147,24 @@ func (s *Store) enterIndex(g *Grouping, m Message, replaces uint64) {
 		}
 	}
 	if isRetry(m) || m.Due == 0 && g.Backlog == nil {
-		s.join(g, m)
+		s.join(q, m)
 	}
 }
 
 func isRetry(m Message) bool { return m.Due != 0 && m.Attempts > 0 }
 
-// join makes m the last of its group.
-func (s *Store) join(g *Grouping, m Message) {
+// join makes m the last of its group, unless it has failed before and some there have arrived after it.
+func (s *Store) join(q *Summary, m Message) {
+	g := q.Grouping
 	l := link{Position: m.Position, group: g.By.idOf(m.Envelope)}
 	if l.group != "" {
 		group := s.group(g, l.group)
+		if m.Attempts > 0 && group.Count > 0 {
+			if next, found := s.firstAfter(q, group, m.Arrival); found {
+				s.insertBefore(g, group, l, next)
+				return
+			}
+		}
 		if group.Count == 0 {
 			g.Groups++
 			group.FirstSeq = m.Seq
@@ -168,6 +176,44 @@ func (s *Store) join(g *Grouping, m Message) {
 		group.Count++
 		s.putGroup(g, group)
 	}
+	s.addLink(g, l)
+}
+
+// maxPassed bounds the search for a failed message's place. It stands behind no more than so many of its group, or last.
+const maxPassed = 64
+
+// firstAfter finds the first message of a group that came later than an arrival.
+func (s *Store) firstAfter(q *Summary, group Group, arrival uint64) (l link, found bool) {
+	cameLater := func(seq uint64) bool {
+		l, _ = s.link(q.Grouping, seq)
+		m, _ := s.Get(q, l.Position)
+		return m.Arrival > arrival
+	}
+	if !cameLater(group.lastSeq) {
+		return l, false
+	}
+	for seq, passed := group.FirstSeq, 0; !cameLater(seq) && passed < maxPassed; passed++ {
+		seq = l.next
+	}
+	return l, true
+}
+
+// insertBefore links a message that has failed ahead of next, which loses its turn if it has one.
+func (s *Store) insertBefore(g *Grouping, group Group, l, next link) {
+	l.previous, l.next = next.previous, next.Seq
+	if l.previous == 0 {
+		group.FirstSeq = l.Seq
+		g.setFailing(&group, true)
+	} else {
+		s.setNext(g, l.previous, l.Seq)
+	}
+	if next.turn != 0 {
+		s.tx.Delete(s.turnKey(g, next.Priority, next.turn))
+	}
+	next.previous, next.turn = l.Seq, 0
+	s.tx.Put(s.linkKey(g, next.Seq), s.encodeLink(next))
+	group.Count++
+	s.putGroup(g, group)
 	s.addLink(g, l)
 }
 
@@ -237,17 +283,17 @@ func (s *Store) noteFailure(g *Grouping, seq uint64) {
 func (s *Store) LinkBacklog(q *Summary, limit int) {
 	g := q.Grouping
 	if g.Backlog != nil && !g.Backlog.RetriesLinked {
-		s.joinUnlinked(g, s.nextRetries(q, limit))
+		s.joinUnlinked(q, s.nextRetries(q, limit))
 	}
 	if g.Backlog != nil && g.Backlog.RetriesLinked {
-		s.joinUnlinked(g, s.nextDue(q, limit))
+		s.joinUnlinked(q, s.nextDue(q, limit))
 	}
 }
 
-func (s *Store) joinUnlinked(g *Grouping, messages []Message) {
+func (s *Store) joinUnlinked(q *Summary, messages []Message) {
 	for _, m := range messages {
-		if _, linked := s.link(g, m.Seq); !linked {
-			s.join(g, m)
+		if _, linked := s.link(q.Grouping, m.Seq); !linked {
+			s.join(q, m)
 		}
 	}
 }

@@ -67,7 +67,7 @@ func (q *Queue) eachInLine(visit func(m Message, again bool) verdict) (heldBack 
 	case by == "":
 		q.eachReady(visit)
 		return false
-	case q.stored.GroupedBy() != by:
+	case q.stored.GroupedBy() != by || !q.stored.Grouping.knowsFirsts():
 		return false
 	}
 	heldBack = q.isIndexed() && !q.InDoubt() && !q.IsHeld(Position{Seq: q.line.droppedSeq})
@@ -159,6 +159,8 @@ func (q *Queue) eachReturned(priority uint8, turn uint64, visit func(Message) ve
 		}
 		if m, ok := q.Message(first.Position); !ok {
 			l.forget(first.Seq)
+		} else if linked, _ := q.store.link(q.stored.Grouping, first.Seq); linked.turn == 0 { // a retry has been linked ahead of it
+			l.waiting.Delete(first)
 		} else if v := visit(m); v != picked {
 			return v
 		}

@@ -143,6 +143,9 @@ func (s *scene) configure(a arguments) {
 		MaxBytes: queue.None, Overflow: queue.DropHead, Prioritised: a.HasArg("priorities"), SingleActive: a.HasArg("single-active"),
 		Retry: queue.Retry{Limit: a.number("delivery-limit", queue.None)}, DefaultLimit: queue.None,
 	}
+	if a.HasArg("resumed") { // in the same step, so that consumers are waiting while the backlog is linked
+		s.SetPaused(false)
+	}
 	if a.HasArg("grouped") {
 		s.settings.GroupBy = "header:g"
 	}
@@ -205,6 +208,7 @@ func (s *scene) publish(name string, a arguments) {
 	}
 	envelope := message.Envelope{RoutingKey: []byte(name), Properties: properties.Append(nil)}
 	m := queue.Message{Position: queue.Position{Priority: uint8(a.number("priority", 0))}, ArrivedAt: now, Size: 1, Envelope: envelope.Append(nil)}
+	m.Arrival = s.stored.LastSeq + 1
 	if a.HasArg("delay") {
 		m.Due = now + a.number("delay", 0)
 	}
@@ -280,7 +284,7 @@ func (s *scene) regroup() {
 	case by == "":
 		s.stored.Grouping = nil
 	case s.stored.Grouping == nil:
-		s.stored.Grouping = queue.NewGrouping(by, 2+s.stored.LastSeq)
+		s.stored.Grouping = queue.NewGrouping(&s.stored, by, 2+s.stored.LastSeq)
 	default:
 		s.store.LinkBacklog(&s.stored, 2)
 	}

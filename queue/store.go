@@ -40,8 +40,11 @@ func (s *Store) AddInPlaceOf(q *Summary, m Message, seq uint64) Position {
 	q.LastSeq++
 	m.Seq = q.LastSeq
 	s.insert(q, m)
+	if seq != 0 && m.Due == 0 && m.Attempts > 0 && m.Arrival != 0 { // there are no arrivals before format level 2
+		q.RetriedSeq = m.Seq
+	}
 	if q.Grouping != nil {
-		s.enterIndex(q.Grouping, m, seq)
+		s.enterIndex(q, m, seq)
 	}
 	return m.Position
 }
@@ -140,7 +143,7 @@ func (s *Store) Expiring(q *Summary, from int64, first Position, visit func(at i
 // dropped q's Grouping.
 func (s *Store) Purge(q *Summary, newPrefix uint64, keep []Position) {
 	old := *q
-	*q = Summary{Prefix: newPrefix, LastSeq: old.LastSeq}
+	*q = Summary{Prefix: newPrefix, LastSeq: old.LastSeq, RetriedSeq: old.RetriedSeq}
 	for _, p := range keep {
 		if m, ok := s.Remove(&old, p); ok {
 			s.insert(q, m)

@@ -28,6 +28,8 @@ type Summary struct {
 	EnvelopeBytes int64 `cbor:"10,keyasint,omitempty"`
 	// Grouping is nil unless the queue has an index of groups.
 	Grouping *Grouping `cbor:"20,keyasint,omitempty"`
+	// RetriedSeq is that of the latest retry to have become due. It stands behind messages that arrived after it.
+	RetriedSeq uint64 `cbor:"21,keyasint,omitempty"`
 }
 
 // A Level is the due messages of one priority.

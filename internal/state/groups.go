@@ -17,7 +17,7 @@ func NextRegroup(q *Queue, by queue.GroupBy) *Regroup {
 }
 
 // Cost returns the most that applying c can cost, beside c's own bytes.
-func (c *Regroup) Cost() Cost { return Cost{Records: 1 + 2*queue.JoinRecords*int64(c.Messages)} }
+func (c *Regroup) Cost() Cost { return Cost{Records: 1 + 2*queue.InsertRecords*int64(c.Messages)} }
 
 func (*Regroup) kind() kind { return kindRegroup }
 
@@ -29,7 +29,7 @@ func (c *Regroup) apply(m *Machine) error {
 	if q.Messages.GroupedBy() != c.By {
 		m.dropGrouping(&q.Messages)
 		if c.By != "" {
-			q.Messages.Grouping = queue.NewGrouping(c.By, m.newID())
+			q.Messages.Grouping = queue.NewGrouping(&q.Messages, c.By, m.newID())
 		}
 	}
 	if c.By != "" {
