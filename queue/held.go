@@ -157,7 +157,7 @@ func (q *Queue) Requeue(p Position) {
 		return
 	}
 	// The next leader flags all that the reader 0 may have had anyway.
-	if h.reader != nil && q.marks.returned.raise(p) && h.reader.lease != 0 {
+	if h.reader != nil && q.noteReturn(&q.marks.returned, p) && h.reader.lease != 0 {
 		q.marks.stale = true
 	}
 	if h.reader != nil || p.Seq < q.cursor(p.Priority) {

@@ -38,8 +38,8 @@ func (q *Queue) inherit(offered uint64, record *Record, now int64) {
 		q.marks.floor = q.marks.delivered
 		return
 	}
-	q.marks.floor, q.marks.returned = record.Floor, slices.Clone(record.Returned)
-	q.marks.inherited = slices.Clone(record.Returned)
+	q.marks.floor, q.marks.returned = record.Floor, returnMarks{slices.Clone(record.Returned), record.InLine}
+	q.marks.inherited = q.marks.returned.clone()
 	for _, lease := range record.Readers {
 		q.readers = append(q.readers, &reader{lease: lease, recorded: true, stored: true})
 		q.Absent(lease, now)
@@ -100,7 +100,7 @@ func (q *Queue) Absent(lease uint64, now int64) bool {
 	}
 	r.absent, r.mayHold = true, q.marks.delivered
 	q.doubt = doubt{q.doubt.readers + 1, max(q.doubt.upTo, r.mayHold), max(q.doubt.until, now+reportMillis)}
-	q.marks.inherited = slices.Clone(q.marks.returned) // what it held may have been handed back before
+	q.marks.inherited = q.marks.returned.clone() // what it held may have been handed back before
 	for priority := range q.cursors {
 		q.cursors[priority] = max(q.cursors[priority], q.doubt.upTo+1)
 	}
@@ -186,6 +186,6 @@ func (q *Queue) Disown(p Position) {
 
 // WasHandedBack says that a reader has handed a message back to a leader which may not have recorded that.
 func (q *Queue) WasHandedBack(p Position) {
-	q.marks.inherited.raise(p)
-	q.marks.stale = q.marks.returned.raise(p) || q.marks.stale
+	q.noteReturn(&q.marks.inherited, p)
+	q.marks.stale = q.noteReturn(&q.marks.returned, p) || q.marks.stale
 }

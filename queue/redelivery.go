@@ -16,25 +16,8 @@ type Record struct {
 	Floor uint64 `cbor:"2,keyasint,omitempty"`
 	// Returned flags, for each priority, the messages up to the newest that has been handed back.
 	Returned []uint64 `cbor:"3,keyasint,omitempty"`
-}
-
-// byPriority holds a sequence number for each.
-type byPriority []uint64
-
-// raise reports whether p is past the mark of its priority, and moves the mark there.
-func (marks *byPriority) raise(p Position) bool {
-	if missing := int(p.Priority) + 1 - len(*marks); missing > 0 {
-		*marks = append(*marks, make([]uint64, missing)...)
-	}
-	rises := p.Seq > (*marks)[p.Priority]
-	if rises {
-		(*marks)[p.Priority] = p.Seq
-	}
-	return rises
-}
-
-func (marks byPriority) cover(p Position) bool {
-	return int(p.Priority) < len(marks) && p.Seq <= marks[p.Priority]
+	// InLine does the same in a queue with groups.
+	InLine *LineMarks `cbor:"4,keyasint,omitempty"`
 }
 
 // redeliveryMarks let a queue flag each message that may have been delivered before, although deliveries
@@ -52,14 +35,14 @@ type redeliveryMarks struct {
 	offered   uint64 // the offer in the state
 	offering  uint64 // what that will be once all effects have been stored
 	// returned is that of the Record. inherited is the part of it that the tree of requeued messages does not know.
-	returned, inherited byPriority
+	returned, inherited returnMarks
 
 	storing int  // effects that are under way
 	stale   bool // the Record has changed since the last of them
 }
 
 func (q *Queue) isFlagged(m Message) bool {
-	return m.Attempts > 0 || m.Due == 0 && (m.Seq <= q.marks.floor || q.marks.inherited.cover(m.Position))
+	return m.Attempts > 0 || m.Due == 0 && (m.Seq <= q.marks.floor || q.mayHaveReturned(&q.marks.inherited, m.Position))
 }
 
 // offer reports whether c may be given the message with this sequence number yet. It renews the offer
@@ -75,7 +58,7 @@ func (r *round) offer(seq uint64, c *Consumer) bool {
 }
 
 func (q *Queue) record(kind EffectKind) Effect {
-	record := &Record{Floor: q.marks.floor, Returned: slices.Clone(q.marks.returned)}
+	record := &Record{Floor: q.marks.floor, Returned: slices.Clone(q.marks.returned.seqs), InLine: q.marks.returned.inLine}
 	for _, reader := range q.readers {
 		reader.recorded, record.Readers = true, append(record.Readers, reader.lease)
 	}
