@@ -69,3 +69,18 @@ func TestLargeMapShowsANeighbourhood(t *testing.T) {
 	s.has(".lit.queue")
 	equal(t, "the nodes, with those of the trace", s.texts(".node .title"), []string{"hub", "q98", "q99"})
 }
+
+func TestATraceAsksForTheHashedProperty(t *testing.T) {
+	s := newScene(t,
+		client.Exchange{Name: "spread", Kind: client.ConsistentHash, Arguments: arguments{"hash-property": "message_id"}},
+		client.Queue{Name: "left"}, client.Binding{Exchange: "spread", Key: "1", Queue: "left"},
+		client.Queue{Name: "right"}, client.Binding{Exchange: "spread", Key: "1", Queue: "right"},
+	)
+	s.visit("map")
+	s.fill("Exchange", "spread")
+	s.sees("hashes the property message_id", "Hashed property")
+	for id, queue := range map[string]string{"order-2": "left", "order-1": "right"} {
+		s.fill("Hashed property", id)
+		s.sees("It reaches " + queue)
+	}
+}

@@ -19,15 +19,18 @@ type JournalEntry struct {
 	BodyDropped bool
 	Arrival     uint64
 	Envelope    message.Envelope
+	// Offset is nil unless it is a stream's message, which no one need have consumed.
+	Offset *int64
 }
 
 // asPeeked adds the offset to an entry of a stream, which may be nil.
-func asPeeked(entry journal.Entry, stream *leader.Queue) message.Envelope {
-	envelope := entry.AsRead(false)
+func asPeeked(entry journal.Entry, stream *leader.Queue) JournalEntry {
+	e := JournalEntry{entry.LookupID, entry.ConsumedAt, string(entry.ConsumedBy), entry.Stripped, entry.Arrival, entry.AsRead(false), nil}
 	if stream != nil && entry.LookupID > stream.StreamBase {
-		envelope.SetHeaders(field.Table(nil).Append(message.HeaderStreamOffset, field.Int64(stream.AsStream().Offset(entry.LookupID-1))))
+		e.Offset = new(stream.AsStream().Offset(entry.LookupID - 1))
+		e.Envelope.SetHeaders(field.Table(nil).Append(message.HeaderStreamOffset, field.Int64(*e.Offset)))
 	}
-	return envelope
+	return e
 }
 
 // Newest returns the highest lookup id that the journal of the named queue has given, or 0.
@@ -59,7 +62,7 @@ func (s *Session) Peek(name string, filter Filter, after uint64, limit int) (fou
 			budget--
 			if envelope := message.Decode(entry.Envelope); filter.selects(&envelope) && p.room(len(entry.Envelope)) {
 				entry.Envelope = bytes.Clone(entry.Envelope)
-				p.items = append(p.items, JournalEntry{entry.LookupID, entry.ConsumedAt, string(entry.ConsumedBy), entry.Stripped, entry.Arrival, asPeeked(entry, stream)})
+				p.items = append(p.items, asPeeked(entry, stream))
 			}
 			return !p.more && budget > 0
 		})

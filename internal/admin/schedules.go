@@ -121,16 +121,19 @@ func (o Operator) eachSchedule(vhostName string, visit func(*leader.VHost, *stat
 		if err != nil {
 			return err
 		}
-		seesAll := o.id.Is(access.Monitoring)
 		for _, v := range vhosts {
 			for s := range leader.Paced(o.l, maps.Values(v.Schedules)) {
-				if seesAll || v.PermitSchedule(o.id, &s.ScheduleDef) == nil {
+				if o.seesSchedule(v, s) {
 					visit(v, s)
 				}
 			}
 		}
 		return nil
 	})
+}
+
+func (o Operator) seesSchedule(v *leader.VHost, s *state.Schedule) bool {
+	return o.id.Is(access.Monitoring) || v.PermitSchedule(o.id, &s.ScheduleDef) == nil
 }
 
 func showSchedule(v *leader.VHost, s *state.Schedule, now int64) view.Schedule {

@@ -2,16 +2,18 @@ package admin
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/internal/access"
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
+	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
-// Uses lists what has a place as its alternate, or sends its dead letters there. The place need not exist.
+// Uses lists what has a place as its alternate, sends its dead letters there, or publishes there on a schedule. The place need not exist.
 func (o Operator) Uses(vhostName string, p leader.Place) ([]view.Use, error) {
 	uses, err := withLock(o, access.Management, func() (uses []view.Use, _ error) {
 		v, err := o.vhost(vhostName, access.Monitoring)
@@ -26,6 +28,11 @@ func (o Operator) Uses(vhostName string, p leader.Place) ([]view.Use, error) {
 		for q := range leader.Paced(o.l, v.LiveQueues()) {
 			if sendsDeadLettersTo(q, p) {
 				uses = append(uses, view.Use{Kind: view.KindQueue, Name: q.Name, As: "dead-letter", Policy: setBy(q.Policy, q.Arguments, "x-dead-letter-exchange")})
+			}
+		}
+		for s := range leader.Paced(o.l, maps.Values(v.Schedules)) {
+			if publishesTo(s, p) && o.seesSchedule(v, s) {
+				uses = append(uses, view.Use{Kind: view.KindSchedule, Name: s.Name, As: "destination"})
 			}
 		}
 		return uses, nil
@@ -43,6 +50,14 @@ func sendsDeadLettersTo(q *leader.Queue, p leader.Place) bool {
 		return to != nil && *to == p.Name
 	}
 	return to != nil && *to == "" && key != nil && *key == p.Name
+}
+
+func publishesTo(s *state.Schedule, p leader.Place) bool {
+	envelope := message.Decode(s.Envelope)
+	if p.Kind == view.KindExchange {
+		return string(envelope.Exchange) == p.Name
+	}
+	return len(envelope.Exchange) == 0 && string(envelope.RoutingKey) == p.Name
 }
 
 // setBy returns the name of the policy from which a setting comes, or "" if it comes from the argument.

@@ -58,10 +58,12 @@ type Message struct {
 	RedriveTo string `json:"redrive_to,omitempty"`
 
 	// In a journal.
-	LookupID    uint64 `json:"lookup_id,omitempty"`
-	ConsumedAt  int64  `json:"consumed_at,omitempty"`
-	ConsumedBy  string `json:"consumed_by,omitempty"`
-	BodyDropped bool   `json:"body_dropped,omitempty"`
+	LookupID   uint64 `json:"lookup_id,omitempty"`
+	ConsumedAt int64  `json:"consumed_at,omitempty"`
+	ConsumedBy string `json:"consumed_by,omitempty"`
+	// StreamOffset is set for a stream's message. ConsumedAt is then when it entered the stream.
+	StreamOffset *int64 `json:"stream_offset,omitempty"`
+	BodyDropped  bool   `json:"body_dropped,omitempty"`
 }
 
 // A QueuePage is a page of a queue's messages. Next is the "after" of the following page, and nil at the end.

@@ -106,7 +106,7 @@ type MapEdge struct {
 type Use struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`
-	// As is "alternate" or "dead-letter".
+	// As is "alternate", "dead-letter" or, for a schedule, "destination".
 	As string `json:"as"`
 	// Policy is the one that says so, unless an argument does.
 	Policy string `json:"policy,omitempty"`

@@ -95,6 +95,7 @@ func (p *presenter) queued(s *admin.Session, m *admin.QueuedMessage) view.Messag
 func (p *presenter) entry(s *admin.Session, e *admin.JournalEntry) view.Message {
 	out := p.present(s, &e.Envelope)
 	out.LookupID, out.ConsumedAt, out.ConsumedBy, out.BodyDropped = e.LookupID, e.ConsumedAt, e.ConsumedBy, e.BodyDropped
+	out.StreamOffset = e.Offset
 	return out
 }
 

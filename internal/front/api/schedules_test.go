@@ -79,3 +79,12 @@ func TestSchedulesTravelInDefinitionsAndGoWithTheirVirtualHost(t *testing.T) {
 	c.broker.Advance(time.Hour)
 	equal(t, payloads(decode[[]view.Message](c, "POST queues/v/q/get", `{"count":9,"ackmode":"ack_requeue_false","encoding":"auto"}`)), large)
 }
+
+func TestWhatAScheduleSendsToKnowsThatItIsInUse(t *testing.T) {
+	c := start(t)
+	c.create("schedules/%2F/to-exchange", `{"cron":"@daily","exchange":"amq.topic","routing_key":"q"}`)
+	c.create("schedules/%2F/to-queue", `{"cron":"@daily","routing_key":"q"}`)
+	equal(t, get[[]view.Use](c, "exchanges/%2F/amq.topic/uses"), []view.Use{{Kind: "schedule", Name: "to-exchange", As: "destination"}})
+	equal(t, get[[]view.Use](c, "queues/%2F/q/uses"), []view.Use{{Kind: "schedule", Name: "to-queue", As: "destination"}})
+	equal(t, get[[]view.Use](c.addUser("ann", "management", "^q$"), "exchanges/%2F/amq.topic/uses"), []view.Use{})
+}

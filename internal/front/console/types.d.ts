@@ -103,7 +103,7 @@ declare namespace View {
   }
   interface Loss { discarded: number; dead_lettered: number; expiring: number; journal_entries: number; deleted_queues: number; idle_queues: number }
   interface Losses extends Loss { affected: number; queues: (Loss & { vhost: string; name: string })[] }
-  interface Use { kind: Kind; name: string; as: "alternate" | "dead-letter"; policy?: string }
+  interface Use { kind: Kind | "schedule"; name: string; as: "alternate" | "dead-letter" | "destination"; policy?: string }
 
   interface Connection {
     name: string; vhost: string; user: string; state: string; ssl: boolean; auth_mechanism: string; peer_host: string; peer_port: number;
@@ -123,7 +123,7 @@ declare namespace View {
     payload_bytes: number; payload: string; payload_encoding: "string" | "base64";
     claim?: string; attachments?: string[]; app_specific: number;
     ref?: string; state?: string; arrived_at?: number; due_at?: number; expires_at?: number; attempts?: number; redrive_to?: string;
-    lookup_id?: number; consumed_at?: number; consumed_by?: string; body_dropped?: boolean;
+    lookup_id?: number; consumed_at?: number; consumed_by?: string; stream_offset?: number; body_dropped?: boolean;
   }
   interface QueuePage { messages: Message[]; next: string | null }
   interface JournalPage { messages: Message[]; next: number | null; newest: number }

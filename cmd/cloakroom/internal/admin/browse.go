@@ -127,6 +127,9 @@ func (c *browse) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error 
 			break
 		}
 	}
+	if q := (view.Queue{}); len(c.found) == 0 && b.Get(ctx, route(b, "queues", c.Queue), &q) == nil && q.Stream != nil {
+		env.Warn("%q is a stream, whose messages `cloakroom journal peek` shows", c.Queue)
+	}
 	return printList(env, c.found, "REF STATE ID TYPE ARRIVED DUE ATTEMPTS SIZE BODY", func(m view.Message) []any {
 		p := m.Properties
 		return []any{m.Ref, m.State, p.MessageID, p.Type, moment(m.ArrivedAt), moment(m.DueAt), m.Attempts, cli.Size(m.PayloadBytes), preview(m)}

@@ -104,8 +104,11 @@ func (c *find) table(found view.Found) cli.Table {
 		rows = append(rows, row{s.Step, c.cells(s.VHost, "queue", s.Queue, moment(s.Message.ArrivedAt), fmt.Sprintf("%s, ref %s", s.Message.State, s.Message.Ref))})
 	}
 	for _, s := range found.Journals {
-		what := fmt.Sprintf("consumed by %s, lookup id %d", s.Message.ConsumedBy, s.Message.LookupID)
-		rows = append(rows, row{s.Step, c.cells(s.VHost, "journal", s.Queue, moment(s.Message.ConsumedAt), what)})
+		kind, what := "journal", fmt.Sprintf("consumed by %s, lookup id %d", s.Message.ConsumedBy, s.Message.LookupID)
+		if offset := s.Message.StreamOffset; offset != nil {
+			kind, what = "stream", fmt.Sprintf("offset %d, lookup id %d", *offset, s.Message.LookupID)
+		}
+		rows = append(rows, row{s.Step, c.cells(s.VHost, kind, s.Queue, moment(s.Message.ConsumedAt), what)})
 	}
 	for _, d := range found.Discards {
 		rows = append(rows, row{d.Step, c.cells(d.VHost, d.Kind, exchangeName(d.Name), moment(d.At), "discarded: "+d.Reason)})

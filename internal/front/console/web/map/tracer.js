@@ -93,22 +93,29 @@ export function tracer(page, show) {
   const exchange = nameInput(vhost, () => ["exchange"], { name: "exchange", value: params.get("from") ?? params.get("exchange") ?? "", placeholder: "(default)" });
   const key = input({ name: "key", value: params.get("key") ?? "", class: "mono" });
   const headers = tableEditor("Headers", [], rowsOf(headersIn(params)));
+  // It is offered once a trace has met an exchange that hashes a property.
+  const property = input({ name: "property", value: params.get("property") ?? "", class: "mono" });
+  const propertyField = h("div", { hidden: !property.value }, field("Hashed property", property, "The message's id, correlation id, or timestamp in seconds."));
   const result = h("div", { class: "trace" }, muted("Type a routing key, and its path lights up. Nothing is published."));
   const nextTrace = onlyLatest(page.signal);
 
   /** @param {AbortSignal} signal @returns {Promise<View.Explanation>} */
   async function explain(signal) {
     const from = exchangeID(exchange.input.value), probe = { routing_key: key.value, headers: headers.value() };
-    remember(page, { from, key: key.value, headers: Object.keys(probe.headers).length && JSON.stringify(probe.headers) });
-    return inquire(route`exchanges/${vhost}/${from}/explain`, probe, signal);
+    const { value } = property, timestamp = /^\d{1,15}$/.test(value) ? Number(value) : undefined;
+    remember(page, { from, key: key.value, property: value, headers: Object.keys(probe.headers).length && JSON.stringify(probe.headers) });
+    return inquire(route`exchanges/${vhost}/${from}/explain`, { ...probe, message_id: value, correlation_id: value, timestamp }, signal);
   }
 
-  const trace = () => replace(result, player(nextTrace(), explain, show));
+  const trace = () => replace(result, player(nextTrace(), explain, (traced) => {
+    if (traced.steps.some((step) => step.hashed_by?.startsWith("property "))) propertyField.hidden = false;
+    show(traced);
+  }));
 
   if (params.has("key") || params.has("from")) trace();
   return {
     node: card("Trace a message", null, form(trace, { class: "padded fields", oninput: afterTyping(page.signal, trace) },
-      field("Exchange", exchange.node), field("Routing key", key), headers.node, h("button", { class: "button primary" }, "Trace"), result)),
+      field("Exchange", exchange.node), field("Routing key", key), headers.node, propertyField, h("button", { class: "button primary" }, "Trace"), result)),
     /** Offers an exchange to start from, unless one was chosen. @param {string} name */
     suggest(name) {
       if (!["from", "key", "exchange"].some((param) => params.has(param)) && document.activeElement !== exchange.input) exchange.input.value ||= name;

@@ -38,7 +38,7 @@ export function envelope(vhost, message) {
     ["Due", time(message.due_at)],
     ["Expires", time(message.expires_at)],
     ["Time to live", p.expiration && [named(p.expiration), " ms"]],
-    ["Consumed", time(message.consumed_at)],
+    [message.stream_offset === undefined ? "Consumed" : "Stored", time(message.consumed_at)],
     ["Consumed by", text(message.consumed_by)],
   ]);
 }

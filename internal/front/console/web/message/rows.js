@@ -32,4 +32,7 @@ export const summary = (message, open) =>
 export const sizeColumn = { title: "Size", kind: "number wide", cell: (message) => muted(bytes(message.payload_bytes)) };
 
 /** @param {View.Message} message */
-export const placeOf = (message) => (message.lookup_id ? badge("consumed", "good") : badge(message.state));
+export function placeOf(message) {
+  if (message.stream_offset !== undefined) return badge(`offset ${message.stream_offset}`);
+  return message.lookup_id ? badge("consumed", "good") : badge(message.state);
+}

@@ -56,7 +56,7 @@ function feed(page, queue) {
   /** @param {View.Rights} rights @returns {import("../ui/table.js").Column<View.Message>[]} */
   const columns = (rights) => [
     { title: "Entry", kind: "tight wide", cell: (m) => muted(m.lookup_id) },
-    { title: "Consumed", kind: "tight", cell: (m) => clock(m.consumed_at ?? 0) },
+    { title: "Time", kind: "tight", cell: (m) => clock(m.consumed_at ?? 0) },
     { title: "Message", kind: "fill", cell: (m) => summary(m, () => inspect({ vhost, queue, message: m }, () => {})) },
     { title: "Tag", kind: "number", cell: (m) => (m.app_specific ? badge(m.app_specific, "warn") : muted("0")) },
     sizeColumn,

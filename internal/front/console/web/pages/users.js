@@ -103,11 +103,11 @@ export function usersPage(page) {
   const reload = () => list.reload();
 
   /** @param {View.Permission} p */
-  const revoke = (p) => confirm("Revoke", "this permission", ["The connections of ", named(p.user), " to ", named(p.vhost), " end at once."],
+  const revoke = (p) => confirm("Revoke", "this permission", ["The connections of ", named(p.user), " to ", named(p.vhost), " end at once, and any schedules that they have set there stop."],
     (signal) => remove(route`permissions/${p.vhost}/${p.user}`, signal), reload);
 
   /** @param {View.Whoami} user */
-  const askToDelete = ({ name }) => confirm("Delete", named(name), name === page.user.name && !page.user.by_token ? "This is you. You will be logged out, and cannot log in again." : "Their connections and console sessions end at once.",
+  const askToDelete = ({ name }) => confirm("Delete", named(name), name === page.user.name && !page.user.by_token ? "This is you. You will be logged out, and cannot log in again." : "Their connections and console sessions end at once, and any schedules that they have set stop.",
     (signal) => remove(route`users/${name}`, signal), reload);
 
   /** @param {View.Whoami} user */
