@@ -94,9 +94,11 @@ linters:
         links:
           list-mode: lax
           files:
+            - "${base-path}/internal/ferry/**"
             - "${base-path}/internal/link/**"
             - "${base-path}/internal/rest/**"
           allow:
+            - github.com/cloakroom-mq/cloakroom/internal/rest
             - github.com/cloakroom-mq/cloakroom/internal/link
             - github.com/cloakroom-mq/cloakroom/internal/message
             - github.com/cloakroom-mq/cloakroom/internal/system/wakeup
@@ -122,6 +124,7 @@ linters:
             - "${base-path}/internal/front/api/**"
             - "${base-path}/internal/front/console/**"
           allow:
+            - github.com/cloakroom-mq/cloakroom/internal/linkdef
             - github.com/cloakroom-mq/cloakroom/blobstore$
             - github.com/cloakroom-mq/cloakroom/blobstore/claim
             - github.com/cloakroom-mq/cloakroom/blobstore/packs
@@ -160,6 +163,7 @@ linters:
             - "${base-path}/internal/front/forward/**"
             - "${base-path}/internal/front/port/**"
           allow:
+            - github.com/cloakroom-mq/cloakroom/internal/linkdef
             - github.com/cloakroom-mq/cloakroom/blobstore$
             - github.com/cloakroom-mq/cloakroom/blobstore/blobhome
             - github.com/cloakroom-mq/cloakroom/blobstore/claim
@@ -182,6 +186,22 @@ linters:
             - github.com/cloakroom-mq/cloakroom/internal/view
             - github.com/cloakroom-mq/cloakroom/internal/wire
           deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
+        linker:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/linker/**"
+          allow:
+            - github.com/cloakroom-mq/cloakroom/exchange
+            - github.com/cloakroom-mq/cloakroom/internal/ferry
+            - github.com/cloakroom-mq/cloakroom/internal/leader
+            - github.com/cloakroom-mq/cloakroom/internal/link
+            - github.com/cloakroom-mq/cloakroom/internal/message
+            - github.com/cloakroom-mq/cloakroom/internal/state$
+            - github.com/cloakroom-mq/cloakroom/internal/system/
+            - github.com/cloakroom-mq/cloakroom/internal/view
+            - github.com/cloakroom-mq/cloakroom/internal/wire
+            - github.com/cloakroom-mq/cloakroom/queue
+          deny: [{ pkg: github.com/cloakroom-mq/cloakroom, desc: imports run downwards }]
         relay:
           list-mode: lax
           files:
@@ -203,6 +223,7 @@ linters:
           files:
             - "${base-path}/internal/admin/**"
           allow:
+            - github.com/cloakroom-mq/cloakroom/internal/linkdef
             - github.com/cloakroom-mq/cloakroom/blobstore/claim
             - github.com/cloakroom-mq/cloakroom/exchange
             - github.com/cloakroom-mq/cloakroom/internal/access
@@ -290,6 +311,7 @@ linters:
           files:
             - "${base-path}/internal/settings/**"
           allow:
+            - github.com/cloakroom-mq/cloakroom/internal/linkdef
             - github.com/cloakroom-mq/cloakroom/exchange
             - github.com/cloakroom-mq/cloakroom/internal/message
             - github.com/cloakroom-mq/cloakroom/internal/refusal
@@ -301,6 +323,7 @@ linters:
         view:
           list-mode: lax
           files:
+            - "${base-path}/internal/linkdef/**"
             - "${base-path}/internal/view/**"
           allow:
             - github.com/cloakroom-mq/cloakroom/exchange
@@ -312,6 +335,7 @@ linters:
           files:
             - "${base-path}/internal/state/**"
           allow:
+            - github.com/cloakroom-mq/cloakroom/internal/wire$
             - github.com/cloakroom-mq/cloakroom/blobstore/claim
             - github.com/cloakroom-mq/cloakroom/exchange
             - github.com/cloakroom-mq/cloakroom/internal/message
@@ -376,10 +400,13 @@ linters:
             - "!${base-path}/internal/admin/**"
             - "!${base-path}/internal/relay/**"
             - "!${base-path}/internal/leader/**"
+            - "!${base-path}/internal/linkdef/**"
+            - "!${base-path}/internal/linker/**"
             - "!${base-path}/internal/session/**"
             - "!${base-path}/internal/settings/**"
             - "!${base-path}/internal/state/**"
             - "!${base-path}/internal/view/**"
+            - "!${base-path}/internal/ferry/**"
             - "!${base-path}/internal/link/**"
             - "!${base-path}/internal/rest/**"
             - "!${base-path}/internal/front/**"
@@ -400,6 +427,7 @@ linters:
             - "!${base-path}/cmd/**"
             - "!${base-path}/internal/front/amqp/**"
             - "!${base-path}/internal/front/forward/**"
+            - "!${base-path}/internal/ferry/**"
             - "!${base-path}/internal/link/**"
             - "!${base-path}/internal/rest/**"
             - "!${base-path}/internal/wire/*.go"

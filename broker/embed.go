@@ -44,15 +44,19 @@ func (n *node) Dial(ctx context.Context) (net.Conn, error) {
 	if n.ctx.Err() != nil {
 		return nil, fmt.Errorf("dial the broker in this process: %w", context.Cause(n.ctx))
 	}
-	// A connection is known by its two addresses, so each gets its own. They are of loopback, since the client is local.
-	count := n.dialled.Add(1)
-	from := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 255, byte(count >> 24), byte(count >> 16)}), uint16(count))
-	near, far := mempipe.New(net.TCPAddrFromAddrPort(from), net.TCPAddrFromAddrPort(nowhere))
+	near, far := n.pipe()
 	n.port.Local.OfferUntil(ctx.Done(), far)
 	if ctx.Err() != nil {
 		return nil, errors.Join(context.Cause(ctx), near.Close())
 	}
 	return near, nil
+}
+
+// pipe gives each connection addresses of its own, by which it is known. They are of loopback, since the client is local.
+func (n *node) pipe() (near, far net.Conn) {
+	count := n.dialled.Add(1)
+	from := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 255, byte(count >> 24), byte(count >> 16)}), uint16(count))
+	return mempipe.New(net.TCPAddrFromAddrPort(from), net.TCPAddrFromAddrPort(nowhere))
 }
 
 // Shutdown stops the node, and waits for it until ctx ends.

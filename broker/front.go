@@ -17,6 +17,7 @@ import (
 func (n *node) openFrontEnds() {
 	logger, version, logins := n.config.Logger, Version(), access.NewLogins(n.state)
 	logins.TrustIssuer(n.startIssuer())
+	n.logins = logins
 	n.host = relay.Start(relay.Config{
 		Cluster: n.member, Alone: len(n.config.ClusterSecret) == 0, Name: func() string { return api.NodeName(n.member) },
 		Sessions: n.sessions, Packs: n.packs.Load, Logins: logins, SpoolDir: n.config.DataDir, Logger: logger,
@@ -35,6 +36,7 @@ func (n *node) openFrontEnds() {
 	n.amqp = amqp.Serve(n.port.AMQP, amqp.Config{
 		Host: n.host, Obstacle: n.member.Obstacle, Logger: logger, CertificateName: names,
 		Version:     view.RabbitMQVersion, // clients such as NServiceBus compare it with RabbitMQ's
+		ClusterID:   n.member.ClusterID,
 		ClusterName: func() string { return api.ClusterName(n.state, n.member) },
 	})
 }

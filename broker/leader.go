@@ -79,8 +79,11 @@ func (n *node) lead(term *cluster.Leadership, announce func()) error {
 	}
 	starting()
 	defer n.disks.Lead(n.member, e, term.Resign)()
-	n.admin.Store(admin.New(e))
+	rooms, links := admin.New(e), n.startLinks(e)
+	rooms.Links = links
+	n.admin.Store(rooms)
 	defer n.admin.Store(nil)
+	defer links.Close()
 	n.host.Nudge()
 	announce()
 	select {

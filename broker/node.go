@@ -65,6 +65,7 @@ type node struct {
 	disks      *diskwatch.Watcher
 	memory     *memwatch.Watcher
 	home       *blobhome.Home
+	logins     *access.Logins
 	host       *relay.Host
 	router     *forward.Router
 	amqp       *amqp.Server

@@ -134,3 +134,16 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Messages met a missing alternate, or a loop of them. `cloakroom check -A` names the exchange.
+
+      - alert: CloakroomLinkDown
+        expr: max by (vhost, kind, name, upstream) (cloakroom_link_up) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The link of {{ $labels.kind }} {{ $labels.name }} moves nothing. `cloakroom links -A` says why."
+
+      - alert: CloakroomLinkRefusals
+        expr: max by (vhost, kind, name, upstream) (cloakroom_link_refused_messages) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The link of {{ $labels.kind }} {{ $labels.name }} leaves refused messages at its source. `cloakroom links -A` says why."

@@ -42,3 +42,22 @@ func TestAScheduleIsMadeAndPaused(t *testing.T) {
 	s.click("Pause")
 	s.sees("Resume")
 }
+
+func TestAShovelIsMadeSeenOnTheMapAndPaused(t *testing.T) {
+	s := newScene(t, client.Queue{Name: "in"}, client.Queue{Name: "out"})
+	s.send("in", "x")
+	s.visit("links")
+	s.click("New shovel")
+	s.fill("Name", "across")
+	s.fill("Source name", "in")
+	s.fill("Destination name", "out")
+	s.click("Create")
+	s.sees("The shovel was created.", "running")
+	s.broker.Receive("out")
+	s.click("Pause")
+	s.sees("Messages wait at its source.")
+	s.click("Pause")
+	s.sees("Resume")
+	s.visit("map")
+	s.sees("Link paused")
+}

@@ -17,11 +17,16 @@ import (
 
 // startRabbitMQ runs a node with an epmd of its own, both on loopback, and returns its AMQP address.
 func startRabbitMQ(t testing.TB) string {
+	return startRabbitMQWith(t, "rabbitmq_consistent_hash_exchange", "")
+}
+
+// startRabbitMQWith takes its plugins, and more lines for its configuration.
+func startRabbitMQWith(t testing.TB, plugins, settings string) string {
 	dir, ports := t.TempDir(), freePorts(t, 3)
 	amqpPort, epmdPort, nodePort := ports[0], ports[1], ports[2]
 	config := fmt.Sprintf("listeners.tcp.1 = 127.0.0.1:%s\ndistribution.listener.interface = 127.0.0.1\nlog.console = false\n", amqpPort)
-	check(t, os.WriteFile(filepath.Join(dir, "rabbitmq.conf"), []byte(config), 0o600))
-	check(t, os.WriteFile(filepath.Join(dir, "plugins"), []byte("[rabbitmq_consistent_hash_exchange].\n"), 0o600))
+	check(t, os.WriteFile(filepath.Join(dir, "rabbitmq.conf"), []byte(config+settings), 0o600))
+	check(t, os.WriteFile(filepath.Join(dir, "plugins"), []byte("["+plugins+"].\n"), 0o600))
 	environment := append(os.Environ(),
 		"HOME="+dir, "ERL_EPMD_ADDRESS=127.0.0.1", "ERL_EPMD_PORT="+epmdPort,
 		"RABBITMQ_NODENAME=differential@localhost", "RABBITMQ_DIST_PORT="+nodePort,

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"sync"
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/access"
@@ -14,6 +15,10 @@ type Admin struct {
 	// These never change.
 	Leader   *leader.Leader
 	Sessions *session.Registry
+	// Links is set before the first use, if at all.
+	Links Linker
+
+	changingLinks sync.Mutex // taken before the leader's lock
 
 	// The leader's lock guards the rest.
 	history   []view.Sample

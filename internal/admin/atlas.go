@@ -37,13 +37,14 @@ func (o Operator) Map(vhostName string, around *leader.Place, depth, limit int) 
 		if v, err = o.vhost(vhostName, access.Monitoring); err != nil {
 			return nil, err
 		}
+		ofLinks, ways := o.linkWays(v)
 		switch {
 		case around == nil:
-			places = placesOf(v)
+			places = append(placesOf(v), ofLinks...)
 		case !v.Has(*around):
 			return nil, state.NotFound(around.Kind, around.Name, vhostName)
 		}
-		return o.ways(v), nil
+		return append(o.ways(v), ways...), nil
 	})
 	if err != nil {
 		return view.Map{}, err
@@ -73,6 +74,7 @@ func (o Operator) Map(vhostName string, around *leader.Place, depth, limit int) 
 			m.Nodes[i].Holes = byPlace[leader.Place{Kind: m.Nodes[i].Kind, Name: m.Nodes[i].Name}]
 			describe(v, &m.Nodes[i])
 		}
+		o.describeLinks(v, &m)
 		return m, nil
 	})
 }

@@ -55,7 +55,7 @@ func (s *Session) Foresee(from, routingKey string, p *message.Properties, size i
 		if err != nil || !s.mayPublish(from, keys) {
 			return nil, nil
 		}
-		if place, alive := s.l.State.Blob(v.VHost, d.Claim); alive {
+		if _, place, alive := s.l.State.Resolve(v.VHost, d.Claim); alive {
 			size = place.Size
 		}
 		for _, name := range slices.Clone(v.Preview(from, keys, p).Queues) {

@@ -207,7 +207,11 @@ func (o Operator) Problems(vhostName string) ([]view.Problem, error) {
 	if err != nil {
 		return nil, err
 	}
-	problems = slices.Concat(problems, parked, overtaken, stopped)
+	ofLinks, err := o.linkProblems(vhostName)
+	if err != nil {
+		return nil, err
+	}
+	problems = slices.Concat(problems, ofLinks, parked, overtaken, stopped)
 	slices.SortFunc(problems, func(a, b view.Problem) int { return cmp.Or(cmp.Compare(b.Problem, a.Problem), byObject(a, b)) })
 	holes, err := o.Holes(vhostName)
 	return append(problems, holes...), err

@@ -18,6 +18,7 @@ func (o Operator) Import(plan leader.Plan, dryRun bool) error {
 	if err := o.l.CheckMemory("definitions", refusal.Exhausted); err != nil {
 		return err
 	}
+	defer o.refreshLinks()
 	return o.do(access.Administrator, func() error {
 		d, err := plan(o.l.State)
 		if err != nil || d == nil {
@@ -28,8 +29,9 @@ func (o Operator) Import(plan leader.Plan, dryRun bool) error {
 				return nil
 			}
 			return o.awaitChange(d, "", "definitions imported", "changes", fmt.Sprintf(
-				"%d users, %d vhosts, %d permissions, %d topic permissions, %d policies, %d exchanges, %d queues, %d bindings, %d schedules",
-				len(d.Users), len(d.VHosts), len(d.Permissions), len(d.TopicPermissions), len(d.Policies), len(d.Exchanges), len(d.Queues), len(d.Bindings), len(d.Schedules)))
+				"%d users, %d vhosts, %d permissions, %d topic permissions, %d policies, %d exchanges, %d queues, %d bindings, %d schedules, %d parameters",
+				len(d.Users), len(d.VHosts), len(d.Permissions), len(d.TopicPermissions), len(d.Policies), len(d.Exchanges), len(d.Queues), len(d.Bindings), len(d.Schedules),
+				len(d.Parameters)))
 		})
 	})
 }
@@ -61,6 +63,7 @@ func (o Operator) Export(vhostName string) (*state.Define, error) {
 				return nil
 			}
 			o.export(v, d)
+			exportParameters(o.l, v, d)
 			return o.awaitExportOfSchedules(v, d)
 		})
 		if err != nil {

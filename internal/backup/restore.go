@@ -78,6 +78,10 @@ func (r *Reader) fill(ctx context.Context, dir string, store blobstore.Store, cl
 	if err := r.section(machine.Restore); err != nil {
 		return Report{}, err
 	}
+	// The original may still be running, and a copy must not drain its sources or tick beside it.
+	if err := machine.PauseLinksAndSchedules(); err != nil {
+		return Report{}, err
+	}
 	return r.packs(func(id claim.PackID, data io.Reader) error {
 		dst, err := store.Create(ctx, packs.Name(clusterID, id), -1)
 		if err != nil {

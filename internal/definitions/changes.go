@@ -43,6 +43,9 @@ func Describe(m *state.Machine, d *state.Define, importer, clusterName string, r
 	for _, l := range d.Limits {
 		n.limit(l)
 	}
+	for i := range d.Parameters {
+		n.link(&d.Parameters[i])
+	}
 	for _, x := range d.Exchanges {
 		n.add(view.KindExchange, x.VHost, x.Name, true)
 	}

@@ -49,7 +49,7 @@ func Export(d *state.Define, vhost, version string) *Document {
 		return name
 	}
 	doc := &Document{
-		RabbitVersion: view.RabbitMQVersion, ProductName: view.ProductName, ProductVersion: version, OriginalVHost: vhost, Parameters: []parameter{},
+		RabbitVersion: view.RabbitMQVersion, ProductName: view.ProductName, ProductVersion: version, OriginalVHost: vhost, Parameters: exportLinks(d, where),
 		Policies: sorted(withoutOperators(d.Policies), func(p state.Policy) (Policy, []string) {
 			return Policy{where(p.VHost), p.Name, p.Pattern, p.ApplyTo, p.Definition, p.Priority, false}, []string{p.VHost, p.Name}
 		}),

@@ -71,6 +71,9 @@ type parameter struct {
 	Component string      `json:"component,omitempty"`
 	Name      string      `json:"name"`
 	Value     field.Value `json:"value"`
+	// RabbitMQ has neither of these, and passes them over.
+	User   string `json:"user,omitempty"`
+	Paused bool   `json:"paused,omitempty"`
 }
 
 // A Policy is a policy in a file, or the body that sets one.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/internal/auth"
 	"github.com/cloakroom-mq/cloakroom/internal/jsonform"
+	"github.com/cloakroom-mq/cloakroom/internal/linkdef"
 	"github.com/cloakroom-mq/cloakroom/internal/settings"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
@@ -24,6 +25,8 @@ type Options struct {
 	VHost string
 	// SkipUnsupported leaves out what the broker does not have. Otherwise that refuses the file.
 	SkipUnsupported bool
+	// Importer becomes the user of the links that name none. It is "" for a node's own file, and for a token.
+	Importer string
 }
 
 // A File is definitions that have been checked, as far as that needs no state.
@@ -231,6 +234,9 @@ func (p *parser) permission(given *Permission) error {
 }
 
 func (p *parser) parameter(given *parameter) error {
+	if linkdef.IsComponent(given.Component) {
+		return p.link(given)
+	}
 	switch given.Component {
 	case LimitsComponent:
 		return p.limitsParameter(given)

@@ -51,7 +51,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 func TestWhatIsUnsupportedIsNamed(t *testing.T) {
 	text := sample(t, "rabbitmq3.json")
 	want := []string{
-		"shovel 'to-dc2' in vhost '/'", "federation-upstream 'dc2' in vhost '/'",
+		"parameters[0].value: src-protocol: want one of amqp091, local, in shovel 'to-dc2' in vhost '/'",
 		"exchange 'spread' in vhost '/' of type x-random", "queue 'events' in vhost '/' of type rabbit_mqtt_qos0_queue",
 		"the binding from exchange 'spread' to queue 'work' in vhost '/'",
 		"the binding from exchange 'amq.direct' to queue 'events' in vhost '/'",

@@ -90,6 +90,7 @@ func (p *planner) plan(f *File) (*state.Define, error) {
 		Queues:      sift(p, "queues", given.Queues, p.queue),
 		Bindings:    sift(p, "bindings", given.Bindings, p.binding),
 		Schedules:   sift(p, "schedules", given.Schedules, p.schedule),
+		Parameters:  sift(p, "parameters", given.Parameters, p.link),
 
 		TopicPermissions: sift(p, "topic_permissions", given.TopicPermissions, p.topicPermission),
 	}

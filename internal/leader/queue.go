@@ -60,6 +60,14 @@ func (l *Leader) adopt(stored *state.Queue) *Queue {
 	return q
 }
 
+// CurrentPolicy is Policy for one that may be yet to get its new settings.
+func (q *Queue) CurrentPolicy() *state.Policy {
+	if q.stale {
+		return q.Host.policyFor(q.Name, "queues", settings.PolicyTarget(q.Settings.Type))
+	}
+	return q.Policy
+}
+
 func (q *Queue) reloadSettings() {
 	queueType := settings.QueueType(q.Arguments, q.Host.DefaultQueueType)
 	kinds := []string{"queues", settings.PolicyTarget(queueType)}

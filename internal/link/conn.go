@@ -25,6 +25,10 @@ const (
 type Conn struct {
 	// Extended says that the broker has Cloakroom's extensions, and Extended2 that it has the later ones too.
 	Extended, Extended2 bool
+	// Links says that both sides have that capability.
+	Links bool
+	// ClusterName is the broker's, and so is ClusterID if it has Links.
+	ClusterName, ClusterID string
 	// Blocked is why the broker has stopped reading, if it has. It belongs to the goroutine that reads.
 	Blocked string
 
@@ -44,6 +48,7 @@ type Conn struct {
 	deliver wire.BasicDeliver
 	ack     wire.BasicAck
 	place   wire.Place
+	origin  wire.Origin
 }
 
 func (d *Dialer) newConn(socket net.Conn, watch *Watch) *Conn {

@@ -32,6 +32,8 @@ type Dialer struct {
 	NetDial     func(ctx context.Context, network, address string) (net.Conn, error) // nil for TCP
 	// Product and Name, if set, label the connections in the broker's lists.
 	Product, Name string
+	// Links asks for the origin of each delivery.
+	Links bool
 	// Set one of these two. With a Heartbeat the broker must show that it is alive, and may hold up a write
 	// for any time. With a Timeout there are no heartbeats, and it bounds a dial, a read and a write.
 	Heartbeat, Timeout time.Duration
@@ -192,6 +194,12 @@ func (d *Dialer) login(ctx context.Context, conn *Conn) error {
 	_, conn.Extended2 = capabilities.Get(wire.Extensions2)
 	_, offersReclaims := capabilities.Get(wire.Reclaims)
 	conn.reclaims = conn.reclaims && offersReclaims
+	_, offersLinks := capabilities.Get(wire.Links)
+	conn.Links = d.Links && offersLinks
+	name, _ := start.ServerProperties.Get("cluster_name")
+	id, _ := start.ServerProperties.Get("cluster_id")
+	conn.ClusterName, _ = name.Text()
+	conn.ClusterID, _ = id.Text()
 
 	answer := &wire.ConnectionStartOk{
 		ClientProperties: d.properties(conn.reclaims),
@@ -252,6 +260,9 @@ func (d *Dialer) properties(reclaims bool) field.Table {
 	}
 	if reclaims {
 		capabilities = capabilities.Append(wire.Reclaims, field.Bool(true))
+	}
+	if d.Links {
+		capabilities = capabilities.Append(wire.Links, field.Bool(true))
 	}
 	properties := field.Table{}.Append("capabilities", field.Nested(capabilities))
 	if d.Product != "" {

@@ -106,6 +106,8 @@ func (c *Conn) parse(payload []byte) (wire.Method, error) {
 		return &c.deliver, c.deliver.Parse(payload)
 	case wire.IDBasicAck:
 		return &c.ack, c.ack.Parse(payload)
+	case wire.IDOrigin:
+		return &c.origin, c.origin.Parse(payload)
 	case wire.IDPlace:
 		return &c.place, c.place.Parse(payload)
 	}

@@ -156,7 +156,7 @@ func readOutcome(r *varint.Reader) (tag uint64, multiple bool, o session.Outcome
 func appendDelivery(b []byte, d *session.Delivery, bodyID uint64) []byte {
 	b = varint.AppendBytes(varint.AppendFlags(append(b, byte(d.Kind)), d.Redelivered, d.NoAck), d.ConsumerTag)
 	b = varint.AppendUint(varint.AppendUint(varint.AppendUint(b, d.Tag), d.Place.QueueID), d.Place.Seq)
-	b = appendStamp(varint.AppendInts(append(b, d.Place.Priority), d.Place.Attempts, d.Remaining, d.At, d.Size), d.Stamp)
+	b = appendStamp(varint.AppendInts(append(b, d.Place.Priority), d.Place.Attempts, d.Remaining, d.At, d.ArrivedAt, d.Size), d.Stamp)
 	b = varint.AppendUint(varint.AppendBytes(varint.AppendBytes(varint.AppendBytes(b, d.Exchange), d.RoutingKey), d.Properties), bodyID)
 	if bodyID == 0 {
 		return append(b, d.Body...)
@@ -172,7 +172,7 @@ func readDelivery(payload []byte, d *session.Delivery) (bodyID uint64, blob clai
 	r.Flags(&d.Redelivered, &d.NoAck)
 	keepText(&d.ConsumerTag, r.Bytes())
 	d.Tag, d.Place = r.Uint(), session.Place{QueueID: r.Uint(), Seq: r.Uint(), Priority: r.Byte(), Attempts: r.Int()}
-	d.Remaining, d.At, d.Size, d.Stamp = r.Int(), r.Int(), r.Int(), readStamp(&r)
+	d.Remaining, d.At, d.ArrivedAt, d.Size, d.Stamp = r.Int(), r.Int(), r.Int(), r.Int(), readStamp(&r)
 	d.Exchange, d.RoutingKey, d.Properties, bodyID = r.Bytes(), r.Bytes(), r.Bytes(), r.Uint()
 	d.Body, d.Blob = nil, nil
 	if bodyID == 0 {

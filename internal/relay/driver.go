@@ -81,6 +81,7 @@ const (
 	// The rest have no answer.
 	opProduce
 	opSequence
+	opCarry
 	opInclude
 	opFinish
 	opReclaim
@@ -110,6 +111,7 @@ type request struct {
 	From      string                  `cbor:"17,keyasint,omitempty"`
 	Identity  *access.Identity        `cbor:"30,keyasint,omitempty"`
 	OnlyToken bool                    `cbor:"31,keyasint,omitempty"`
+	Run       uint64                  `cbor:"40,keyasint,omitempty"`
 }
 
 func (r *request) hasAnswer() bool { return r.Op < opProduce || r.Op == opRenew }
@@ -198,6 +200,8 @@ func (d *driver) performOn(ch *session.Channel, r *request) (a answer, err error
 		err = ch.Produce(r.Name, r.Number)
 	case opSequence:
 		err = ch.Sequence(r.Name, r.Number)
+	case opCarry:
+		err = ch.Carry(r.Name, r.Run, r.Number)
 	case opInclude:
 		err = ch.Include(r.Number)
 	case opFinish:

@@ -137,6 +137,13 @@ func (ch *Channel) Sequence(name string, next uint64) error {
 	return ch.numberFrom(opSequence, name, next, state.SequenceID(ch.s.header.VHost, name))
 }
 
+func (ch *Channel) Carry(source string, run, next uint64) error {
+	return ch.tell(request{Op: opCarry, Name: source, Run: run, Number: next}, func() error {
+		ch.producer = &session.Stamp{Producer: state.CarrierID(ch.s.header.VHost, ch.s.header.Identity.Name, source, run), Number: next}
+		return nil
+	})
+}
+
 func (ch *Channel) numberFrom(o op, name string, next uint64, id []byte) error {
 	return ch.tell(request{Op: o, Name: name, Number: next}, func() error {
 		ch.producer = &session.Stamp{Producer: id, Number: next}

@@ -121,7 +121,7 @@ func (ch *Channel) handBack(d delivery) {
 		return
 	}
 	o := Outcome{Verb: Released}
-	if ch.lost {
+	if ch.lost && d.consumer.settings.Link == "" { // no message is the cause of a link's loss
 		o = Outcome{Verb: Failed, Failure: ch.failureByLoss(d)}
 	}
 	ch.freeSlot(d)

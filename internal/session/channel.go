@@ -57,6 +57,7 @@ type Channel struct {
 
 	// These belong to the session's goroutine.
 	input     *publication
+	halted    []byte // the run of a carrier that has had a refusal which may pass
 	producer  []byte
 	nextSeq   uint64
 	tx        *unit

@@ -159,6 +159,9 @@ func (c *consumer) awaitRivals(q *leader.Queue) error {
 	if err := c.ch.awaitDoubt(q); err != nil {
 		return err
 	}
+	if err := c.awaitPredecessors(q); err != nil {
+		return err
+	}
 	return c.ch.session.awaitCertainty(func() bool { return q.AwaitsReports(c.ch.l.Now()) || c.Exclusive && q.InDoubt() })
 }
 

@@ -32,6 +32,8 @@ type Delivery struct {
 	// Place is what it is of. A direct reply has none, and has the Stamp of its publish.
 	Place Place
 	Stamp Stamp
+	// ArrivedAt is when a queue's message entered it.
+	ArrivedAt int64
 	// At is when it was made, and NoAck says that it needs no ack.
 	At    int64
 	NoAck bool
@@ -56,22 +58,23 @@ func (c *consumer) DeliverMessage(q *leader.Queue, e *queue.Effect) {
 		events.ConsumedManualAck++
 	}
 	envelope := message.Decode(e.Message.Envelope)
-	c.send(delivery{queue: q, position: e.Message.Position, at: e.At}, e.Message.Attempts, &envelope, e.Redelivered)
+	c.send(delivery{queue: q, position: e.Message.Position, at: e.At}, e.Message.Attempts, e.Message.ArrivedAt, &envelope, e.Redelivered)
 	c.ch.session.useReserved(e.LinkBytes)
 }
 
 func (c *consumer) DeliverEntry(j *leader.Journal, e *journal.Effect) {
-	c.send(delivery{journal: j, lookupID: e.LookupID, at: c.ch.l.Now()}, 0, &e.Envelope, e.Redelivered)
+	c.send(delivery{journal: j, lookupID: e.LookupID, at: c.ch.l.Now()}, 0, 0, &e.Envelope, e.Redelivered)
 	c.ch.session.useReserved(e.LinkBytes)
 }
 
 // send gives the consumer the held message or journal entry that d names.
-func (c *consumer) send(d delivery, attempts int64, envelope *message.Envelope, redelivered bool) {
+func (c *consumer) send(d delivery, attempts, arrivedAt int64, envelope *message.Envelope, redelivered bool) {
 	ch := c.ch
 	out := c.outgoing(envelope)
 	out.Redelivered, d.tag, d.consumer = redelivered, out.Tag, c
 	out.At, out.NoAck, out.Place.Seq = d.at, c.NoAck, d.lookupID
 	if d.queue != nil {
+		out.ArrivedAt = arrivedAt
 		out.Place = Place{QueueID: d.queue.ID, Seq: d.position.Seq, Priority: d.position.Priority, Attempts: attempts}
 	}
 	if c.isGet {

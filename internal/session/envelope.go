@@ -37,15 +37,16 @@ func (ch *Channel) envelope(p *publication) (message.Envelope, error) {
 		if p.size > 0 {
 			return envelope, refusal.Errorf(refusal.Invalid, "invalid header '%s': a message that has it must have an empty body", message.HeaderClaim)
 		}
-		place, alive := ch.l.State.Blob(ch.session.vhost.VHost, d.Claim)
+		id, place, alive := ch.l.State.Resolve(ch.session.vhost.VHost, d.Claim)
 		if !alive {
 			return envelope, state.UnknownClaim(d.Claim)
 		}
-		envelope.Claimed, envelope.Claims, envelope.Size = true, d.Claim[:claim.IDSize:claim.IDSize], place.Size
+		envelope.Claimed, envelope.Claims, envelope.Size = true, id[:claim.IDSize:claim.IDSize], place.Size
 	}
-	for _, id := range d.Attachments {
-		if _, alive := ch.l.State.Blob(ch.session.vhost.VHost, id); !alive {
-			return envelope, state.UnknownClaim(id)
+	for _, given := range d.Attachments {
+		id, _, alive := ch.l.State.Resolve(ch.session.vhost.VHost, given)
+		if !alive {
+			return envelope, state.UnknownClaim(given)
 		}
 		envelope.Claims = append(envelope.Claims, id[:]...)
 	}

@@ -11,7 +11,7 @@ import (
 
 // timeout returns how long a consumer may hold the delivery, or settings.None.
 func (d *delivery) timeout() int64 {
-	if d.consumer.settings.Timeout == settings.None && d.queue != nil {
+	if d.consumer.settings.Timeout == settings.None && d.queue != nil && d.consumer.settings.Link == "" {
 		return d.queue.Settings.ConsumerTimeout
 	}
 	return d.consumer.settings.Timeout

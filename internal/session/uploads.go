@@ -25,24 +25,24 @@ func (s *Session) Upload(ctx context.Context, body io.Reader, size int64, ttl ti
 	if ttl == 0 {
 		return s.UploadForMessage(ctx, body, size, 0)
 	}
-	return s.upload(ctx, body, size, state.Upload{TTLMillis: ttl.Milliseconds()})
+	return s.upload(ctx, claim.New(s.l.Config.Clock.Now()), body, size, state.Upload{TTLMillis: ttl.Milliseconds()})
 }
 
 // UploadForMessage is Upload for a blob that waits the default time for its first message, however
 // short ttl is. That counts from the message.
 func (s *Session) UploadForMessage(ctx context.Context, body io.Reader, size int64, ttl time.Duration) (claim.ID, int64, error) {
 	wait := max(s.l.Config.BlobTTL, ttl)
-	return s.upload(ctx, body, size, state.Upload{TTLMillis: wait.Milliseconds(), Provisional: true, LeaseMillis: ttl.Milliseconds()})
+	return s.upload(ctx, claim.New(s.l.Config.Clock.Now()), body, size, state.Upload{TTLMillis: wait.Milliseconds(), Provisional: true, LeaseMillis: ttl.Milliseconds()})
 }
 
-func (s *Session) upload(ctx context.Context, body io.Reader, size int64, command state.Upload) (claim.ID, int64, error) {
+func (s *Session) upload(ctx context.Context, id claim.ID, body io.Reader, size int64, command state.Upload) (claim.ID, int64, error) {
 	l := s.l
 	if err := s.Do(func() error { return cmp.Or(access.PermitUpload(s.vhost.VHost, s.identity), s.admit(0)) }); err != nil {
 		return claim.ID{}, 0, err
 	}
 	var room leader.Reservation
 	defer room.Release()
-	blob, err := s.store(ctx, body, size, &room)
+	blob, err := s.store(ctx, id, body, size, &room)
 	if err != nil {
 		return claim.ID{}, 0, err
 	}
@@ -62,7 +62,7 @@ func (s *Session) upload(ctx context.Context, body io.Reader, size int64, comman
 	})
 }
 
-func (s *Session) store(ctx context.Context, body io.Reader, size int64, room *leader.Reservation) (blob state.NewBlob, err error) {
+func (s *Session) store(ctx context.Context, id claim.ID, body io.Reader, size int64, room *leader.Reservation) (blob state.NewBlob, err error) {
 	l := s.l
 	limit := l.Config.MaxMessageSize
 	if size > limit {
@@ -71,7 +71,7 @@ func (s *Session) store(ctx context.Context, body io.Reader, size int64, room *l
 	if err := s.reserve(room, max(size, 0)); err != nil {
 		return blob, err
 	}
-	blob.ID = claim.New(l.Config.Clock.Now())
+	blob.ID = id
 	upload, err := l.Writer.Begin(ctx, blob.ID, size)
 	if err != nil {
 		return blob, storeFailure(err)
@@ -120,11 +120,11 @@ func (w *storeWriter) Write(p []byte) (int, error) {
 
 // OpenBlob returns a live blob of the session's virtual host, which the caller must Close. Knowing
 // the claim is the permission.
-func (s *Session) OpenBlob(id claim.ID) (*Blob, error) {
+func (s *Session) OpenBlob(given claim.ID) (*Blob, error) {
 	return leader.Ask(s.Do, func() (*Blob, error) {
-		place, alive := s.l.State.Blob(s.vhost.VHost, id)
+		id, place, alive := s.l.State.Resolve(s.vhost.VHost, given)
 		if !alive {
-			return nil, s.noBlob(id)
+			return nil, s.noBlob(given)
 		}
 		return s.pin(claim.Blob{ID: id, Place: place}), nil
 	})
@@ -135,16 +135,17 @@ func (s *Session) noBlob(id claim.ID) error {
 }
 
 // Withdraw frees an upload that still waits for its first message. It needs the claim, and the right to upload.
-func (s *Session) Withdraw(id claim.ID) error {
+func (s *Session) Withdraw(given claim.ID) error {
 	return s.Do(func() error {
 		if err := access.PermitUpload(s.vhost.VHost, s.identity); err != nil {
 			return err
 		}
+		id, _, _ := s.l.State.Resolve(s.vhost.VHost, given)
 		if err := s.l.AwaitUnreserved(id); err != nil {
 			return err
 		}
 		if _, alive := s.l.State.Blob(s.vhost.VHost, id); !alive {
-			return s.noBlob(id)
+			return s.noBlob(given)
 		}
 		command := &state.Withdraw{Claim: id}
 		if err := command.Check(s.l.State); err != nil {

@@ -18,6 +18,8 @@ type Consumer struct {
 	ClaimAbove int64
 	Timeout    int64
 	Retry      queue.Retry
+	// Link names the link between brokers that the consumer is, if it is one.
+	Link string
 	// Reading is for a spy.
 	journal.Reading
 }
@@ -46,6 +48,8 @@ func (c *Consumer) read(name string, v field.Value) (want string) {
 		if !ok {
 			return "a whole number"
 		}
+	case "x-link":
+		c.Link, _ = v.Text()
 	case "x-claim-above":
 		return readNumber(&c.ClaimAbove, v, 0, "bytes")
 	case "x-consumer-timeout":

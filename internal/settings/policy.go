@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cloakroom-mq/cloakroom/internal/linkdef"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
@@ -21,7 +22,6 @@ var idleKeys = func() map[string]string {
 		"every queue keeps its backlog on disk":               "queue-mode queue-version max-in-memory-length max-in-memory-bytes",
 		"dead-lettering never loses a message":                "dead-letter-strategy",
 		"a stream has no segments, and its filters are exact": "stream-max-segment-size-bytes stream-filter-size-bytes",
-		"there is no federation, so nothing is sent":          "federation-upstream federation-upstream-set",
 		"there is no sharding":                                "shards-per-node routing-key",
 	} {
 		for key := range strings.FieldsSeq(keys) {
@@ -42,6 +42,11 @@ func ReadPolicy(given field.Table) (definition field.Table, warnings []string, e
 		switch read := queueKeys[key]; {
 		case key == alternateKey:
 			want = readName(new(*string), v)
+		case key == linkdef.UpstreamKey || key == linkdef.UpstreamSetKey:
+			if other, _ := linkdef.Named(definition); other != "" {
+				return nil, nil, fmt.Errorf("give %s or %s, and not both", other, key)
+			}
+			want = readName(new(*string), v)
 		case read != nil:
 			var typed string
 			v, typed = withoutUnit(key, v)
@@ -55,7 +60,8 @@ func ReadPolicy(given field.Table) (definition field.Table, warnings []string, e
 		case queueKeys[strings.TrimPrefix(key, "x-")] != nil:
 			return nil, nil, fmt.Errorf("%q is an argument's name: in a policy, write %s", key, strings.TrimPrefix(key, "x-"))
 		default:
-			return nil, nil, fmt.Errorf("%q is an unknown policy key: want one of %s, %s", key, alternateKey, strings.Join(slices.Sorted(maps.Keys(queueKeys)), ", "))
+			return nil, nil, fmt.Errorf("%q is an unknown policy key: want one of %s, %s, %s, %s",
+				key, alternateKey, linkdef.UpstreamKey, linkdef.UpstreamSetKey, strings.Join(slices.Sorted(maps.Keys(queueKeys)), ", "))
 		}
 		if want != "" {
 			return nil, nil, fmt.Errorf("%s: want %s, not the %s '%.40s'", key, want, v.TypeName(), v)

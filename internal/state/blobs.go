@@ -1,6 +1,9 @@
 package state
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
+
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
@@ -49,6 +52,25 @@ func (b *blob) encode() []byte {
 func (m *Machine) Blob(vhost *VHost, id claim.ID) (claim.Place, bool) {
 	b, ok := m.blob(id)
 	return b.place, ok && b.vhost == vhost.ID
+}
+
+// Adopted returns the id under which v keeps a blob that was brought in with its claim. Ids are of the whole cluster,
+// and the same claim may be in any number of virtual hosts.
+func (v *VHost) Adopted(id claim.ID) claim.ID {
+	const timeBytes = 8 // which stay, so that new blobs still share pages
+	sum := sha256.Sum256(binary.BigEndian.AppendUint64(id[:], v.ID))
+	copy(id[timeBytes:], sum[:])
+	return id
+}
+
+// Resolve is Blob for a claim that a client gives. It also returns the id of the blob that the claim stands for.
+func (m *Machine) Resolve(vhost *VHost, given claim.ID) (claim.ID, claim.Place, bool) {
+	if place, alive := m.Blob(vhost, given); alive {
+		return given, place, true
+	}
+	id := vhost.Adopted(given)
+	place, alive := m.Blob(vhost, id)
+	return id, place, alive
 }
 
 // UnknownClaim is the refusal of a message that names a blob which is not there.
@@ -139,6 +161,9 @@ func (c *Upload) apply(m *Machine) error {
 		if err := m.CheckRoom(v, c.Blob.Place.Size); err != nil {
 			return err
 		}
+	}
+	if _, alive := m.blob(c.Blob.ID); alive { // two links have brought it in at once
+		return nil
 	}
 	until := m.now + c.TTLMillis
 	m.createBlob(&c.Blob, blob{keepUntil: until, provisional: c.Provisional, extraMillis: c.ExtraMillis, leaseMillis: c.LeaseMillis})

@@ -48,6 +48,7 @@ type checkpoints struct {
 	durable   meta // as of the last checkpoint
 	logBytes  int
 	unwritten atomic.Int64
+	amended   bool // records have changed, though no entry has been applied
 	full      bool // the last attempt found no room on the disk
 	// Packs whose last blob has died: since the last checkpoint began, and before it.
 	dropping, dropped []claim.PackID
@@ -149,9 +150,10 @@ func (m *Machine) Checkpoint() (uint64, error) {
 	defer c.writing.Unlock()
 	m.Lock()
 	defer m.Unlock()
-	if err := m.Err(); err != nil || m.meta.Applied == c.durable.Applied && !m.db.Unfinished() {
+	if err := m.Err(); err != nil || m.meta.Applied == c.durable.Applied && !m.db.Unfinished() && !c.amended {
 		return c.durable.Applied, err
 	}
+	c.amended = false
 	m.storeSummaries()
 	frozen, dropping, logBytes := m.meta, c.dropping, c.logBytes
 	c.dropping, c.droppingBytes, c.logBytes = nil, 0, 0

@@ -164,6 +164,7 @@ func (c *Define) Cost() Cost {
 	records := len(c.Settings) + len(c.Users) + len(c.VHosts) + len(c.Permissions) + len(c.Policies) + len(c.Exchanges) + len(c.Queues) + len(c.Bindings)
 	records += 2 * len(c.TopicPermissions) // their keys have three names
 	records += len(c.Limits)
+	records += parameterWeight / namedWeight * len(c.Parameters)
 	// The keys repeat up to two names. A logout rewrites its user's list, and a restoration grants every virtual host.
 	return Cost{Records: int64(namedWeight*records + scheduleWeight*len(c.Schedules) + 128*len(c.Logouts) + 1024*len(c.Restorations))}
 }

@@ -33,7 +33,8 @@ type Define struct {
 	TopicPermissions []TopicPermission `cbor:"22,keyasint,omitempty"`
 	Limits           []Limit           `cbor:"60,keyasint,omitempty"`
 	// Declared holds its queue to MaxQueues. The broker's own queues are not, since confirmed messages need them.
-	Declared bool `cbor:"61,keyasint,omitempty"`
+	Declared   bool        `cbor:"61,keyasint,omitempty"`
+	Parameters []Parameter `cbor:"80,keyasint,omitempty"`
 }
 
 func (*Define) kind() kind { return kindDefine }
@@ -47,6 +48,7 @@ func (c *Define) slicesOf(sliceObjects int) []*Define {
 	first := *c
 	first.Permissions, first.Policies, first.Exchanges, first.Queues, first.Bindings, first.Schedules = nil, nil, nil, nil, nil, nil
 	first.TopicPermissions = nil
+	first.Parameters = nil
 	all, objects, bytes := []*Define{&first}, 0, 0
 	// roomFor returns the slice that takes the next object.
 	roomFor := func(size int) *Define {
@@ -91,6 +93,10 @@ func (c *Define) slicesOf(sliceObjects int) []*Define {
 			d = roomFor(len(s.Envelope))
 		}
 		d.Schedules = append(d.Schedules, s)
+	}
+	for _, p := range c.Parameters { // last, or a link would declare its queue before the file does
+		d := roomFor(len(p.Value))
+		d.Parameters = append(d.Parameters, p)
 	}
 	return all
 }
@@ -144,6 +150,9 @@ func (c *Define) CheckAtPace(m *Machine, pace func()) error {
 	}
 	for _, s := range c.Schedules {
 		vhosts = append(vhosts, s.VHost)
+	}
+	for _, p := range c.Parameters {
+		vhosts = append(vhosts, p.VHost)
 	}
 	for _, x := range c.Exchanges {
 		pace()
@@ -205,6 +214,10 @@ func (c *Define) apply(m *Machine) error {
 	for _, def := range c.Schedules {
 		m.setSchedule(def, c.Blobs)
 	}
+	for _, p := range c.Parameters {
+		m.setParameter(p)
+	}
+	m.noteRedefinition()
 	return nil
 }
 

@@ -45,6 +45,8 @@ type VHost struct {
 	Schedules   map[string]*Schedule   `cbor:"-"`
 	Graph       *exchange.Graph        `cbor:"-"`
 
+	Parameters map[ParameterName]*Parameter `cbor:"-"`
+
 	OperatorPolicies map[string]*Policy `cbor:"-"`
 	Limits           Limits             `cbor:"-"`
 

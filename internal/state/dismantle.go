@@ -141,6 +141,7 @@ func (w *weighing) vhost() *weighing {
 	v := w.v
 	w.records = queueWeight*int64(len(v.Queues)) + 2*namedWeight*int64(2+len(v.Exchanges)+len(v.Journals)+len(v.Policies)+len(v.Permissions))
 	w.records += scheduleWeight*int64(len(v.Schedules)) + 2*namedWeight*int64(v.Topics.count())
+	w.records += parameterWeight * int64(len(v.Parameters))
 	w.records += 2 * namedWeight * int64(len(v.OperatorPolicies)+len(v.Limits))
 	for name := range v.Exchanges {
 		if w.over() {
@@ -195,6 +196,7 @@ func (c *Remove) SetBudget(m *Machine) {
 func (c *Remove) Cost(m *Machine) Cost {
 	objects := len(c.Bindings) + len(c.Queues) + len(c.Exchanges) + len(c.VHosts) + len(c.Policies) + len(c.Permissions) + len(c.Journals)
 	objects += len(c.TopicPermissions) + m.countTopicPermissions(c.Users)
+	objects += len(c.Parameters)
 	objects += len(c.Limits) + len(c.OperatorPolicies)
 	users := len(c.Users) * (len(m.VHosts) + 6)
 	logs := len(c.VHosts) * discardSources * logRecords
@@ -260,6 +262,8 @@ func nextOfVHost(v *VHost) *Remove {
 		return &Remove{Permissions: someNames(v, v.Permissions)}
 	case len(v.Topics) > 0:
 		return &Remove{TopicPermissions: v.Topics.some()}
+	case len(v.Parameters) > 0:
+		return &Remove{Parameters: someParameters(v)}
 	case len(v.Schedules) > 0:
 		return &Remove{Schedules: someNames(v, v.Schedules)}
 	case len(v.Queues) > 0:

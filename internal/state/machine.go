@@ -61,7 +61,8 @@ type Machine struct {
 	blobBytes        map[uint64]int64
 	changedBlobBytes map[uint64]bool
 
-	events Events // of the entry being applied
+	events    Events // of the entry being applied
+	redefined chan struct{}
 
 	// What the next checkpoint must write, beside what is in db.
 	changedQueues   []*Queue
@@ -110,7 +111,7 @@ func Inspect(path string) (*Machine, error) {
 }
 
 func newMachine(db *kv.DB, path string) (*Machine, error) {
-	m := &Machine{db: db, Messages: queue.NewStore(db), Entries: journal.NewStore(db)}
+	m := &Machine{db: db, Messages: queue.NewStore(db), Entries: journal.NewStore(db), redefined: make(chan struct{}, 1)}
 	c := &m.checkpoints
 	c.room, c.path, c.stop = sync.NewCond(m), path, func() {}
 	c.relieved = make(chan struct{}, 1)
@@ -168,6 +169,7 @@ func (m *Machine) load() error {
 	m.loadSchedules()
 	m.loadLimits()
 	m.loadUsage()
+	m.loadParameters()
 	m.loadDiscards()
 	m.Leases = map[uint64]Lease{}
 	loadTable(m, tableLease, func(l Lease) { m.Leases[l.ID] = l })
@@ -183,6 +185,7 @@ func (m *Machine) addVHost(v *VHost) {
 	v.Schedules, v.Graph = map[string]*Schedule{}, exchange.NewGraph()
 	v.Topics = TopicPermissions{}
 	v.OperatorPolicies, v.Limits = map[string]*Policy{}, Limits{}
+	v.Parameters = map[ParameterName]*Parameter{}
 	m.VHosts[v.Name] = v
 	for _, x := range builtinExchanges(v.Name) {
 		m.addExchange(&x)

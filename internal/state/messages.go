@@ -17,6 +17,9 @@ var ErrQueueGone = refusal.Errorf(refusal.NotFound, "the queue was deleted befor
 var ErrSettledGone = refusal.Errorf(refusal.Invalid, "a message to be settled is no longer in its queue, so nothing was committed")
 
 func (c *Change) apply(m *Machine) error {
+	if IsCarrier(c.Producer) {
+		return c.applyCarried(m)
+	}
 	var earlier partial
 	if len(c.Producer) > 0 {
 		seen, err := m.Seen(c.Producer, c.Number)
@@ -32,17 +35,36 @@ func (c *Change) apply(m *Machine) error {
 			return ErrOvertaken
 		}
 	}
-	if err := c.check(m); err != nil {
+	stored, err := c.carryOut(m, &earlier)
+	if err != nil {
 		return err
 	}
+	switch full := m.result.Full; {
+	case len(c.Producer) == 0:
+	case len(full) == 0 && (stored || c.Whole || IsSequence(c.Producer)):
+		m.markSeen(c.Producer, c.Number)
+		if len(m.result.Duplicates) > 0 && m.Level() >= Level2 && !IsSequence(c.Producer) {
+			m.storePartial(c.Producer, partial{Number: c.Number, Duplicate: true})
+		}
+	case len(full) > 0 && m.Level() >= Level2:
+		m.storePartial(c.Producer, earlier.after(c, full))
+	}
+	return nil
+}
+
+// carryOut reports whether any queue has any of the messages.
+func (c *Change) carryOut(m *Machine, earlier *partial) (stored bool, err error) {
+	if err := c.check(m); err != nil {
+		return false, err
+	}
 	// Puts go first, so that a blob that moves between queues never has no reference.
-	stored, moved := false, c.movedArrivals(m)
+	moved := c.movedArrivals(m)
 	for i := range c.Puts {
 		arrival := m.nextArrival()
 		if i < len(moved) {
 			arrival = moved[i]
 		}
-		has, duplicate := c.put(m, &c.Puts[i], arrival, &earlier)
+		has, duplicate := c.put(m, &c.Puts[i], arrival, earlier)
 		stored = stored || has
 		if duplicate {
 			m.result.Duplicates = append(m.result.Duplicates, i)
@@ -56,17 +78,7 @@ func (c *Change) apply(m *Machine) error {
 			m.edit(q, e)
 		}
 	}
-	switch full := m.result.Full; {
-	case len(c.Producer) == 0:
-	case len(full) == 0 && (stored || c.Whole || IsSequence(c.Producer)):
-		m.markSeen(c.Producer, c.Number)
-		if len(m.result.Duplicates) > 0 && m.Level() >= Level2 && !IsSequence(c.Producer) {
-			m.storePartial(c.Producer, partial{Number: c.Number, Duplicate: true})
-		}
-	case len(full) > 0 && m.Level() >= Level2:
-		m.markPartial(c, earlier, full)
-	}
-	return nil
+	return stored, nil
 }
 
 func (c *Change) check(m *Machine) error {

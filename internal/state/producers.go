@@ -27,6 +27,8 @@ type producer struct {
 	SealedAt uint64 `cbor:"5,keyasint,omitempty"`
 	// Retired is set once no stored message has a number in a sequence any more.
 	Retired bool `cbor:"6,keyasint,omitempty"`
+	// Receipts are all that a carrier has.
+	Receipts *receipts `cbor:"7,keyasint,omitempty"`
 }
 
 // A partial is a publish that some queue was too full for, or that was a duplicate. Its publisher may
@@ -65,8 +67,8 @@ func among(sorted []uint64, id uint64) bool {
 	return found
 }
 
-// markPartial adds to what is known of a publish, given the queues that have now refused it.
-func (m *Machine) markPartial(c *Change, known partial, full []Skip) {
+// after adds to what is known of a publish, given the queues that have now refused it.
+func (known partial) after(c *Change, full []Skip) partial {
 	known.Number = c.Number
 	refused := make([]uint64, len(full))
 	for i, skip := range full {
@@ -80,7 +82,7 @@ func (m *Machine) markPartial(c *Change, known partial, full []Skip) {
 	}
 	known.Stored = slices.Compact(slices.Sorted(slices.Values(known.Stored)))
 	known.Refused = slices.Compact(slices.Sorted(slices.Values(append(known.Refused, refused...))))
-	m.storePartial(c.Producer, known)
+	return known
 }
 
 func (m *Machine) storePartial(id []byte, known partial) {
@@ -128,6 +130,10 @@ func (m *Machine) producer(id []byte) *producer {
 
 // Seen reports whether the producer's publish with this number has been stored.
 func (m *Machine) Seen(producerID []byte, n uint64) (bool, error) {
+	if IsCarrier(producerID) {
+		carrier, _ := splitCarrier(producerID)
+		return m.receiptsOf(carrier).has(n), nil
+	}
 	p := m.producer(producerID)
 	if IsSequence(producerID) {
 		return p.seenInSequence(n)

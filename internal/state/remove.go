@@ -42,8 +42,9 @@ type Remove struct {
 	// TopicPermissions need no patterns.
 	TopicPermissions []TopicPermission `cbor:"22,keyasint,omitempty"`
 
-	Limits           []Limit `cbor:"60,keyasint,omitempty"`
-	OperatorPolicies []Name  `cbor:"61,keyasint,omitempty"`
+	Limits           []Limit        `cbor:"60,keyasint,omitempty"`
+	OperatorPolicies []Name         `cbor:"61,keyasint,omitempty"`
+	Parameters       []ParameterRef `cbor:"80,keyasint,omitempty"`
 }
 
 func (*Remove) kind() kind { return kindRemove }
@@ -98,6 +99,10 @@ func (c *Remove) apply(m *Machine) error {
 			m.removeJournal(j)
 		}
 	}
+	for _, ref := range c.Parameters {
+		m.removeParameter(ref)
+	}
+	m.noteRedefinition()
 	for _, name := range c.Schedules {
 		if s := m.Schedule(name); s != nil {
 			m.removeSchedule(s)
@@ -245,6 +250,9 @@ func (m *Machine) removeQueue(q *Queue) {
 // removeVHost goes through maps in no fixed order, which is safe because no step takes a new id.
 func (m *Machine) removeVHost(v *VHost) {
 	m.discardVHost(v)
+	for _, p := range v.Parameters {
+		m.removeParameter(p.ParameterRef)
+	}
 	for _, s := range v.Schedules {
 		m.removeSchedule(s)
 	}

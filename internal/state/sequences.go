@@ -22,7 +22,9 @@ const sequenceMillis = 366 * 24 * 60 * 60 * 1000
 func SequenceID(vhost, name string) []byte { return nameKey(tableProducer, "", "", vhost, name)[1:] }
 
 // IsSequence reports whether a producer's id is that of a sequence.
-func IsSequence(id []byte) bool { return len(id) > 2 && bytes.HasPrefix(id, []byte{0, 0}) }
+func IsSequence(id []byte) bool {
+	return len(id) > 2 && bytes.HasPrefix(id, []byte{0, 0}) && !IsCarrier(id)
+}
 
 // turn returns the first number that a sequence has not stored in all its queues. p may be nil.
 func (p *producer) turn() uint64 {
@@ -38,7 +40,7 @@ func (p *producer) turn() uint64 {
 // lifeMillis returns how long a producer is remembered after its last use. A seal needs no right to
 // publish, so a sequence that has stored nothing gets no more time than any other producer.
 func (p *producer) lifeMillis(id []byte) int64 {
-	if IsSequence(id) && p.Last > 0 && !p.Retired {
+	if IsSequence(id) && p.Last > 0 && !p.Retired || p.Receipts != nil && p.Receipts.Count > 0 {
 		return sequenceMillis
 	}
 	return producerMillis

@@ -72,7 +72,7 @@ type Map struct {
 	Hidden int `json:"hidden"`
 }
 
-// A MapNode is an exchange or a queue.
+// A MapNode is an exchange, a queue or a link.
 type MapNode struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`
@@ -84,13 +84,15 @@ type MapNode struct {
 	Internal  bool  `json:"internal,omitempty"`
 	// Hidden counts its neighbours that are not in the map.
 	Hidden int `json:"hidden,omitempty"`
+	// Reason says what is wrong with a link, whose Type is its state.
+	Reason string `json:"reason,omitempty"`
 	// Holes lists the Problem of each hole that it has.
 	Holes []string `json:"holes,omitempty"`
 }
 
 // A MapEdge is a way that messages can take. From and To are indexes into Nodes.
 type MapEdge struct {
-	// Kind is "binding", "alternate" or "dead-letter".
+	// Kind is "binding", "alternate", "dead-letter" or "link".
 	Kind       string      `json:"kind"`
 	From       int         `json:"from"`
 	To         int         `json:"to"`

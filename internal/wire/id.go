@@ -102,6 +102,8 @@ const (
 	IDPlace                    ID = 900<<16 | 80
 	IDReclaim                  ID = 900<<16 | 81
 	IDReclaimed                ID = 900<<16 | 82
+	IDOrigin                   ID = 900<<16 | 90
+	IDCarry                    ID = 900<<16 | 91
 )
 
 type description struct {
@@ -198,4 +200,6 @@ var methods = map[ID]description{
 	IDPlace:                    describe[Place]("cloakroom.place"),
 	IDReclaim:                  describe[Reclaim]("cloakroom.reclaim"),
 	IDReclaimed:                describe[Reclaimed]("cloakroom.reclaimed"),
+	IDOrigin:                   describe[Origin]("cloakroom.origin"),
+	IDCarry:                    describe[Carry]("cloakroom.carry"),
 }

@@ -45,7 +45,7 @@ func TestEveryRouteHasARow(t *testing.T) {
 // names fill the wildcards that are the same every time.
 var names = strings.NewReplacer(
 	"{vhost}", "team", "{user}", "victim", "{queue}", "private-q", "{exchange}", "private-x", "{source}", "private-source",
-	"{name}", "private-thing", "{key}", "k", "{cursor}", "absent", "{member}", "absent", "{component}", "absent",
+	"{name}", "private-thing", "{key}", "k", "{cursor}", "absent", "{member}", "absent", "{component}", "shovel",
 	"{pattern}", "a", "{profile}", "threadcreate", "{within}", "0", "{unit}", "days", "{protocols}", "amqp",
 )
 

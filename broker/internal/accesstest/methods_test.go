@@ -57,6 +57,7 @@ var methods = []method{
 
 	{needs: member, send: &wire.Producer{ID: "p", Next: 1}, after: &wire.ConfirmSelect{}},
 	{needs: member, send: &wire.Sequence{ID: "s", Next: 1}, after: &wire.ConfirmSelect{}},
+	{needs: member, send: &wire.Carry{ID: "s", Run: 1, Next: 1}, after: &wire.ConfirmSelect{}},
 	{needs: member, send: &wire.Seal{ID: "sealed"}},
 	{needs: member, send: &wire.Inquire{Name: queue}},
 	{needs: read, send: &wire.GetClaim{Queue: queue}},
@@ -75,5 +76,5 @@ var outOfPlace = []wire.Method{
 	&wire.ExchangeDeclareOk{}, &wire.ExchangeDeleteOk{}, &wire.ExchangeBindOk{}, &wire.ExchangeUnbindOk{},
 	&wire.QueueDeclareOk{}, &wire.QueueBindOk{}, &wire.QueueUnbindOk{}, &wire.QueuePurgeOk{}, &wire.QueueDeleteOk{},
 	&wire.BasicQosOk{}, &wire.BasicConsumeOk{}, &wire.BasicReturn{}, &wire.BasicDeliver{}, &wire.BasicGetOk{}, &wire.BasicGetEmpty{}, &wire.BasicRecoverOk{},
-	&wire.Sealed{}, &wire.Refused{}, &wire.Finished{}, &wire.Dropped{}, &wire.Inquired{}, &wire.Place{}, &wire.Reclaim{}, &wire.Reclaimed{},
+	&wire.Sealed{}, &wire.Refused{}, &wire.Finished{}, &wire.Dropped{}, &wire.Inquired{}, &wire.Place{}, &wire.Reclaim{}, &wire.Reclaimed{}, &wire.Origin{},
 }

@@ -4,6 +4,7 @@ import "net/http"
 
 const (
 	policy      = `{"pattern":"private","definition":{"max-length":1000}}`
+	shovel      = `{"src-uri":"amqp:///team","src-queue":"private-from","dest-uri":"amqp:///team","dest-queue":"private-to"}`
 	toSameQueue = `{"all":true,"to":"private-q"}`
 )
 
@@ -167,6 +168,7 @@ var routes = map[string]route{
 	"POST /api/queues/{vhost}/{queue}/get":              {needs: management | read, body: `{"count":1,"ackmode":"ack_requeue_true"}`},
 	"DELETE /api/queues/{vhost}/{queue}/contents":       {needs: management | read},
 	"POST /api/blobs/{vhost}":                           {needs: write, body: "data"},
+	"PUT /api/blobs/{vhost}/{claim}":                    {needs: write, body: "data"},
 	"GET /api/blobs/{vhost}/{claim}":                    {needs: member},
 	"DELETE /api/blobs/{vhost}/{claim}":                 {needs: write},
 	"GET /api/queues/{vhost}/{queue}/groups":            {needs: read, path: "/api/queues/team/private-groups/groups"},
@@ -221,19 +223,33 @@ var routes = map[string]route{
 	"POST /api/operator-policies/{vhost}/{name}/preview":        {needs: administrator, body: policy},
 	"POST /api/operator-policies/{vhost}/{name}/preview-delete": {needs: administrator},
 
+	// Links. The shovel is paused.
+	"GET /api/parameters":                                    {needs: policymaker},
+	"GET /api/parameters/{component}":                        {needs: policymaker},
+	"GET /api/parameters/{component}/{vhost}":                {needs: policymaker | memberOrMonitor},
+	"GET /api/parameters/{component}/{vhost}/{name}":         {needs: policymaker | memberOrMonitor},
+	"PUT /api/parameters/{component}/{vhost}/{name}":         {needs: administrator, body: `{"user":"guest","value":` + shovel + `}`},
+	"DELETE /api/parameters/{component}/{vhost}/{name}":      {needs: administrator},
+	"POST /api/parameters/{component}/{vhost}/{name}/pause":  {needs: administrator},
+	"POST /api/parameters/{component}/{vhost}/{name}/resume": {needs: administrator},
+	"GET /api/links":                                   {needs: management},
+	"GET /api/links/{vhost}":                           {needs: management | memberOrMonitor},
+	"POST /api/links/{vhost}/{name}/restart":           {needs: administrator, status: http.StatusBadRequest},
+	"GET /api/shovels":                                 {needs: management},
+	"GET /api/shovels/{vhost}":                         {needs: management | memberOrMonitor},
+	"GET /api/shovels/vhost/{vhost}/{name}":            {needs: management | memberOrMonitor},
+	"DELETE /api/shovels/vhost/{vhost}/{name}":         {needs: administrator},
+	"DELETE /api/shovels/vhost/{vhost}/{name}/restart": {needs: administrator, status: http.StatusBadRequest},
+	"GET /api/federation-links":                        {needs: management},
+	"GET /api/federation-links/{vhost}":                {needs: management | memberOrMonitor},
+	"GET /api/federation-links/state/down":             {needs: management},
+	"GET /api/federation-links/{vhost}/state/down":     {needs: management | memberOrMonitor},
+
+	"DELETE /api/federation-links/vhost/{vhost}/{name}/{node}/restart": {needs: administrator, status: http.StatusBadRequest},
+
 	// What RabbitMQ has, and the broker lacks.
-	"GET /api/parameters":                               {needs: management},
-	"GET /api/parameters/{component}":                   {needs: management},
-	"GET /api/parameters/{component}/{vhost}":           {needs: management},
-	"GET /api/global-parameters":                        {needs: management},
-	"GET /api/shovels":                                  {needs: management},
-	"GET /api/shovels/{vhost}":                          {needs: management},
-	"GET /api/federation-links":                         {needs: management},
-	"GET /api/federation-links/{vhost}":                 {needs: management},
-	"GET /api/parameters/{component}/{vhost}/{name}":    {needs: management, status: http.StatusNotFound},
-	"DELETE /api/parameters/{component}/{vhost}/{name}": {needs: management, status: http.StatusNotFound},
-	"PUT /api/parameters/{component}/{vhost}/{name}":    {needs: management, status: http.StatusBadRequest},
-	"GET /api/global-parameters/{name}":                 {needs: management, status: http.StatusNotFound},
-	"DELETE /api/global-parameters/{name}":              {needs: management, status: http.StatusNotFound},
-	"PUT /api/global-parameters/{name}":                 {needs: management, status: http.StatusBadRequest},
+	"GET /api/global-parameters":           {needs: management},
+	"GET /api/global-parameters/{name}":    {needs: management, status: http.StatusNotFound},
+	"DELETE /api/global-parameters/{name}": {needs: management, status: http.StatusNotFound},
+	"PUT /api/global-parameters/{name}":    {needs: management, status: http.StatusBadRequest},
 }

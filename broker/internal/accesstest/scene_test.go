@@ -34,6 +34,7 @@ const objects = `{
 	"topic_permissions": [{"vhost": "team", "user": "victim", "exchange": "private-x", "write": "", "read": ""}],
 	"policies": [{"vhost": "team", "name": "private-thing", "pattern": "private", "definition": {"max-length": 1000}}],
 	"parameters": [
+		{"vhost": "team", "component": "shovel", "name": "private-thing", "paused": true, "value": ` + shovel + `},
 		{"vhost": "team", "component": "operator_policy", "name": "private-thing", "value": {"pattern": "private", "definition": {"max-length": 1000}}}],
 	"queues": [
 		{"vhost": "team", "name": "private-q", "durable": true, "arguments": {"x-journal": true}},

@@ -44,6 +44,7 @@ type conn struct {
 	channelMax                uint16
 	wantsCancels, wantsBlocks bool
 	wantsDrops, wantsPlaces   bool
+	wantsOrigins              bool
 
 	channels map[uint16]*channel
 	method   wire.ID // the one being handled, which a refusal names

@@ -139,7 +139,7 @@ func (c *conn) serverProperties() field.Table {
 	var capabilities field.Table
 	for _, name := range []string{
 		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
-		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to", wire.Extensions, wire.Extensions2,
+		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to", wire.Extensions, wire.Extensions2, wire.Links,
 	} {
 		capabilities = capabilities.Append(name, field.Bool(true))
 	}
@@ -149,6 +149,7 @@ func (c *conn) serverProperties() field.Table {
 	return field.Table(nil).
 		Append("capabilities", field.Nested(capabilities)).
 		Append("cluster_name", field.String(c.config.ClusterName())).
+		Append("cluster_id", field.String(c.config.ClusterID())).
 		Append("product", field.String("Cloakroom")).
 		Append("version", field.String(c.config.Version)).
 		Append("platform", field.String(runtime.Version())).
@@ -166,10 +167,11 @@ func (c *conn) logIn(peer *session.Peer) (access.Identity, error) {
 	c.wantsCancels = hasCapability(start.ClientProperties, "consumer_cancel_notify")
 	c.wantsDrops = hasCapability(start.ClientProperties, wire.Extensions2)
 	c.wantsPlaces = hasCapability(start.ClientProperties, wire.Reclaims) && !c.config.Host.Alone()
+	c.wantsOrigins = hasCapability(start.ClientProperties, wire.Links)
 	c.wantsBlocks = hasCapability(start.ClientProperties, "connection.blocked")
 	product, _ := start.ClientProperties.Get("product")
 	name, _ := product.Text()
-	peer.Patient, peer.Reclaims = name == wire.OwnClient, c.wantsPlaces
+	peer.Patient, peer.Reclaims = name == wire.OwnClient || c.wantsOrigins, c.wantsPlaces
 	login, err := loginOf(peer, start.Response)
 	if err != nil {
 		return access.Identity{}, err

@@ -78,6 +78,8 @@ func (ch *channel) use(method wire.Method) (wire.Method, error) {
 		return nil, e.Produce(m.ID, m.Next)
 	case *wire.Sequence:
 		return nil, e.Sequence(m.ID, m.Next)
+	case *wire.Carry:
+		return nil, e.Carry(m.ID, m.Run, m.Next)
 	case *wire.Seal:
 		at, err := e.SealSequence(m.ID, m.Retire)
 		return &wire.Sealed{At: at}, err

@@ -93,7 +93,7 @@ func (o *outlet) Deliver(d *session.Delivery) {
 	b := out.begin()
 	defer out.end()
 	start := len(b.frames)
-	b.frames = o.appendPlace(b.frames, d)
+	b.frames = o.appendOrigin(o.appendPlace(b.frames, d), d)
 	if d.Kind == session.Reclaimed {
 		b.frames = wire.AppendMethod(b.frames, o.number, &wire.Reclaimed{DeliveryTag: d.Tag})
 		return

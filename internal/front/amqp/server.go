@@ -23,6 +23,7 @@ type Config struct {
 	Logger      *slog.Logger
 	Version     string
 	ClusterName func() string
+	ClusterID   func() string
 	// CertificateName is where a client certificate names its user.
 	CertificateName certname.Source
 }

@@ -11,15 +11,13 @@ import (
 func absentRoutes() (routes []Route) {
 	empty := func(c *Call) error { return Send(c, http.StatusOK, []struct{}{}) }
 	for _, path := range []string{
-		"parameters", "parameters/{component}", "parameters/{component}/{vhost}", "global-parameters",
+		"global-parameters",
 		"deprecated-features", "deprecated-features/used",
-		"shovels", "shovels/{vhost}", "federation-links", "federation-links/{vhost}",
 	} {
 		routes = append(routes, Route{"GET /api/" + path, access.Management, empty})
 	}
 	for path, what := range map[string]string{
-		"parameters/{component}/{vhost}/{name}": "shovels, federation and other runtime parameters",
-		"global-parameters/{name}":              "global parameters",
+		"global-parameters/{name}": "global parameters",
 	} {
 		refusal := func(status int) func(*Call) error {
 			return func(*Call) error { return statusf(status, "%s are unsupported", what) }

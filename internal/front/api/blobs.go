@@ -40,6 +40,14 @@ func uploadBlob(c *Call, s *admin.Session) error {
 	return Send(c, http.StatusCreated, view.Blob{Claim: id.String(), Size: size})
 }
 
+func adoptBlob(c *Call, s *admin.Session) error {
+	id, err := claim.Parse(c.path("claim"))
+	if err != nil {
+		return invalid(err)
+	}
+	return c.put(s.UploadAs(c.Request.Context(), id, c.Request.Body, c.Request.ContentLength))
+}
+
 func withdrawBlob(c *Call, s *admin.Session) error {
 	id, err := claim.Parse(c.path("claim"))
 	if err != nil {

@@ -31,7 +31,7 @@ func exportDefinitions(c *Call, o admin.Operator) error {
 const maxWarningHeaders = 5
 
 func importDefinitions(c *Call, o admin.Operator) error {
-	options := definitions.Options{VHost: c.path("vhost"), SkipUnsupported: c.flag("skip_unsupported")}
+	options := definitions.Options{VHost: c.path("vhost"), SkipUnsupported: c.flag("skip_unsupported"), Importer: c.User.OwnUser()}
 	dryRun, wantsReport := c.flag("dry_run"), c.flag("report")
 	if c.malformed != nil {
 		return c.malformed

@@ -71,7 +71,7 @@ func TestUnsupportedDefinitionsCanBeSkipped(t *testing.T) {
 	must(must(w.CreateFormFile("file", "export.json"))(t).Write([]byte(sampleExport(t, "rabbitmq3.json"))))(t)
 	check(t, w.Close())
 	report := decode[view.ImportReport](c.with("Content-Type", w.FormDataContentType()), "POST definitions?skip_unsupported=true", form.String())
-	equal(t, len(report.Skipped), 7)
+	equal(t, len(report.Skipped), 6)
 	equal(t, get[view.Queue](c.as("old", "correct horse"), "queues/%2F/work").Type, "classic") // as RabbitMQ, which reads only x-queue-type
 	c.awaitLog("shovel 'to-dc2'", `msg="definitions imported" user=guest`)
 }

@@ -51,6 +51,10 @@ var routeInputs = map[string]inputs{
 		keys: []string{"count", "ackmode", "encoding", "truncate", "vhost", "name", "queue", "requeue", "payload_file"},
 	},
 
+	"POST /api/parameters/{component}/{vhost}/{name}/pause":  {},
+	"POST /api/parameters/{component}/{vhost}/{name}/resume": {},
+	"POST /api/links/{vhost}/{name}/restart":                 {},
+
 	"POST /api/journals/{vhost}/{queue}/replay": {
 		params: append([]string{"from"}, filterParams...), lists: filterLists, filters: []string{"lookup_ids", "all", "to"},
 	},

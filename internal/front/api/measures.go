@@ -154,6 +154,7 @@ func (p *scrape) measureProblems(o admin.Operator) error {
 		case view.ProblemParked, view.ProblemHeld, view.ProblemRedelivered:
 			add(float64(problem.Count), problem.VHost, problem.Name, problem.Problem)
 		case view.ProblemUnroutable, view.ProblemCursorOvertaken, view.ProblemPaused, view.ProblemScheduleStopped, view.ProblemNearLimit:
+		case view.ProblemLinkDown, view.ProblemLinkRefused, view.ProblemLinkPaused, view.ProblemMissingUpstream:
 		default:
 			holes++
 		}

@@ -83,7 +83,7 @@ func withCensus(o admin.Operator, measure func(admin.Operator, *census) error) e
 }
 
 func (p *scrape) measureAsLeader(o admin.Operator, whole *census) error {
-	return cmp.Or(p.measureBroker(o, &whole.totals), p.measureQueues(o, whole.queues), p.measureProblems(o), p.measureSchedules(o), p.measureUsage(o))
+	return cmp.Or(p.measureBroker(o, &whole.totals), p.measureQueues(o, whole.queues), p.measureProblems(o), p.measureSchedules(o), p.measureUsage(o), p.measureLinks(o))
 }
 
 // A scrape is the figures of one request.

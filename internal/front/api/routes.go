@@ -18,7 +18,7 @@ const (
 func (s *Server) ownRoutes() []Route {
 	return slices.Concat(s.nodeRoutes(), accessRoutes(), clientRoutes(), topologyRoutes(), messageRoutes(), absentRoutes(),
 		pauseRoutes(), scheduleRoutes(), topicRoutes(),
-		limitRoutes(),
+		limitRoutes(), parameterRoutes(), linkRoutes(),
 		perVHost("holes", management, listing(admin.Operator.Holes)),
 		perVHost("attention", management, operating(s.attention)),
 		perVHost("discards", management, operating(listDiscards)),
@@ -166,6 +166,7 @@ func messageRoutes() []Route {
 		{"DELETE /api/queues/{vhost}/{queue}/contents", management, inVHost(purgeQueue)},
 
 		{"POST /api/blobs/{vhost}", anyone, inVHost(uploadBlob)},
+		{"PUT /api/blobs/{vhost}/{claim}", anyone, inVHost(adoptBlob)},
 		{"GET /api/blobs/{vhost}/{claim}", anyone, inVHost(downloadBlob)},
 		{"DELETE /api/blobs/{vhost}/{claim}", anyone, inVHost(withdrawBlob)},
 

@@ -68,7 +68,7 @@ func (s *Server) resources() view.Resources {
 		ProcUsed: uint64(runtime.NumGoroutine()), ProcTotal: math.MaxInt32, RunQueue: fromRuntime("/sched/goroutines/runnable:goroutines"),
 		GCNum: fromRuntime("/gc/cycles/total:gc-cycles"), GCBytesReclaimed: fromRuntime("/gc/heap/frees:bytes"),
 		RatesMode: ratesMode, BeingDrained: s.config.Draining(), Software: software,
-		EnabledPlugins: []string{"rabbitmq_delayed_message_exchange", "rabbitmq_management", "rabbitmq_prometheus"},
+		EnabledPlugins: []string{"rabbitmq_delayed_message_exchange", "rabbitmq_federation", "rabbitmq_management", "rabbitmq_prometheus", "rabbitmq_shovel"},
 		Applications: []view.Application{
 			{Name: "cloakroom", Description: view.ProductName, Version: s.config.Version},
 			{Name: "rabbit", Description: "The API that Cloakroom follows", Version: view.RabbitMQVersion},

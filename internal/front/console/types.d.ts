@@ -73,7 +73,7 @@ declare namespace View {
     build_level: number; cluster_level: number; warnings?: string[];
     uptime?: number; mem_used?: number; memory_limit?: number; mem_alarm?: boolean; disk_free?: number; disk_total?: number; disk_free_alarm?: boolean;
   }
-  interface Problem { problem: string; vhost?: string; kind: Kind | "node" | "schedule"; name: string; count?: number; text: string }
+  interface Problem { problem: string; vhost?: string; kind: Kind | "node" | "schedule" | "link"; name: string; count?: number; text: string }
 
   interface Governed { vhost: string; name: string; auto_delete: boolean; arguments: Table; policy?: string; effective_policy_definition: Table }
   interface Queue extends Governed, Depth {
@@ -88,6 +88,12 @@ declare namespace View {
     vhost: string; name: string; cron: string; timezone: string; exchange: string; routing_key: string;
     paused: boolean; reason?: string; next_at?: number; last_at?: number;
   }
+  interface LinkEnd { uri: string; local: boolean; vhost: string; queue?: string; exchange?: string; key?: string }
+  interface Link {
+    id: string; kind: "shovel" | Kind; vhost: string; name: string; upstream?: string; title: string; from: LinkEnd; to: LinkEnd;
+    state: "starting" | "running" | "blocked" | "failed" | "paused"; reason?: string; forwarded: number; refused: number; refusal?: string;
+  }
+  interface Parameter { vhost: string; component: string; name: string; value: object; user?: string; paused?: boolean }
   interface Journal { vhost: string; queue: string; enabled: boolean; entries: number; bytes: number; blob_bytes: number; spies: number; cursor_details?: Cursor[] }
   interface Cursor { name: string; lookup_id: number; lag: number; spies: number; missed: number; missed_bodies: number; missed_at?: number }
   interface Exchange extends Governed {
@@ -137,8 +143,8 @@ declare namespace View {
   interface Unseen { vhosts: number; unreadable: number; forgotten: number; crowded: boolean; unjournalled: number }
   interface Found { queues: Sighting[]; journals: Sighting[]; discards: Discard[]; total: number; next: string | null; incomplete: boolean; unseen: Unseen }
 
-  interface MapNode { kind: Kind; name: string; type?: string; missing?: boolean; internal?: boolean; hidden?: number; messages?: number; consumers?: number; holes?: string[] }
-  interface MapEdge { kind: "binding" | "alternate" | "dead-letter"; from: number; to: number; routing_key: string; arguments?: Table; more?: number; share?: number }
+  interface MapNode { kind: Kind | "link"; name: string; type?: string; reason?: string; missing?: boolean; internal?: boolean; hidden?: number; messages?: number; consumers?: number; holes?: string[] }
+  interface MapEdge { kind: "binding" | "alternate" | "dead-letter" | "link"; from: number; to: number; routing_key: string; arguments?: Table; more?: number; share?: number }
   interface Map { nodes: MapNode[] | null; edges: MapEdge[] | null; hidden: number }
   interface Step {
     exchange: string; key: string; destination: string; to_exchange: boolean; hashed_by?: string;

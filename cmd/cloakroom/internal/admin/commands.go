@@ -19,6 +19,7 @@ type Commands struct {
 	Bindings    bindings         `cmd:"" aliases:"binding" help:"List, add and delete bindings."`
 	Policies    policies         `cmd:"" aliases:"policy" help:"List, set and delete policies."`
 	Schedules   schedules        `cmd:"" aliases:"schedule" help:"List, set, pause and delete messages that are published at set times."`
+	Links       links            `cmd:"" aliases:"link" help:"List, set, pause and delete shovels and federation."`
 	Users       users            `cmd:"" aliases:"user" help:"List, add, change and delete users."`
 	Permissions permissions      `cmd:"" aliases:"permission" help:"List, set and delete permissions."`
 	Topics      topicPermissions `cmd:"" name:"topic-permissions" help:"List, set and delete permissions for routing keys."`

@@ -60,7 +60,7 @@ func (c *exportDefinitions) Run(ctx context.Context, env *cli.Env, b *remote.Bro
 type importDefinitions struct {
 	File            string `arg:"" optional:"" help:"Without it, standard input is read."`
 	DryRun          bool   `help:"Check the file and say what it would do, but change nothing."`
-	SkipUnsupported bool   `help:"Leave out shovels, federation, streams and the like, and import the rest."`
+	SkipUnsupported bool   `help:"Leave out what this broker does not have, and import the rest."`
 	reach
 }
 
@@ -94,7 +94,7 @@ func (c *importDefinitions) Run(ctx context.Context, env *cli.Env, b *remote.Bro
 	}
 	warnOfLosses(env, answer.Losses)
 	t := cli.NewTable("KIND", "CREATED", "UPDATED", "UNCHANGED")
-	for _, kind := range []string{"users", "vhosts", "permissions", "topic_permissions", "policies", "exchanges", "queues", "bindings", "schedules"} {
+	for _, kind := range []string{"users", "vhosts", "permissions", "topic_permissions", "policies", "exchanges", "queues", "bindings", "schedules", "parameters"} {
 		t.Add(kind, answer.Created[kind], answer.Updated[kind], answer.Unchanged[kind])
 	}
 	if c.DryRun {

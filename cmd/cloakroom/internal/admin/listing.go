@@ -52,6 +52,10 @@ func (l listing) print(ctx context.Context, env *cli.Env, b *remote.Broker, subj
 			items[i][column] = whole.get(cmp.Or(l.sources[column], column))
 		}
 	}
+	return printItems(env, items, columns, f)
+}
+
+func printItems(env *cli.Env, items []item, columns []string, f formatter) error {
 	if env.JSON || f.Formatter == "json" {
 		return env.PrintJSON(items)
 	}
@@ -66,7 +70,7 @@ func (l listing) print(ctx context.Context, env *cli.Env, b *remote.Broker, subj
 		}
 		fmt.Fprintln(&text, strings.Join(cells, "\t"))
 	}
-	_, err = io.WriteString(env.Stdout, text.String())
+	_, err := io.WriteString(env.Stdout, text.String())
 	return err
 }
 
@@ -111,4 +115,9 @@ func cell(value json.RawMessage) string {
 		return "[" + strings.Join(texts, ", ") + "]"
 	}
 	return string(value)
+}
+
+func quoted(text string) json.RawMessage {
+	value, _ := json.Marshal(text) // a string cannot fail
+	return value
 }

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"math"
@@ -11,6 +12,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/drain"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/ferry"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
@@ -33,7 +35,7 @@ func (m *move) Run(ctx context.Context, env *cli.Env, here *remote.Broker) error
 	if m.To == m.Queue && there.VHost == here.VHost && sameAddress(there.Address, here.Address) {
 		return cli.Exitf(cli.Usage, "--from and --url name the same queue: give --to, or another broker")
 	}
-	source := &drain.Source{Queue: string(m.Queue), Limit: cmp.Or(int64(m.Count), math.MaxInt64)}
+	source := &drain.Source{Queue: string(m.Queue), Link: rand.Text(), Limit: cmp.Or(int64(m.Count), math.MaxInt64)}
 	source.Conn, err = drain.Dial(ctx, there)
 	if err != nil {
 		return err
@@ -47,9 +49,9 @@ func (m *move) Run(ctx context.Context, env *cli.Env, here *remote.Broker) error
 		err = errors.Join(err, fmt.Errorf("the last messages may be on both brokers: %w", closeErr))
 	}
 
-	if target.Renamed > 0 {
+	if target.Renamed() > 0 {
 		env.Warn("in %s another user's user-id became the header %s; a login with the tag impersonator keeps it",
-			counted(target.Renamed, "message"), drain.HeaderMovedUser)
+			counted(target.Renamed(), "message"), ferry.HeaderMovedUser)
 	}
 	if err == nil && target.Refused > 0 {
 		err = cli.Exitf(cli.Rejected, "%s could not be stored here", counted(target.Refused, "message"))
@@ -77,12 +79,9 @@ func (m *move) transfer(ctx context.Context, env *cli.Env, here *remote.Broker, 
 	if err != nil {
 		return err
 	}
+	defer target.Close()
 	if created {
 		env.Warn("queue %q did not exist here, and was made with no arguments", m.To)
-	}
-	target.Impersonator, err = mayImpersonate(ctx, here)
-	if err != nil {
-		return err
 	}
 	progress := env.Progress("moving", -1)
 	defer progress.Close()

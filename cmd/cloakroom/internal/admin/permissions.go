@@ -2,11 +2,9 @@ package admin
 
 import (
 	"context"
-	"slices"
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
-	"github.com/cloakroom-mq/cloakroom/internal/rest"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -42,14 +40,4 @@ type deletePermissions struct {
 
 func (c *deletePermissions) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
 	return done(env, b.Delete(ctx, route(b, "permissions", c.User)), "Shut user %q out of virtual host %q.", c.User, b.VHost)
-}
-
-// mayImpersonate reports whether the login may publish under any user-id. One with no management tag
-// is not told, and counts as one that may not.
-func mayImpersonate(ctx context.Context, b *remote.Broker) (bool, error) {
-	var me view.Whoami
-	if err := b.Get(ctx, rest.Path("whoami"), &me); err != nil && cli.CodeOf(err) != cli.Refused {
-		return false, err
-	}
-	return slices.Contains(me.Tags, "impersonator"), nil
 }

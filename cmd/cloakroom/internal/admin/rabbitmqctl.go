@@ -32,6 +32,15 @@ type rabbitmqctl struct {
 	SetPolicy        setPolicy         `cmd:"" hidden:"" name:"set_policy"`
 	ClearPolicy      deletePolicy      `cmd:"" hidden:"" name:"clear_policy"`
 
+	SetParameter          setParameter    `cmd:"" hidden:"" name:"set_parameter"`
+	ClearParameter        deleteParameter `cmd:"" hidden:"" name:"clear_parameter"`
+	ListParameters        listParameters  `cmd:"" hidden:"" name:"list_parameters"`
+	ShovelStatus          linkStatus      `cmd:"" hidden:"" name:"shovel_status"`
+	FederationStatus      linkStatus      `cmd:"" hidden:"" name:"federation_status"`
+	RestartShovel         restartLink     `cmd:"" hidden:"" name:"restart_shovel"`
+	RestartFederationLink restartLink     `cmd:"" hidden:"" name:"restart_federation_link"`
+	DeleteShovel          deleteShovel    `cmd:"" hidden:"" name:"delete_shovel"`
+
 	PurgeQueue        purgeQueue        `cmd:"" hidden:"" name:"purge_queue"`
 	DeleteQueue       deleteQueue       `cmd:"" hidden:"" name:"delete_queue"`
 	CloseConnection   closeConnection   `cmd:"" hidden:"" name:"close_connection"`

@@ -24,16 +24,18 @@ var ErrTurnedAway = errors.New("turned away")
 // heartbeats, since it may be held up by its sink for any time.
 type Conn struct {
 	broker *remote.Broker
-	user   string
 	link   *link.Conn // nil if the dial failed
-	lost   bool       // it can no longer be closed cleanly
+	dialer *link.Dialer
+	origin wire.Origin // of the delivery that comes next
+	lost   bool        // it can no longer be closed cleanly
 }
 
 // Dial connects, logs in and opens the channel.
 func Dial(ctx context.Context, b *remote.Broker) (*Conn, error) {
 	dialer := b.Dialer()
+	dialer.Links = true
 	conn, err := dialer.DialAddress(ctx, 0)
-	c := &Conn{broker: b, user: dialer.UserName(), link: conn}
+	c := &Conn{broker: b, link: conn, dialer: dialer}
 	if err != nil {
 		return nil, c.explain(ctx, err)
 	}
@@ -89,6 +91,9 @@ func call[Answer wire.Method](ctx context.Context, c *Conn, request wire.Method)
 
 func (c *Conn) next(ctx context.Context) (wire.Method, error) {
 	m, err := c.link.Next(ctx)
+	if origin, ok := m.(*wire.Origin); ok {
+		c.origin = *origin
+	}
 	return m, c.explain(ctx, err)
 }
 

@@ -72,6 +72,9 @@ func (s *Source) consume(ctx context.Context, arguments field.Table, untilEmpty 
 	if untilEmpty {
 		silence = tick
 	}
+	if s.Link != "" && c.link.Links {
+		arguments = arguments.With("x-link", field.String(s.Link))
+	}
 	c.link.Send(&wire.BasicQos{PrefetchCount: 2 * maxBatch})
 	c.link.Send(&wire.BasicConsume{Queue: s.Queue, ConsumerTag: tag, Arguments: arguments})
 	var count, bytes int64 // of the batch

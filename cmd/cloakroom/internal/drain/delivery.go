@@ -5,7 +5,9 @@ import (
 	"io"
 	"slices"
 
+	"github.com/cloakroom-mq/cloakroom/internal/ferry"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
 
 // A Delivery is a message whose body is still on its way.
@@ -17,6 +19,11 @@ type Delivery struct {
 	Size          int64
 	// Body is good only during [Sink.Take].
 	Body io.WriterTo
+
+	// These are for a [Target].
+	ctx    context.Context //nolint:containedctx // it lasts for one call of Take
+	from   ferry.Conn
+	origin wire.Origin
 }
 
 // A Sink is where messages go.
@@ -38,6 +45,7 @@ func (c *Conn) give(ctx context.Context, d *Delivery, sink Sink) error {
 		return err
 	}
 	d.Size, d.Body = size, body{ctx, c, size}
+	d.ctx, d.from, d.origin, c.origin = ctx, ferry.Conn{Conn: c.link, Dialer: c.dialer}, c.origin, wire.Origin{}
 	return sink.Take(d)
 }
 

@@ -22,6 +22,8 @@ type Source struct {
 	Conn  *Conn
 	Queue string
 	Sink  Sink
+	// Link, if it is set, tells a Cloakroom that the consumer is a link, whose loss is no fault of a message.
+	Link string
 	// Limit is the most messages to take.
 	Limit int64
 	// Taken counts the messages that the sink got, and Acked those that it made safe.

@@ -1,6 +1,7 @@
 package drain_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -16,9 +17,11 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/broker"
 	"github.com/cloakroom-mq/cloakroom/broker/brokertest"
+	"github.com/cloakroom-mq/cloakroom/client"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/drain"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/ferry"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
@@ -66,6 +69,7 @@ func dial(t *testing.T, b *brokertest.Broker) *drain.Conn {
 func move(t *testing.T, from, to *brokertest.Broker, progress io.Writer) (moved int64, err error) {
 	target := &drain.Target{Queue: "q", Progress: progress, OnRefused: func(id string, reason error) { t.Errorf("%s: %v", id, reason) }}
 	must[bool](t)(target.Open(t.Context(), dial(t, to)))
+	defer target.Close()
 	source := drain.Source{Conn: dial(t, from), Queue: "q", Sink: target, Limit: math.MaxInt64}
 	err = errors.Join(source.Drain(t.Context()), source.Close())
 	return source.Acked, err
@@ -105,7 +109,7 @@ func TestAMoveNeitherRoutesCCAgainNorFailsOnAnotherUser(t *testing.T) {
 
 	to.ExpectNone("copy")
 	d, _, err := here.Get("q", true)
-	if want := (amqp.Table{drain.HeaderMovedUser: "ann", drain.HeaderMovedCC: []any{"copy"}}); err != nil || !reflect.DeepEqual(d.Headers, want) {
+	if want := (amqp.Table{ferry.HeaderMovedUser: "ann", ferry.HeaderMovedCC: []any{"copy"}}); err != nil || !reflect.DeepEqual(d.Headers, want) {
 		t.Errorf("the headers are %v (%v), want %v", d.Headers, err, want)
 	}
 }
@@ -139,6 +143,38 @@ func TestAMoveWhoseTargetStopsLosesNothing(t *testing.T) {
 	if stored, left := ready(t, withQueue(t, to)), ready(t, there); stored < int(moved) || left != len(messages)-int(moved) {
 		t.Errorf("after %d acks, %d are stored and %d are left", moved, stored, left)
 	}
+}
+
+// A forgetfulSink has its messages stored, and then fails before they are acknowledged, as a move does that is killed.
+type forgetfulSink struct{ *drain.Target }
+
+func (s forgetfulSink) Settle() ([]uint64, error) {
+	_, err := s.Target.Settle()
+	return nil, cmp.Or(err, io.ErrClosedPipe)
+}
+
+func TestAMoveThatIsRunAgainStoresEachMessageOnceWithItsAttachments(t *testing.T) {
+	from, to := brokertest.New(t), brokertest.New(t)
+	withQueue(t, from)
+	for i := range 3 {
+		must[any](t)(nil, from.Client().Send(t.Context(), client.ToQueue("q"), []client.Data{client.Text(strings.Repeat(strconv.Itoa(i), 50_000))}))
+	}
+	target := &drain.Target{Queue: "q", Progress: io.Discard}
+	must[bool](t)(target.Open(t.Context(), dial(t, to)))
+	source := drain.Source{Conn: dial(t, from), Queue: "q", Sink: forgetfulSink{target}, Limit: 1}
+	if err := errors.Join(source.Fetch(t.Context(), 0), source.Close()); !errors.Is(err, io.ErrClosedPipe) || ready(t, withQueue(t, to)) != 1 {
+		t.Fatalf("the first move ended with %v", err)
+	}
+	target.Close()
+
+	must[int64](t)(move(t, from, to, io.Discard))
+	for i := range 3 {
+		got := must[string](t)(brokertest.Expect[[]client.Data](to, "q")[0].Text(t.Context()))
+		if got != strings.Repeat(strconv.Itoa(i), 50_000) {
+			t.Errorf("message %d has the attachment %.10q", i, got)
+		}
+	}
+	to.ExpectNone("q")
 }
 
 // A relay is a sink that passes on each body.

@@ -23,7 +23,7 @@ type Command struct {
 
 	DrainTimeout cli.Duration `env:"CLOAKROOM_DRAIN_TIMEOUT" default:"10s" help:"How long a node that is told to stop waits for its consumers to settle what they hold. With 0s it does not."`
 
-	DefinitionsSkipUnsupported bool `env:"CLOAKROOM_DEFINITIONS_SKIP_UNSUPPORTED" help:"Leave out that file's shovels, federation and the like, and start."`
+	DefinitionsSkipUnsupported bool `env:"CLOAKROOM_DEFINITIONS_SKIP_UNSUPPORTED" help:"Leave out what this broker does not have of that file, and start."`
 
 	InlineThreshold cli.Size         `group:"Blobs" env:"CLOAKROOM_INLINE_THRESHOLD" default:"4KiB" help:"A body of this size or more goes to the blob store."`
 	BlobStore       string           `group:"Blobs" env:"CLOAKROOM_BLOB_STORE" placeholder:"URL" help:"A store that all nodes share: file:///DIR, s3://…, azblob://… or mongodb://…. By default each node keeps a copy."`

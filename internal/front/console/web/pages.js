@@ -4,6 +4,7 @@ import { discardsPage } from "./pages/discards.js";
 import { exchangePage } from "./pages/exchange.js";
 import { exchangesPage } from "./pages/exchanges.js";
 import { findPage } from "./pages/find.js";
+import { linksPage } from "./pages/links.js";
 import { mapPage } from "./pages/map.js";
 import { overviewPage } from "./pages/overview.js";
 import { policiesPage } from "./pages/policies.js";
@@ -37,6 +38,7 @@ export const pages = new Map(/** @type {[string, Entry][]} */ ([
   ["find", { title: "Find a message", build: findPage, icon: "search" }],
   ["discards", { title: "Discards", build: discardsPage, icon: "discard" }],
   ["connections", { title: "Connections", build: connectionsPage, icon: "connection", group: "Administration" }],
+  ["links", { title: "Links", build: linksPage, icon: "link" }],
   ["policies", { title: "Policies", build: policiesPage, icon: "policy", tag: "policymaker" }],
   ["policy", { title: "Policy", build: policyPage, under: "policies" }],
   ["users", { title: "Users", build: usersPage, icon: "user", tag: "administrator" }],

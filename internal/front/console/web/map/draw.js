@@ -20,6 +20,7 @@ function shorten(text, most) {
 
 /** @param {View.MapNode} node */
 function caption({ kind, type, missing, internal, messages }) {
+  if (kind === "link") return type ?? "link";
   if (missing) return "does not exist";
   if (internal) return "internal";
   return kind === "exchange" ? (type ?? "exchange").replace("x-delayed-message", "delayed").replace("x-consistent-hash", "hash") : messages ? `${compact(messages)} waiting` : "queue";
@@ -41,7 +42,7 @@ function drawNode(id, node, slot, look, href) {
   const holes = [...new Set(node.holes?.map(problemLabel))];
   const flag = holes.join(", ");
   const hidden = node.hidden ? `+${count(node.hidden)} hidden` : "";
-  const label = [`${node.kind} ${visible(exchangeName(node.name))}`, caption(node), ...holes, hidden].filter(Boolean).join(", ");
+  const label = [`${node.kind} ${visible(exchangeName(node.name))}`, caption(node), ...holes, node.reason && visible(node.reason), hidden].filter(Boolean).join(", ");
   return svg("a", { "data-key": id, href: node.missing ? undefined : href, class: `node ${node.kind} ${node.missing ? "missing" : ""} ${look}`, "aria-label": label },
     svg("title", {}, label),
     svg("g", { transform: `translate(${leftOf(slot)} ${slot.y - NODE_HEIGHT / 2})` },
@@ -55,6 +56,7 @@ function drawNode(id, node, slot, look, href) {
 
 /** @param {Edge} edge */
 function captionOf({ kind, labels, unlisted }) {
+  if (kind === "link") return "";
   if (kind !== "binding") return kind.replace("-", " ");
   const more = labels.length - 1 + unlisted;
   return more > 0 ? `${shorten(labels[0], 8)} +${count(more)}` : shorten(labels[0] ?? "", 12);

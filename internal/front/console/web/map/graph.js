@@ -4,7 +4,7 @@ import { valueText } from "../lib/format.js";
 /** @typedef {{from: string, to: string, kind: View.MapEdge["kind"], labels: string[], unlisted: number}} Edge */
 /** @typedef {{nodes: Map<string, View.MapNode>, edges: Map<string, Edge>}} Graph */
 
-/** @param {View.Kind} kind @param {string} name */
+/** @param {View.MapNode["kind"]} kind @param {string} name */
 export const nodeID = (kind, name) => `${kind} ${name}`;
 
 /** @param {string} from @param {string} to @param {Edge["kind"]} kind */

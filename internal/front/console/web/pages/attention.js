@@ -19,6 +19,10 @@ const kinds = {
   "parked": ["Error queue", "bad"],
   "cursor-overtaken": ["Entries missed", "bad"],
   "schedule-stopped": ["Schedule stopped", "bad"],
+  "link-down": ["Link down", "bad"],
+  "link-refused": ["Link refused", "bad"],
+  "link-paused": ["Link paused", "warn"],
+  "missing-upstream": ["Missing upstream", "warn"],
   "paused": ["Paused", "warn"],
   "held": ["Held too long", "warn"],
   "redelivered": ["Redelivered", "warn"],
@@ -39,6 +43,7 @@ function lead({ problem, kind, name, vhost }, fallback) {
   vhost ??= fallback;
   if (problem === "alarm") return ["Connections", linkTo("connections", vhost, { all: true })];
   if (kind === "node") return undefined;
+  if (kind === "link") return ["Links", linkTo("links", vhost)];
   if (kind === "schedule") return ["Schedules", linkTo("schedules", vhost, { q: name })];
   if (problem === "paused") return ["Open", linkTo("queue", vhost, { name })];
   if (problem === "unroutable") return ["See them", linkTo("discards", vhost, { exchange: name })];

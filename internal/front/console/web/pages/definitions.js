@@ -10,7 +10,7 @@ import { lossNotice, sizeOfLoss } from "../ui/losses.js";
 import { button, card, figure, muted, named, notice, pageHead } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
-const kinds = ["vhosts", "users", "permissions", "topic_permissions", "policies", "exchanges", "queues", "bindings", "schedules"];
+const kinds = ["vhosts", "users", "permissions", "topic_permissions", "policies", "exchanges", "queues", "bindings", "schedules", "parameters"];
 /** A longer list of what is new starts folded. */
 const MAX_UNFOLDED = 20;
 
@@ -62,7 +62,7 @@ function exporter({ vhost, signal }) {
 function importer({ vhost, signal, drafts }) {
   const { control, url } = scope(vhost);
   const file = h("input", { type: "file", name: "file", accept: ".json,application/json", required: true });
-  const skip = checkbox("skip", "Leave out what is unsupported", false, "Such as shovels and federation.");
+  const skip = checkbox("skip", "Leave out what is unsupported", false, "Such as the exchange types of RabbitMQ's plugins.");
   const result = h("div", { role: "status", class: "fields" });
   /** @param {boolean} dry_run */
   const target = (dry_run) => url() + queryText({ dry_run, report: true, skip_unsupported: skip.box.checked });

@@ -14,10 +14,14 @@ const MAX_NODES = 60;
 
 /** @import { Focus } from "../map/search.js" */
 
+/** A link has no neighbourhood of its own. @param {View.MapNode} node @returns {node is View.MapNode & Focus} */
+const isPlace = (node) => node.kind !== "link";
+
 /** The exchange that is not fed by others and has the most edges. @param {View.Map} map @returns {Focus | undefined} */
 function busiest({ nodes, edges }) {
-  const weights = (nodes ?? []).map((node, i) => ({ node, weight: (edges ?? []).reduce((sum, { from, to }) => sum + Number(from === i) - Number(to === i), 0) }));
-  return weights.filter(({ node }) => node.kind === "exchange" && !node.missing).sort((a, b) => b.weight - a.weight)[0]?.node ?? nodes?.[0];
+  const weights = (nodes ?? []).flatMap((node, i) =>
+    (isPlace(node) ? [{ node, weight: (edges ?? []).reduce((sum, { from, to }) => sum + Number(from === i) - Number(to === i), 0) }] : []));
+  return weights.filter(({ node }) => node.kind === "exchange" && !node.missing).sort((a, b) => b.weight - a.weight)[0]?.node ?? nodes?.find(isPlace);
 }
 
 /** @param {Page} page */
@@ -48,7 +52,7 @@ export function mapPage(page) {
     const start = busiest(map);
     if (start?.kind === "exchange") tracing.suggest(start.name);
     if (focus || !map.hidden) return map;
-    const hub = map.nodes?.find((node) => !node.missing); // a map that is cut short begins with what has the most neighbours
+    const hub = map.nodes?.filter(isPlace).find((node) => !node.missing); // a map that is cut short begins with what has the most neighbours
     return read(signal, hub).then((near) => ({ ...near, around: hub }));
   }
 
@@ -77,7 +81,7 @@ export function mapPage(page) {
     const centre = around && nodeID(around.kind, around.name);
     const { width, picture } = draw(graph,
       (id) => `${lights.get(id) ?? (trace.steps.length ? "dim" : "")} ${id === centre ? "centre" : ""}`,
-      linkOf);
+      (node) => (isPlace(node) ? linkOf(node) : linkTo("links", vhost)));
     canvas.style.setProperty("--natural-width", `${width}px`);
     const reached = trace.steps[trace.taken - 1];
     queueMicrotask(() => reveal(reached ? placeAfter(reached) : centre));
@@ -101,7 +105,7 @@ export function mapPage(page) {
     search.results,
     h("div", { class: "map" },
       h("section", { class: "card" }, canvas,
-        h("footer", { class: "key" }, ["binding", "alternate", "dead-letter"].map((edge) => h("span", { class: edge }, edge.replace("-", " "))))),
+        h("footer", { class: "key" }, ["binding", "alternate", "dead-letter", "link"].map((edge) => h("span", { class: edge }, edge.replace("-", " "))))),
       tracing.node),
   ];
 }

@@ -26,7 +26,10 @@ const queueKeys = [
 ];
 
 /** @type {Preset[]} */
-export const policyKeys = [["alternate-exchange", "text", "an exchange"], ...queueKeys];
+export const policyKeys = [
+  ["alternate-exchange", "text", "an exchange"], ...queueKeys,
+  ["federation-upstream", "text", "an upstream"], ["federation-upstream-set", "text", "a set, or all"],
+];
 
 /** @type {Preset[]} */
 export const queueArguments = [
