@@ -268,3 +268,6 @@ type Stats struct {
 func (m *Manager) Stats() Stats {
 	return Stats{Missing: m.missing.Load(), Damaged: m.damaged.Load(), Healed: m.healed.Load()}
 }
+
+// IsShared reports whether all nodes use one store, which is then most likely on no disk of theirs.
+func (m *Manager) IsShared() bool { return m.cfg.Shared }

@@ -1,16 +1,20 @@
 package scale
 
 import (
+	"encoding/json"
 	"fmt"
+	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/cloakroom-mq/cloakroom/integration/internal/daemon"
+	"github.com/cloakroom-mq/cloakroom/internal/message"
+	"github.com/cloakroom-mq/cloakroom/internal/view"
+	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
 
 // BenchmarkFairness has one virtual host publish as fast as it can from 64 connections, while another
@@ -20,25 +24,31 @@ func BenchmarkFairness(b *testing.B) {
 	check(b, err)
 	for _, sizes := range [][2]int{{100, 100}, {3 << 10, 100}, {64 << 10, 100}, {1 << 20, 100}, {16 << 20, 100}, {1 << 20, 64 << 10}} {
 		b.Run(fmt.Sprintf("%d-beside-%d", sizes[1], sizes[0]), func(b *testing.B) {
-			const connections, warmUp, measured = 64, time.Second, 4 * time.Second
+			const connections, warmUp, measured = 64, time.Second, 3 * time.Second
 			s := startSite(b, binary)
-			quiet, body := s.channel("bystander"), make([]byte, sizes[0])
-			confirmTimes(b, quiet, sizes[1], warmUp/4)
-			var confirmed atomic.Int64
-			var flooding sync.WaitGroup
-			var over atomic.Bool
+			quiet, frames := s.channel("bystander"), publishFrames(sizes[0])
+			var sockets []net.Conn
 			for range connections {
-				ch := s.channel("load")
-				flooding.Go(func() { flood(b, ch, body, &over, &confirmed) })
+				sockets = append(sockets, s.floodSocket())
+			}
+			var flooding sync.WaitGroup
+			for _, socket := range sockets {
+				flooding.Go(func() {
+					for err := error(nil); err == nil; {
+						_, err = socket.Write(frames)
+					}
+				})
 			}
 			confirmTimes(b, quiet, sizes[1], warmUp)
-			before := confirmed.Load()
+			before, began := s.flooded(), time.Now()
 			waits := confirmTimes(b, quiet, sizes[1], measured)
-			rate := float64(confirmed.Load()-before) / measured.Seconds()
-			over.Store(true)
+			rate := float64(s.flooded()-before) / time.Since(began).Seconds()
+			for _, socket := range sockets {
+				check(b, socket.Close()) // which fails if the broker has ended it
+			}
 			flooding.Wait()
 			b.ReportMetric(rate, "flood-msg/s")
-			b.ReportMetric(rate*float64(len(body))/1e6, "flood-MB/s")
+			b.ReportMetric(rate*float64(sizes[0])/1e6, "flood-MB/s")
 			b.ReportMetric(millis(waits[len(waits)/2]), "ms-p50")
 			b.ReportMetric(millis(waits[len(waits)-1]), "ms-max")
 			s.under(millis(waits[len(waits)*99/100]), 25, "ms-p99")
@@ -46,26 +56,38 @@ func BenchmarkFairness(b *testing.B) {
 	}
 }
 
-// flood publishes until it is over, and is held back only by the broker: it never waits for a confirm.
-func flood(b *testing.B, ch *amqp.Channel, body []byte, over *atomic.Bool, confirmed *atomic.Int64) {
-	_, err := ch.QueueDeclare("q", true, false, false, false, amqp.Table{"x-max-length-bytes": 1 << 30})
-	if err == nil {
-		err = ch.Confirm(false)
+// floodSocket returns that of a connection whose channel 1 is in confirm mode. Writing frames that are ready
+// made is faster than any client library, leaves the CPU to the broker, and waits for no confirm.
+func (s site) floodSocket() (socket net.Conn) {
+	conn, err := amqp.DialConfig(s.URL()+"load", amqp.Config{Dial: func(network, address string) (_ net.Conn, err error) {
+		socket, err = new(net.Dialer).DialContext(s.b.Context(), network, address)
+		return socket, err
+	}})
+	check(s.b, err)
+	ch, err := conn.Channel()
+	check(s.b, err)
+	_, err = ch.QueueDeclare("q", true, false, false, false, amqp.Table{"x-max-length-bytes": 1 << 30})
+	check(s.b, err)
+	check(s.b, ch.Confirm(false))
+	return socket
+}
+
+// publishFrames returns whole publishes of a size, enough for one large write.
+func publishFrames(size int) (frames []byte) {
+	const frameMax = 128 << 10
+	for len(frames) < 64<<10 {
+		frames = wire.AppendMethod(frames, 1, &wire.BasicPublish{RoutingKey: "q"})
+		frames = wire.AppendHeader(frames, 1, uint64(size), new(message.Properties).Append(nil))
+		frames = wire.AppendBody(frames, 1, make([]byte, size), frameMax)
 	}
-	confirms := ch.NotifyPublish(make(chan amqp.Confirmation, 1024))
-	go func() { // until the connection closes
-		for c := range confirms {
-			if c.Ack {
-				confirmed.Add(1)
-			}
-		}
-	}()
-	for err == nil && !over.Load() {
-		err = ch.Publish("", "q", false, false, amqp.Publishing{Body: body})
-	}
-	if err != nil {
-		b.Error(err)
-	}
+	return frames
+}
+
+// flooded returns how many of the flood's messages the broker has taken.
+func (s site) flooded() int64 {
+	var q view.Queue
+	check(s.b, json.Unmarshal(s.request("GET", "/api/queues/load/q", ""), &q))
+	return q.MessageStats.Publish
 }
 
 // confirmTimes publishes for a while, and returns how long each confirm took, in order of length.

@@ -20,6 +20,9 @@ type Account struct {
 	undecided        int           // see BeginOutcome
 	routing          int64         // of its dead letters since it last had to wait, as records
 	turnedAway       []*turnedAway // oldest first
+
+	share     *share     // of its virtual host, and nil for one of the broker's own
+	sinceTurn state.Cost // what it has proposed since it last waited for that
 }
 
 // AddWaiting counts steps that the account has yet to take, with their cost. Negative figures take them out again.

@@ -98,6 +98,7 @@ type Leader struct {
 	alarms    alarms
 	proposals proposals
 	pacing    pacing
+	fairness  fairness
 	leases    leases
 	timers    timers
 	discards  discards
@@ -131,7 +132,7 @@ func Start(config Config, log Log) (*Leader, error) {
 		Config: config, State: config.Replica.Machine, Patterns: access.NewPatterns(), Totals: &Counters{}, Events: &view.Events{},
 		clients: noClients{}, discards: newDiscards(),
 		vhosts: map[*state.VHost]*VHost{}, queues: map[uint64]*Queue{}, journals: map[state.Name]*Journal{},
-		owned: map[uint64]map[uint64]struct{}{}, reservedClaims: map[claim.ID]int{},
+		owned: map[uint64]map[uint64]struct{}{}, reservedClaims: map[claim.ID]int{}, fairness: fairness{inUse: map[*share]struct{}{}, limit: looseShare},
 	}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.initProposals(log)

@@ -22,7 +22,9 @@ type Op struct {
 	Account *Account // that waits for it, or nil
 	// Bulk marks a command that has come through the line.
 	Bulk bool
-	Done func(*state.Result)
+	// InShare marks a publish, which counts towards the share of its account's virtual host.
+	InShare bool
+	Done    func(*state.Result)
 	// Publisher, with its Number, stands in for Done in a plain publish, which so needs no closure.
 	Publisher Publisher
 	Number    uint64
@@ -135,6 +137,9 @@ func (l *Leader) push(o Op) {
 		if !o.acks {
 			a.lastRequest = p.proposed
 		}
+		if o.InShare {
+			a.share.pending, a.sinceTurn = a.share.pending.Plus(o.cost), a.sinceTurn.Plus(o.cost)
+		}
 	}
 }
 
@@ -174,8 +179,12 @@ func (l *Leader) complete(result *state.Result) {
 		if o.Bulk {
 			l.endBulk(o.cost, result.Spent)
 		}
-		if o.Account != nil {
-			o.Account.pending = o.Account.pending.Minus(o.cost)
+		if a := o.Account; a != nil {
+			a.pending = a.pending.Minus(o.cost)
+			if o.InShare {
+				a.share.pending = a.share.pending.Minus(o.cost)
+				a.share.callNext()
+			}
 		}
 		o.finish(result)
 	}
@@ -207,6 +216,7 @@ func (l *Leader) commit() {
 			p.lazy.Stop()
 		}
 		p.uncommitted, p.urgent, p.lazyArmed = false, false, false
+		l.fairness.noteCommit(p)
 		p.log.Commit()
 	case !p.lazyArmed:
 		p.lazyArmed = true

@@ -65,6 +65,7 @@ func (r *Replica) forget(l *Leader) {
 // absorb brings all that the leader keeps into line with the state, and only then acts on the
 // commands' results. So whoever hears of one finds queues that agree with their messages.
 func (l *Leader) absorb(events *state.Events) {
+	l.fairness.noteEntry()
 	for _, changed := range events.Queues {
 		l.absorbQueue(changed)
 	}

@@ -156,6 +156,7 @@ func (l *Leader) tick() {
 	}
 	l.clients.Tick(now)
 	l.endSilentLeases()
+	l.fairness.review(now)
 	l.resumeWork()
 	l.dismantle()
 	l.goOnImporting()

@@ -38,6 +38,7 @@ type VHost struct {
 	// arrivals counts the publishes that its queues are tracking.
 	arrivals int
 	throttle throttle
+	share    share
 	// reserved sums its Reservations.
 	reserved atomic.Int64
 }
@@ -48,6 +49,7 @@ func (l *Leader) VHost(stored *state.VHost) *VHost {
 	if v == nil {
 		v = &VHost{VHost: stored, l: l, Traffic: map[string]*Counters{}}
 		v.throttle = throttle{v: v, measuredAt: time.Now()}
+		v.share.f = &l.fairness
 		l.vhosts[stored] = v
 		v.reloadPolicies()
 	}

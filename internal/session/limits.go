@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
@@ -99,29 +98,6 @@ func (s *Session) awaitPlaceForChannel() error {
 		return nil
 	}
 	return cmp.Or(s.r.awaitTallies(), s.r.checkChannels(s.User(), 1))
-}
-
-var errGivenUp = refusal.Errorf(refusal.Unavailable, "the connection ended while a publish waited for its turn: connect again")
-
-// GiveUpWhen has a publish fail if it still waits for its turn when done is closed. It is for the calling goroutine.
-func (s *Session) GiveUpWhen(done <-chan struct{}) { s.giveUp = done }
-
-// awaitTicket takes nil for no wait.
-func (s *Session) awaitTicket(t *leader.Ticket) error {
-	if t == nil {
-		return nil
-	}
-	s.ticket = t
-	if s.err != nil {
-		t.Cancel()
-	}
-	if !s.l.AwaitTicket(t, s.giveUp) {
-		return cmp.Or(s.err, errGivenUp)
-	}
-	if s.l.Context().Err() != nil {
-		return cmp.Or(s.err, leader.ErrStopped)
-	}
-	return s.err
 }
 
 // forChannel turns a refusal for max-bytes into one that ends only a channel, so that the connection's consumers go on.

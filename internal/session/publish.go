@@ -44,6 +44,7 @@ type publication struct {
 	upload    *packs.Upload
 	blob      state.NewBlob
 	room      leader.Reservation
+	turn      leader.BodyTurn
 	uploading bool // until it is durable
 	packInUse bool // the pack writer is owed a Release
 	abandoned bool
@@ -116,7 +117,10 @@ func (ch *Channel) beginUpload(p *publication) {
 		if err := ch.check(p); err != nil {
 			return err
 		}
-		return ch.session.vhost.AwaitRoom(&p.room, p.size)
+		if err := ch.session.vhost.AwaitRoom(&p.room, p.size); err != nil {
+			return err
+		}
+		return ch.session.awaitBodyTurn(&p.turn, p.size)
 	})
 	if p.err == nil {
 		var err error
@@ -152,7 +156,8 @@ func (ch *Channel) WriteBody(part []byte) {
 		return
 	}
 	if p.err == nil {
-		p.err = storeFailure(ch.session.writeUpload(p.upload, part))
+		p.turn.Storing()
+		p.err = cmp.Or(storeFailure(ch.session.writeUpload(p.upload, part)), ch.session.wroteBody(&p.turn, len(part)))
 	}
 	if p.err != nil {
 		p.upload.Abort()
@@ -203,17 +208,6 @@ func (ch *Channel) EndPublish() error {
 	})
 }
 
-// awaitTurn holds a publish back for max-publish-rate. It fails if the channel has ended.
-func (ch *Channel) awaitTurn(p *publication) error {
-	s := ch.session
-	if s.err == nil && ch.err == nil && !p.stamp.Echo {
-		if err := s.awaitTicket(s.vhost.Throttle()); err != nil {
-			return err
-		}
-	}
-	return cmp.Or(s.err, ch.err)
-}
-
 func (ch *Channel) assignNumbers(p *publication) {
 	if (ch.confirms || ch.witness != nil) && !p.stamp.Echo {
 		ch.lastNumber++
@@ -232,8 +226,10 @@ func (ch *Channel) finishUpload(p *publication) {
 	upload := p.upload
 	p.upload, p.uploading = nil, true
 	p.blob.VHost = ch.session.vhost.ID
+	p.turn.Storing()
 	upload.Finish(func(place claim.Place, packSize int64, err error) {
 		ch.l.Always(func() {
+			p.turn.End()
 			p.uploading, p.packInUse, p.blob.Place, p.blob.PackSize = false, err == nil, place, packSize
 			if err != nil {
 				p.err = storeFailure(err)

@@ -112,6 +112,7 @@ func (r *Registry) open(id access.Identity, vhostName string, peer Peer, link Li
 	s.account = leader.Account{User: []byte(id.Name), OnDecided: s.takeTurns}
 	r.sessions[s.connection.ID] = s
 	s.count(Tally{Connections: 1})
+	s.vhost.Enter(&s.account)
 	if link != nil {
 		l.Events.Churn.ConnectionCreated++
 	}
@@ -121,6 +122,9 @@ func (r *Registry) open(id access.Identity, vhostName string, peer Peer, link Li
 func (s *Session) forget() {
 	s.addHolding(-s.holdings.bytes)
 	s.count(Tally{Connections: -1, Channels: -int64(len(s.channels))})
+	if s.r.sessions[s.connection.ID] == s {
+		s.vhost.Leave()
+	}
 	delete(s.r.sessions, s.connection.ID)
 	if s.node != nil {
 		delete(s.node.sessions, s.owner)

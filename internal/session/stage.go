@@ -67,7 +67,7 @@ func (ch *Channel) publish(p *publication) {
 		return
 	}
 	r.change.Metered, r.change.Producer, r.change.Number = true, p.stamp.Producer, p.stamp.Number
-	o := leader.Op{Account: &s.account, Publisher: publisher{ch}, Number: p.number, Bulk: !leader.IsLight(b.Cost)}
+	o := leader.Op{Account: &s.account, InShare: true, Publisher: publisher{ch}, Number: p.number, Bulk: !leader.IsLight(b.Cost)}
 	if p.packInUse {
 		o.Done = func(result *state.Result) { ch.published(p.number, result, p) }
 	}

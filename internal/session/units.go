@@ -220,7 +220,7 @@ func (ch *Channel) commit(u *unit, done func(error)) {
 		applied(&state.Result{})
 		return
 	}
-	l.Propose(&change, leader.Op{Account: &ch.session.account, Bulk: !leader.IsLight(b.Cost.Plus(change.Removals)), Done: applied})
+	l.Propose(&change, leader.Op{Account: &ch.session.account, InShare: len(change.Puts) > 0, Bulk: !leader.IsLight(b.Cost.Plus(change.Removals)), Done: applied})
 }
 
 func (s *settlement) isQueueAck() bool { return s.queue != nil && s.outcome.Verb == Acked }

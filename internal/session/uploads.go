@@ -68,15 +68,21 @@ func (s *Session) store(ctx context.Context, id claim.ID, body io.Reader, size i
 	if size > limit {
 		return blob, errors.Join(s.tooLarge(uint64(size)), ErrTooLarge)
 	}
+	w := &storeWriter{s: s, room: room}
 	if err := s.reserve(room, max(size, 0)); err != nil {
 		return blob, err
 	}
+	if err := l.Do(func() error { return s.awaitBodyTurn(&w.turn, size) }); err != nil {
+		return blob, err
+	}
+	defer l.Always(w.turn.End)
 	blob.ID = id
 	upload, err := l.Writer.Begin(ctx, blob.ID, size)
 	if err != nil {
 		return blob, storeFailure(err)
 	}
-	n, err := io.CopyBuffer(&storeWriter{s: s, upload: upload, room: room}, io.LimitReader(body, limit+1), make([]byte, 128<<10))
+	w.upload = upload
+	n, err := io.CopyBuffer(w, io.LimitReader(body, limit+1), make([]byte, 128<<10))
 	if err == nil && n > limit {
 		err = errors.Join(s.tooLarge(uint64(n)), ErrTooLarge)
 	}
@@ -85,6 +91,7 @@ func (s *Session) store(ctx context.Context, id claim.ID, body io.Reader, size i
 		return blob, err
 	}
 	done := make(chan error, 1)
+	w.turn.Storing()
 	upload.Finish(func(place claim.Place, packSize int64, err error) {
 		blob.Place, blob.PackSize = place, packSize
 		done <- storeFailure(err)
@@ -103,6 +110,7 @@ type storeWriter struct {
 	upload *packs.Upload
 	room   *leader.Reservation
 	size   int64
+	turn   leader.BodyTurn
 }
 
 func (w *storeWriter) Write(p []byte) (int, error) {
@@ -114,8 +122,9 @@ func (w *storeWriter) Write(p []byte) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	w.turn.Storing()
 	n, err := w.upload.Write(p)
-	return n, storeFailure(err)
+	return n, cmp.Or(storeFailure(err), w.s.wroteBody(&w.turn, n))
 }
 
 // OpenBlob returns a live blob of the session's virtual host, which the caller must Close. Knowing
