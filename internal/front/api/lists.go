@@ -166,7 +166,7 @@ func (c *Call) named(items reflect.Value) []int {
 	}
 	pattern, _ := exchange.CompilePattern(source) // it has been checked
 	var names []func(reflect.Value) reflect.Value
-	for _, path := range [...]string{"name", "queue.name", "queue", "source", "destination", "user"} {
+	for _, path := range [...]string{"name", "queue.name", "queue", "source", "destination", "user", "vhost"} {
 		if read := fieldOf(t, path); read != nil {
 			names = append(names, read)
 			if path != "source" {

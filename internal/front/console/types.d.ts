@@ -45,6 +45,13 @@ declare namespace View {
 
   interface Whoami { name: string; tags: string[]; by_token?: boolean }
   interface VHost extends Depth { name: string; description: string }
+  interface Gauge { used: number; limit: number | null; near_limit: boolean }
+  interface Usage {
+    vhost: string; bytes: Gauge; queues: Gauge; connections: Gauge; publish_rate: Gauge;
+    stored: { queues: number; journals_and_streams: number; schedules: number; blobs: number };
+  }
+  interface UserUsage { user: string; connections: Gauge; channels: Gauge }
+  interface Upload { claim: string; size: number; keep_until: number; in_use: boolean }
   interface Permission { user: string; vhost: string; configure: string; write: string; read: string }
   interface TopicPermission { user: string; vhost: string; exchange: string; write: string; read: string }
   interface ImportReport {
@@ -73,9 +80,9 @@ declare namespace View {
     build_level: number; cluster_level: number; warnings?: string[];
     uptime?: number; mem_used?: number; memory_limit?: number; mem_alarm?: boolean; disk_free?: number; disk_total?: number; disk_free_alarm?: boolean;
   }
-  interface Problem { problem: string; vhost?: string; kind: Kind | "node" | "schedule" | "link"; name: string; count?: number; text: string }
+  interface Problem { problem: string; vhost?: string; kind: Kind | "node" | "schedule" | "link" | "vhost" | "user"; name: string; limit?: string; count?: number; text: string }
 
-  interface Governed { vhost: string; name: string; auto_delete: boolean; arguments: Table; policy?: string; effective_policy_definition: Table }
+  interface Governed { vhost: string; name: string; auto_delete: boolean; arguments: Table; policy?: string; operator_policy?: string; effective_policy_definition: Table }
   interface Queue extends Governed, Depth {
     type: string; exclusive: boolean; parking: boolean; message_bytes: number; oldest_message_at: number;
     consumers: number; consumer_details?: Consumer[]; message_stats: Stats; journal?: Journal; discards?: Record<string, number>;

@@ -5,6 +5,7 @@ import { exchangePage } from "./pages/exchange.js";
 import { exchangesPage } from "./pages/exchanges.js";
 import { findPage } from "./pages/find.js";
 import { linksPage } from "./pages/links.js";
+import { limitsPage } from "./pages/limits.js";
 import { mapPage } from "./pages/map.js";
 import { overviewPage } from "./pages/overview.js";
 import { policiesPage } from "./pages/policies.js";
@@ -41,6 +42,7 @@ export const pages = new Map(/** @type {[string, Entry][]} */ ([
   ["links", { title: "Links", build: linksPage, icon: "link" }],
   ["policies", { title: "Policies", build: policiesPage, icon: "policy", tag: "policymaker" }],
   ["policy", { title: "Policy", build: policyPage, under: "policies" }],
+  ["limits", { title: "Limits", build: limitsPage, icon: "gauge" }],
   ["users", { title: "Users", build: usersPage, icon: "user", tag: "administrator" }],
   ["definitions", { title: "Definitions", build: definitionsPage, icon: "file", tag: "administrator" }],
 ]));

@@ -23,6 +23,7 @@ const kinds = {
   "link-refused": ["Link refused", "bad"],
   "link-paused": ["Link paused", "warn"],
   "missing-upstream": ["Missing upstream", "warn"],
+  "near-limit": ["Near a limit", "warn"],
   "paused": ["Paused", "warn"],
   "held": ["Held too long", "warn"],
   "redelivered": ["Redelivered", "warn"],
@@ -44,6 +45,7 @@ function lead({ problem, kind, name, vhost }, fallback) {
   if (problem === "alarm") return ["Connections", linkTo("connections", vhost, { all: true })];
   if (kind === "node") return undefined;
   if (kind === "link") return ["Links", linkTo("links", vhost)];
+  if (problem === "near-limit") return ["Limits", linkTo("limits", vhost)];
   if (kind === "schedule") return ["Schedules", linkTo("schedules", vhost, { q: name })];
   if (problem === "paused") return ["Open", linkTo("queue", vhost, { name })];
   if (problem === "unroutable") return ["See them", linkTo("discards", vhost, { exchange: name })];
@@ -59,7 +61,7 @@ export function attention(page) {
   /** @param {View.Problem} problem */
   function row(problem) {
     const next = lead(problem, page.vhost);
-    return h("li", { "data-key": `${problem.problem} ${problem.vhost} ${problem.name}` },
+    return h("li", { "data-key": `${problem.problem} ${problem.vhost} ${problem.name} ${problem.limit}` },
       h("span", {}, badge([problemLabel(problem.problem), !!problem.count && ` · ${compact(problem.count)}`], kinds[problem.problem]?.[1] ?? "warn")),
       h("span", {}, named(problem.text), !!problem.vhost && problem.vhost !== page.vhost && muted(" · in ", named(problem.vhost))),
       next && h("a", { href: next[1] }, next[0], icon("next")));

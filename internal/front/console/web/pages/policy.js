@@ -1,5 +1,5 @@
 // The form for one policy, beside a preview of what it would do.
-import { Refusal, inquire, maySetPolicies, parseJSON, reasonOf, route } from "../lib/api.js";
+import { Refusal, holds, inquire, maySetPolicies, parseJSON, reasonOf, route } from "../lib/api.js";
 import { h, replace } from "../lib/dom.js";
 import { changeVersion, merge, readStored } from "../lib/edits.js";
 import { beforeChange } from "../lib/health.js";
@@ -11,7 +11,7 @@ import { rowsOf, tableEditor } from "../ui/editor.js";
 import { field, fieldRow, form, input, select } from "../ui/form.js";
 import { lossNotice, sizeOfLoss } from "../ui/losses.js";
 import { button, card, code, empty, facts, named, notice, pageHead, pairs } from "../ui/parts.js";
-import { policyKeys } from "../ui/presets.js";
+import { operatorKeys, policyKeys } from "../ui/presets.js";
 import { matchesOf } from "./matches.js";
 
 /** @typedef {import("../lib/edits.js").Stored<View.Policy>} Stored */
@@ -20,6 +20,12 @@ import { matchesOf } from "./matches.js";
 
 /** @type {[string, string][]} */
 const targets = [["all", "Queues and exchanges"], ["queues", "Queues"], ["exchanges", "Exchanges"], ["classic_queues", "Classic queues"], ["quorum_queues", "Quorum queues"], ["streams", "Streams"]];
+
+/** The same form serves for operator policies. @param {Page} page */
+const isOperators = ({ params }) => !!params.get("operator");
+
+/** @param {Page} page @param {string} name */
+const routeOf = (page, name) => route`${isOperators(page) ? "operator-policies" : "policies"}/${page.vhost}/${name}`;
 
 /** @param {View.Policy} [policy] @returns {Typed} */
 const typedOf = (policy) => ({
@@ -52,13 +58,13 @@ function editor(page, { base, fields, rows }, note, restart) {
   const pattern = input({ name: "pattern", value: fields.pattern, class: "mono", required: true });
   const target = select("apply-to", targets.some(([value]) => value === fields.target) ? targets : [[fields.target, fields.target], ...targets], fields.target);
   const priority = input({ name: "priority", type: "number", value: fields.priority, required: true });
-  const definition = tableEditor("Definitions", policyKeys, rows);
+  const definition = tableEditor("Definitions", isOperators(page) ? operatorKeys : policyKeys, rows);
   const problem = h("div", { role: "alert", class: "fields" }, note);
-  const url = () => route`policies/${vhost}/${name.value || "(new)"}`;
+  const url = () => routeOf(page, name.value || "(new)");
   /** @returns {Draft} */
   const draft = () => ({ base, fields: { name: name.value, pattern: pattern.value, target: target.value, priority: priority.value }, rows: definition.rows() });
   const scope = () => ({ pattern: pattern.value, "apply-to": target.value, priority: parseJSON(priority.value.replace(/^(-?)0+(?=\d)/, "$1") || "0") });
-  const done = () => ((drafts.policy = undefined), go(linkTo("policies", vhost)));
+  const done = () => ((drafts.policy = undefined), go(linkTo(isOperators(page) ? "limits" : "policies", vhost)));
 
   /** @type {(table: () => View.Table, signal: AbortSignal) => Promise<View.PolicyPreview>} */
   const preview = async (table, signal) => inquire(`${url()}/preview`, { ...scope(), definition: table() }, signal);
@@ -127,7 +133,7 @@ function editor(page, { base, fields, rows }, note, restart) {
 
 /** @param {Page} page */
 export function policyPage(page) {
-  const { vhost, drafts } = page, name = page.params.get("name");
+  const { drafts } = page, name = page.params.get("name"), operator = isOperators(page);
   const holder = h("div"), nextForm = onlyLatest(page.signal);
   /** The version from which the form in view started. @type {string | undefined} */
   let editing;
@@ -148,8 +154,8 @@ export function policyPage(page) {
       editing = undefined;
       nextForm();
       replace(holder);
-      if (stored.value) return card("Only a policymaker of this virtual host may change it", null, h("div", { class: "padded" }, described(stored.value)));
-      return name ? empty("warning", "This does not exist", "No policy here has that name.") : empty("warning", "You may not set policies here", "That takes the tag policymaker, and a permission in this virtual host.");
+      if (stored.value) return card(`Only ${operator ? "an administrator" : "a policymaker of this virtual host"} may change it`, null, h("div", { class: "padded" }, described(stored.value)));
+      return name ? empty("warning", "This does not exist", "No policy here has that name.") : empty("warning", "You may not set policies here", operator ? "That takes the tag administrator." : "That takes the tag policymaker, and a permission in this virtual host.");
     }
     // A form in which nothing has been typed follows what others save.
     if (editing === undefined || (editing !== stored.version && !drafts.policy)) open(drafts.policy ?? { base: stored, ...typedOf(stored.value) });
@@ -157,7 +163,7 @@ export function policyPage(page) {
   }
 
   /** @type {(signal: AbortSignal) => Promise<Stored>} */
-  const read = async (signal) => (name ? readStored(route`policies/${vhost}/${name}`, signal) : { version: "" });
-  const region = live(page.signal, (signal) => Promise.all([read(signal), maySetPolicies(page, signal)]), view);
-  return [name ? pageHead(named(name), "Policy") : pageHead("New policy", "The preview follows as you type."), region.node, holder];
+  const read = async (signal) => (name ? readStored(routeOf(page, name), signal) : { version: "" });
+  const region = live(page.signal, (signal) => Promise.all([read(signal), operator ? holds(page.user, "administrator") : maySetPolicies(page, signal)]), view);
+  return [name ? pageHead(named(name), operator ? "Operator policy" : "Policy") : pageHead(operator ? "New operator policy" : "New policy", "The preview follows as you type."), region.node, holder];
 }

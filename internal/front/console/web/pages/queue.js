@@ -20,8 +20,10 @@ const MAX_CONSUMERS = 200;
 export const settingsOf = (vhost, object) => [
   ["Arguments", Object.keys(object.arguments).length ? pairs(object.arguments) : muted("none")],
   ["Policy", object.policy
-    ? [h("a", { href: linkTo("policy", vhost, { name: object.policy }) }, named(object.policy)), " ", pairs(object.effective_policy_definition)]
+    ? [h("a", { href: linkTo("policy", vhost, { name: object.policy }) }, named(object.policy)), " ", !object.operator_policy && pairs(object.effective_policy_definition)]
     : muted("none matches")],
+  ["Operator policy", object.operator_policy
+    && [h("a", { href: linkTo("policy", vhost, { name: object.operator_policy, operator: true }) }, named(object.operator_policy)), " ", pairs(object.effective_policy_definition)]],
 ];
 
 /** @param {string} vhost @param {View.Queue} queue */

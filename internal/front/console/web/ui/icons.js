@@ -10,6 +10,7 @@ const paths = {
   clock: "M3 12a9 9 0 1 0 18 0 9 9 0 1 0-18 0M12 7v5l3 2",
   discard: "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13",
   policy: "M4 7h9M17 7h3M4 17h3M11 17h9M13 7a2 2 0 1 0 4 0 2 2 0 1 0-4 0M7 17a2 2 0 1 0 4 0 2 2 0 1 0-4 0",
+  gauge: "M4 18a9 9 0 1 1 16 0M12 14l4-5",
   user: "M8 8a4 4 0 1 0 8 0 4 4 0 1 0-8 0M4 21c1-4 4-6 8-6s7 2 8 6",
   link: "M3 8h15M14 4l4 4-4 4M21 16H6M10 12l-4 4 4 4",
   connection: "M9 3v5M15 3v5M6 8h12v3a6 6 0 0 1-12 0zM12 17v4",

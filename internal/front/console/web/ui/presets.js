@@ -31,6 +31,9 @@ export const policyKeys = [
   ["federation-upstream", "text", "an upstream"], ["federation-upstream-set", "text", "a set, or all"],
 ];
 
+/** Those that an operator policy may have. */
+export const operatorKeys = queueKeys.filter(([name]) => /^(max-(age|length)|journal-max-|message-ttl|expires|overflow|delivery-limit|consumer-timeout|dedup-window)/.test(name));
+
 /** @type {Preset[]} */
 export const queueArguments = [
   ...queueKeys.map(/** @returns {Preset} */ ([name, type, hint]) => [`x-${name}`, type, hint]),
