@@ -144,7 +144,7 @@ func (c *Client) subscribe(ctx context.Context, queue string, open func() (link.
 		return err
 	}
 	var backoff link.Backoff
-	for {
+	for again := false; ; again = true {
 		var sub link.Feed
 		err := link.Retry(ctx, func() (err error) {
 			// A lost connection takes an auto-delete queue with it.
@@ -152,6 +152,9 @@ func (c *Client) subscribe(ctx context.Context, queue string, open func() (link.
 				if err = c.restore(ctx); err == nil {
 					sub, err = open()
 				}
+			}
+			if again {
+				return link.OutlastLimit(err)
 			}
 			return err
 		})

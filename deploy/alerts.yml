@@ -147,3 +147,10 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The link of {{ $labels.kind }} {{ $labels.name }} leaves refused messages at its source. `cloakroom links -A` says why."
+
+      - alert: CloakroomNearLimit
+        expr: cloakroom_vhost_usage >= 0.8 * (cloakroom_vhost_limit > 0)
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Virtual host {{ $labels.vhost }} uses 80% or more of its {{ $labels.limit }}. `cloakroom limits` has the figures."

@@ -44,7 +44,7 @@ func TestEveryPageShowsMarkupAsTextAndFitsAPhone(t *testing.T) {
 	}
 	for _, page := range [][]string{
 		{""}, {"map", "exchange", name}, {"queues"}, {"exchanges"}, {"exchange", "name", name}, {"spy"}, {"spy", "name", name}, {"find", "q", name},
-		{"discards"}, {"policies"}, {"policy", "name", name}, {"users"},
+		{"discards"}, {"policies"}, {"policy", "name", name}, {"users"}, {"limits"},
 		{"queue", "name", name, "tab", "bindings"}, {"queue", "name", name, "tab", "settings"}, {"queue", "name", name},
 	} {
 		s.visit(page[0], page[1:]...)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
@@ -18,6 +19,18 @@ func Final(err error) bool {
 	refusal, ok := reply.Of(err)
 	return ok && refusal.Code != reply.ConnectionForced && refusal.Code != reply.ResourceError && refusal.Code != reply.InternalError
 }
+
+// OutlastLimit makes a refusal for a limit on connections or channels worth another attempt. It is for a client
+// that has lost its connection, which the broker may go on counting until it notices that.
+func OutlastLimit(err error) error {
+	if refusal, ok := reply.Of(err); ok && refusal.Code == reply.NotAllowed && limitReached.MatchString(refusal.Text) {
+		return errors.New(err.Error())
+	}
+	return err
+}
+
+// limitReached knows the texts of this broker and of RabbitMQ, which have no code of their own.
+var limitReached = regexp.MustCompile(`connection limit \(\d+\) is reached$|user limit of \(\d+\)$`)
 
 // GiveUp marks err as Final.
 func GiveUp(err error) error { return finalError{err} }

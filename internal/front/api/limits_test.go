@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/cloakroom-mq/cloakroom/broker/brokertest"
+	"github.com/cloakroom-mq/cloakroom/client"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -213,6 +215,7 @@ func TestAnAdministratorListsAndDeletesUploads(t *testing.T) {
 	c.create("vhosts/other", "")
 	c.want(http.StatusCreated, "POST blobs/other", "theirs")
 	all := get[[]view.Upload](c, "vhosts/%2F/uploads")
+	c.want(http.StatusBadRequest, "GET vhosts/%2F/uploads?limit=10001", "")
 	equal(t, get[[]view.Upload](c, "vhosts/%2F/uploads?limit=2&after="+all[0].Claim), all[1:3])
 	c.send("", "q", "", fmt.Sprintf(`"headers":{"x-claim":%q}`, all[0].Claim))
 	c.want(http.StatusNoContent, "DELETE permissions/%2F/guest", "")
@@ -283,4 +286,31 @@ func TestAnOperatorPolicyCapsArgumentsAndPolicies(t *testing.T) {
 	c.want(http.StatusOK, "GET policies/%2F/cap", "")
 	send("4")
 	equal(t, c.waiting("wide"), "2 3 4")
+}
+
+func TestTheGoClientIsToldOfMaxBytesAndOutlastsMaxConnections(t *testing.T) {
+	c := start(t)
+	c.create("queues/%2F/q", "")
+	app, got := c.broker.Client(), make(chan string, 2)
+	c.broker.Consume(app, client.Consumer{Queue: "q"}, client.Handle(func(_ context.Context, _ *client.Message, text string) error {
+		got <- text
+		return nil
+	}))
+	check(t, app.Send(t.Context(), client.ToQueue("q"), "first"))
+	equal(t, <-got, "first")
+	c.limit("vhost-limits/%2F/max-bytes", 0)
+	if err := app.Send(t.Context(), client.ToQueue("q"), "refused"); !errors.Is(err, client.ErrFull) || !strings.Contains(err.Error(), "max-bytes") {
+		t.Fatalf("got %v", err)
+	}
+	c.limit("vhost-limits/%2F/max-bytes", -1)
+	c.broker.WaitIdle("q")
+
+	c.limit("vhost-limits/%2F/max-connections", 0)
+	c.want(http.StatusNoContent, "DELETE connections/username/guest", "")
+	for strings.Count(c.log.String(), "connection limit (0)") < 6 { // the publisher and the consumer both try again
+		time.Sleep(time.Millisecond)
+	}
+	c.limit("vhost-limits/%2F/max-connections", -1)
+	c.send("", "q", `"second"`, `"content_type":"application/json"`)
+	contains(t, <-got, "second")
 }

@@ -1,0 +1,29 @@
+//go:build browser
+
+package browser
+
+import "testing"
+
+func TestLimitsAreSetAndNoticedAndUploadsDeleted(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.api("POST", "blobs/%2F", "123456789")
+	s.visit("limits")
+	s.click("Edit")
+	s.fill("max-bytes", "10 B")
+	s.click("Save")
+	s.sees("The limits were saved", "9 B of 10 B", "90%")
+	s.visit("")
+	s.sees("Near a limit", "uses 9 of its max-bytes of 10")
+
+	s.visit("limits")
+	s.click("Delete all", "Delete")
+	s.sees("Deleted 1 upload", "0 B of 10 B")
+
+	s.api("PUT", "operator-policies/%2F/cap", `{"pattern":".*","definition":{"max-length":5}}`)
+	s.click("cap")
+	s.fill("Pattern", "^jobs")
+	s.click("Save")
+	s.sees("Operator policies of", "^jobs")
+	equal(t, "the ordinary policies", s.api("GET", "policies", ""), `[]`)
+}
