@@ -176,6 +176,9 @@ func (o Operator) measure(ctx context.Context, t threat) (loss view.Loss, err er
 	if loss.JournalEntries, err = o.entriesLost(ctx, t); err != nil {
 		return loss, err
 	}
+	if t.next.Retention.OfStream { // whose entries are its messages, and which has no other limits
+		return view.Loss{Discarded: loss.JournalEntries}, nil
+	}
 	ready := b.left.Count
 	if idle && due {
 		loss.DeletedQueues, loss.Discarded = 1, ready
@@ -218,10 +221,11 @@ func (o Operator) entriesLost(ctx context.Context, t threat) (count int64, err e
 				return nil
 			}
 			o.l.State.Entries.Scan(&j.Entries, after, nil, func(e journal.Entry) bool {
-				removed := o.l.Now()-e.ConsumedAt >= next.MaxAgeMillis || j.Entries.Bytes-freedBytes > next.MaxBytes
-				if next.OfStream && e.LookupID < j.Entries.LastID {
-					removed = removed || j.Entries.Bytes+j.Entries.BlobBytes-freedBytes-freedBlobBytes > next.MaxBytes
+				tooLarge := j.Entries.Bytes-freedBytes > next.MaxBytes
+				if next.OfStream { // whose newest message stays, whatever its size
+					tooLarge = e.LookupID < j.Entries.LastID && j.Entries.Bytes+j.Entries.BlobBytes-freedBytes-freedBlobBytes > next.MaxBytes
 				}
+				removed := tooLarge || o.l.Now()-e.ConsumedAt >= next.MaxAgeMillis
 				stripping := j.Entries.BlobBytes-freedBlobBytes > next.MaxBlobBytes
 				if removed || stripping && e.BlobBytes > 0 {
 					count++

@@ -33,6 +33,7 @@ func TestAStreamsSizeCountsItsBlobsAndOperatorsSeeIt(t *testing.T) {
 	equal(t, get[view.BlobUsage](c, "blobs").Blobs, 2)
 	c.want(http.StatusOK, "GET journals/%2F/s/cursors", "", `"offset":3`)
 	c.want(http.StatusOK, "GET journals/%2F/s", "", `"x-stream-offset":4`)
+	c.want(http.StatusOK, "POST policies/%2F/tighter/preview", `{"pattern":"","priority":1,"definition":{"max-length-bytes":1}}`, `"discarded":1,"dead_lettered":0,"journal_entries":0`)
 	c.want(http.StatusBadRequest, "DELETE queues/%2F/s/contents", "", "not supported")
 	c.want(http.StatusBadRequest, "DELETE queues/%2F/s?if-unused=true", "", "in use")
 	c.want(http.StatusBadRequest, "DELETE queues/%2F/s?if-empty=true", "", "not empty")

@@ -73,10 +73,10 @@ function pauseOrResume({ vhost, name, paused }, after) {
   });
 }
 
-/** A stream's messages are its journal's entries, which the Spy page shows. @param {View.Queue} queue */
-const streamContents = ({ vhost, name, stream, messages }) => empty("spy", `This stream holds ${plural(messages, "message")}`,
+/** A stream's messages are its journal's entries, which the Spy page shows. @param {View.Queue} queue @param {boolean} maySpy */
+const streamContents = ({ vhost, name, stream, messages }, maySpy) => empty("spy", `This stream holds ${plural(messages, "message")}`,
   `${messages ? `The oldest has the offset ${stream?.first_offset}. ` : ""}The next will get the offset ${stream?.next_offset}.`,
-  linkButton("See them, and the cursors", linkTo("spy", vhost, { name }), "spy"));
+  maySpy && linkButton("See them, and the cursors", linkTo("spy", vhost, { name }), "spy"));
 
 /** @param {string} vhost @param {string} name */
 const deleteQueue = (vhost, name) => confirm("Delete", named(name), {
@@ -95,6 +95,7 @@ export function queuePage(page) {
   const about = h("span"), switcher = h("div"), panel = h("div"), actions = h("div", { class: "actions" });
   /** @type {View.Queue | undefined} */
   let queue;
+  let maySpy = false;
   const nextTab = onlyLatest(page.signal);
   /** @type {{node: Node, reload: () => unknown} | undefined} */
   let content;
@@ -125,7 +126,7 @@ export function queuePage(page) {
     else if (chosen === "consumers") content = live(inner.signal, load, (q) => consumers(vhost, q));
     else if (chosen === "settings") content = live(inner.signal, load, (q) => settings(vhost, q));
     else if (chosen === "groups") content = groups(inner, name);
-    else if (chosen === "ready" && queue?.stream) content = live(inner.signal, load, streamContents);
+    else if (chosen === "ready" && queue?.stream) content = live(inner.signal, load, (q) => streamContents(q, maySpy));
     else content = browser(inner, name, ["deferred", "unacked"].includes(chosen) ? chosen : "ready", reload);
     replace(panel, content.node);
     showTabs();
@@ -145,6 +146,7 @@ export function queuePage(page) {
   const summary = live(page.signal, (signal) => Promise.all([load(signal), rightsIn(vhost, names, signal)]), ([q, rights]) => {
     const provesToBeStream = q.stream && !queue;
     queue = q;
+    maySpy = rights.queues[1].read;
     if (provesToBeStream && tab() === "ready") openTab("ready");
     const discarded = Object.values(q.discards ?? {}).reduce((sum, n) => sum + n, 0);
     render(about, "Queue ", queueBadges(q), " ", discarded > 0 && h("a", { href: linkTo("discards", vhost, { queue: name }) }, `${count(discarded)} discarded`));
