@@ -283,13 +283,13 @@ func TestTheGoClientRenewsItsConnectionsAndRequests(t *testing.T) {
 	}
 	roundTrip()
 	watcher := bearer{t: t, base: b.HTTP, token: issuer.Token("ops", time.Hour, "tag:monitoring")}
-	_, before := watcher.try("GET /api/connections?columns=name", "")
+	_, before := watcher.try("GET /api/connections?columns=name&sort=name", "")
 
 	witness, err := dialToken(t, b.URL, issuer.Token("app", shortLife, allScopes...))
 	must(t, err)
 	<-witness.NotifyClose(make(chan *amqp.Error, 1)) // by then the client's first token has ended too
 	roundTrip()
-	if _, after := watcher.try("GET /api/connections?columns=name", ""); after != before {
+	if _, after := watcher.try("GET /api/connections?columns=name&sort=name", ""); after != before {
 		t.Errorf("it has other connections:\n%s%s", before, after)
 	}
 	askOverHTTP(t, app)
