@@ -149,12 +149,16 @@ func TestAMessageThatMovesDuringASearchIsListedOnce(t *testing.T) {
 	c.create("queues/%2F/b", "{}")
 	c.create("queues/%2F/c", `{"arguments":{"x-dead-letter-exchange":"","x-dead-letter-routing-key":"a"}}`)
 	c.create("queues/%2F/d", "{}")
+	for _, queue := range []string{"a", "c"} { // an empty one would not be searched
+		c.send("amq.default", queue, "", dueTomorrow())
+	}
 	_, ch := c.dial()
-	for range 5000 { // which make a search take long enough for the others to move
+	for range 30_000 { // which make a search take long enough for the others to move
 		check(t, ch.Publish("", "b", false, false, amqp.Publishing{}))
 	}
 	check(t, ch.Publish("", "a", false, false, amqp.Publishing{MessageId: "circling"}))
 	check(t, ch.Publish("", "d", false, false, amqp.Publishing{MessageId: "requeued"}))
+	must(ch.QueueDeclarePassive("d", false, false, false, false, nil))(t) // which waits until all are stored
 	for queue, requeue := range map[string]bool{"a": false, "c": false, "d": true} {
 		deliveries := must(ch.Consume(queue, "", false, false, false, false, nil))(t)
 		go func() {
@@ -163,7 +167,7 @@ func TestAMessageThatMovesDuringASearchIsListedOnce(t *testing.T) {
 			}
 		}()
 	}
-	for range 60 {
+	for range 30 {
 		if found := get[view.Found](c, "find?id=circling"); found.Total > 1 {
 			t.Fatalf("one message is listed as %+v", found.Queues)
 		}
