@@ -122,6 +122,17 @@ func TestATokenHasItsScopesAndNothingOfAUserWithItsName(t *testing.T) {
 	must(t, declareAs(other, "jobs"))
 }
 
+func TestATokenThatAddsAVirtualHostGivesNoUserAPermissionInIt(t *testing.T) {
+	t.Parallel()
+	issuer := oauthtest.New(t)
+	b := brokertest.New(t, trusting(issuer))
+	for _, name := range []string{"guest", "stranger"} {
+		admin := bearer{t: t, base: b.HTTP, token: issuer.Token(name, time.Hour, "tag:administrator")}
+		admin.expect("PUT /api/vhosts/"+name, "{}", 201, "")
+		admin.expect("GET /api/vhosts/"+name+"/permissions", "", 200, "[]")
+	}
+}
+
 func TestAScopeHoldsATokenToItsRoutingKeys(t *testing.T) {
 	t.Parallel()
 	issuer := oauthtest.New(t)

@@ -96,12 +96,15 @@ func (o Operator) VHosts(name string) ([]view.VHost, error) {
 }
 
 // PutVHost creates or changes a virtual host. As in RabbitMQ, its creator may do anything in it.
+// A token has only its scopes, and a user who shares its name is someone else.
 func (o Operator) PutVHost(def state.VHostDef) (created bool, err error) {
 	return withLock(o, access.Administrator, func() (bool, error) {
 		old, define := o.l.State.VHosts[def.Name], &state.Define{VHosts: []state.VHostDef{def}}
-		if old == nil {
-			define.Permissions = []state.Permission{{VHost: def.Name, User: o.id.Name, Configure: ".*", Write: ".*", Read: ".*"}}
-		} else if def.DefaultQueueType == "" {
+		creator := o.id.OwnUser()
+		if old == nil && creator != "" {
+			define.Permissions = []state.Permission{{VHost: def.Name, User: creator, Configure: ".*", Write: ".*", Read: ".*"}}
+		}
+		if old != nil && def.DefaultQueueType == "" {
 			define.VHosts[0].DefaultQueueType = old.DefaultQueueType
 		}
 		return old == nil, o.awaitChange(define, def.Name, "virtual host set")
