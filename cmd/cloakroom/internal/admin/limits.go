@@ -9,7 +9,9 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	defs "github.com/cloakroom-mq/cloakroom/internal/definitions"
 	"github.com/cloakroom-mq/cloakroom/internal/rest"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
@@ -67,10 +69,18 @@ func (userUsage) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error 
 }
 
 // An owner is a virtual host or a user, as the routes of limits name it.
-type owner struct{ route, noun, name string }
+type owner struct {
+	route, noun, name string
+	of                state.Limit
+}
 
-func vhostOwner(b *remote.Broker) owner { return owner{"vhost-limits", "virtual host", b.VHost} }
-func userOwner(user name) owner         { return owner{"user-limits", "user", string(user)} }
+func vhostOwner(b *remote.Broker) owner {
+	return owner{"vhost-limits", "virtual host", b.VHost, state.Limit{VHost: b.VHost}}
+}
+
+func userOwner(user name) owner {
+	return owner{"user-limits", "user", string(user), state.Limit{User: string(user)}}
+}
 
 func (o owner) String() string { return fmt.Sprintf("%s %q", o.noun, o.name) }
 
@@ -82,7 +92,11 @@ func (o owner) read(ctx context.Context, b *remote.Broker) (view.Limits, error) 
 	return found[0].Value, nil
 }
 
+// set checks them all first, since each takes a request of its own, and a mistake in one is to change no other.
 func (o owner) set(ctx context.Context, b *remote.Broker, given field.Table) error {
+	if _, err := defs.CheckLimits(o.of, field.Nested(given)); err != nil {
+		return cli.Exit(cli.Rejected, err)
+	}
 	for limit, value := range given.All() {
 		if err := b.Put(ctx, rest.Path(o.route, o.name, string(limit)), map[string]field.Value{"value": value}); err != nil {
 			return err
