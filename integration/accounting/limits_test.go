@@ -61,7 +61,7 @@ func (l *ledger) requireUsageCounted(v *state.VHost) {
 	}
 	for id := range l.page.claims {
 		place, _ := l.books.Blob(v, id)
-		found.Blobs += place.Size
+		found.Blobs += state.BlobWeight(place.Size)
 	}
 	l.page.usage = l.books.Usage(v)
 	l.page.maxBytes, l.page.bounded = v.Limits.Bound(state.MaxBytes)
@@ -79,6 +79,10 @@ func (l *ledger) requireBlobsCounted() {
 	var bytes int64
 	for _, pack := range live {
 		bytes += pack.LiveBytes
+	}
+	for id := range l.page.claims {
+		place, _ := l.books.Blob(l.books.VHosts[vhost], id)
+		bytes += state.BlobWeight(place.Size) - place.Size
 	}
 	if bytes != l.page.usage.Blobs {
 		l.run.fail("blobs are counted as %d bytes, and have %d", l.page.usage.Blobs, bytes)

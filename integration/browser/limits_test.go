@@ -2,23 +2,26 @@
 
 package browser
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestLimitsAreSetAndNoticedAndUploadsDeleted(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	s.api("POST", "blobs/%2F", "123456789")
+	s.api("POST", "blobs/%2F", strings.Repeat("x", 9<<10))
 	s.visit("limits")
 	s.click("Edit")
-	s.fill("max-bytes", "10 B")
+	s.fill("max-bytes", "10 KiB")
 	s.click("Save")
-	s.sees("The limits were saved", "9 B of 10 B", "90%")
+	s.sees("The limits were saved", "9.0 KiB of 10.0 KiB", "90%")
 	s.visit("")
-	s.sees("Near a limit", "uses 9 of its max-bytes of 10")
+	s.sees("Near a limit", "uses 9216 of its max-bytes of 10240")
 
 	s.visit("limits")
 	s.click("Delete all", "Delete")
-	s.sees("Deleted 1 upload", "0 B of 10 B")
+	s.sees("Deleted 1 upload", "0 B of 10.0 KiB")
 
 	s.api("PUT", "operator-policies/%2F/cap", `{"pattern":".*","definition":{"max-length":5}}`)
 	s.click("cap")

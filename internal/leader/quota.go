@@ -25,12 +25,13 @@ func (r *Reservation) Release() {
 	}
 }
 
-// AwaitRoom extends a reservation to so many bytes, or fails with state.ErrOverQuota. It reserves nothing if there is no limit.
-func (v *VHost) AwaitRoom(r *Reservation, bytes int64) error {
+// AwaitRoom extends a reservation to a body of this size, or fails with state.ErrOverQuota. It reserves nothing if there is no limit.
+func (v *VHost) AwaitRoom(r *Reservation, size int64) error {
 	if _, bounded := v.Limits.Bound(state.MaxBytes); !bounded {
 		return nil
 	}
-	check := func() error { return v.l.State.CheckRoom(v.VHost, v.reserved.Load()-r.bytes+max(bytes, 1)) }
+	bytes := state.BlobWeight(size)
+	check := func() error { return v.l.State.CheckRoom(v.VHost, v.reserved.Load()-r.bytes+bytes) }
 	if check() != nil { // acks that are under way may make room
 		if err := v.l.AwaitProposals(); err != nil {
 			return err

@@ -81,7 +81,7 @@ func UnknownClaim(id claim.ID) error {
 func (m *Machine) createBlob(fresh *NewBlob, b blob) {
 	b.place, b.vhost = fresh.Place, fresh.VHost
 	m.db.Add(blobKey(fresh.ID), b.encode())
-	m.countBlob(b.vhost, b.place.Size)
+	m.countBlob(b.vhost, BlobWeight(b.place.Size))
 	m.enterPack(fresh.Blob, fresh.PackSize)
 }
 
@@ -135,7 +135,7 @@ func (m *Machine) expireBlob(id claim.ID) {
 
 func (m *Machine) deleteBlob(id claim.ID, b blob) {
 	m.db.Delete(blobKey(id))
-	m.countBlob(b.vhost, -b.place.Size)
+	m.countBlob(b.vhost, -BlobWeight(b.place.Size))
 	m.leavePack(claim.Blob{ID: id, Place: b.place})
 }
 
@@ -158,7 +158,7 @@ func (c *Upload) apply(m *Machine) error {
 		if v == nil {
 			return nil // it was deleted while the blob arrived, which goes as the others there did
 		}
-		if err := m.CheckRoom(v, c.Blob.Place.Size); err != nil {
+		if err := m.CheckRoom(v, BlobWeight(c.Blob.Place.Size)); err != nil {
 			return err
 		}
 	}

@@ -12,11 +12,14 @@ import (
 // counts once. An envelope counts for each queue and journal that has it, even while they share it, since
 // any of them may get a copy of its own by a failure or a dead-lettering, and those cannot be refused.
 
-// tableBlobBytes has the size of all blobs of each virtual host that has any.
+// tableBlobBytes has the weight of all blobs of each virtual host that has any.
 const tableBlobBytes = 'U'
 
 // messageBytes is what a message or an entry counts as beside its envelope, for its key and its record.
 const messageBytes = 64
+
+// leastBlobBytes is what a smaller blob counts as. It may have a pack to itself, and a file takes a block of the disk.
+const leastBlobBytes = 4 << 10
 
 // A Usage is the bytes that a virtual host stores. Streams are among the Journals.
 type Usage struct{ Queues, Journals, Schedules, Blobs int64 }
@@ -33,6 +36,9 @@ func (m *Machine) Usage(v *VHost) Usage {
 
 // Weight returns what an envelope counts as in one queue.
 func Weight(envelope []byte) int64 { return int64(len(envelope)) + messageBytes }
+
+// BlobWeight returns what a blob of this size counts as.
+func BlobWeight(size int64) int64 { return max(size, leastBlobBytes) }
 
 // ErrOverQuota marks the refusal of what would take a virtual host past its MaxBytes.
 var ErrOverQuota = errors.New("over quota")
@@ -56,7 +62,7 @@ func (c *Change) checkRoom(m *Machine) error {
 	var growth int64
 	for _, b := range c.Blobs {
 		if _, alive := m.blob(b.ID); !alive {
-			growth += b.Place.Size
+			growth += BlobWeight(b.Place.Size)
 		}
 	}
 	stores := false
@@ -120,10 +126,10 @@ func (m *Machine) countJournal(j *Journal, bytes int64) {
 	j.counted = bytes
 }
 
-// countBlob takes a negative size for one that goes.
-func (m *Machine) countBlob(vhost uint64, size int64) {
+// countBlob takes a negative weight for one that goes.
+func (m *Machine) countBlob(vhost uint64, weight int64) {
 	if m.Level() >= Level2 {
-		m.blobBytes[vhost] += size
+		m.blobBytes[vhost] += weight
 		m.changedBlobBytes[vhost] = true
 	}
 }
@@ -166,7 +172,7 @@ func (m *Machine) countUsage() {
 		}
 	}
 	m.eachBlob(claim.ID{}, func(_ claim.ID, b blob) bool {
-		m.blobBytes[b.vhost] += b.place.Size
+		m.blobBytes[b.vhost] += BlobWeight(b.place.Size)
 		m.changedBlobBytes[b.vhost] = true
 		return true
 	})

@@ -189,6 +189,17 @@ func TestAnUploadOfUnknownSizeStopsAtTheLimit(t *testing.T) {
 	c.want(http.StatusCreated, "POST blobs/%2F", strings.Repeat("x", 200_000)) // so its reservation is gone
 }
 
+func TestTinyUploadsCountForTheDiskThatTheyTake(t *testing.T) {
+	c := start(t)
+	c.limit("vhost-limits/%2F/max-bytes", 10_000)
+	c.want(http.StatusCreated, "POST blobs/%2F", "")
+	c.want(http.StatusCreated, "POST blobs/%2F", "x")
+	equal(t, c.storedBytes(), 8192)
+	c.want(http.StatusInsufficientStorage, "POST blobs/%2F", "", "max-bytes")
+	c.want(http.StatusOK, "DELETE vhosts/%2F/uploads", "")
+	equal(t, c.storedBytes(), 0)
+}
+
 func TestDeadLettersPassMaxBytesButDoNotMultiplyWithoutEnd(t *testing.T) {
 	c := start(t)
 	c.create("queues/%2F/q", `{"arguments":{"x-dead-letter-exchange":"amq.fanout"}}`)
