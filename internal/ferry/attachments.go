@@ -53,6 +53,7 @@ func (t *Target) sendWithAttachments(ctx context.Context, m *Message, properties
 	if !t.conn.Links {
 		return t.passOver(m, errNoBlobStore)
 	}
+	t.conn.Push() // earlier messages need not wait for the blobs
 	ctx, cancel := link.Join(ctx, t.life)
 	defer cancel()
 	from, to := t.blobs.of(m.From.Dialer), t.blobs.of(t.conn.Dialer)

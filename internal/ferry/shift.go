@@ -131,6 +131,9 @@ func (s *shift) work(ctx context.Context) (err error) {
 // feed gives messages to one target, until something fails.
 func (s *shift) feed(outer context.Context) error {
 	t := s.target
+	t.conn.Gather() // what has come in one read goes out in one write
+	s.from.BeforeInput(t.conn.Push)
+	defer s.from.BeforeInput(nil)
 	for len(s.again) > 0 {
 		m := s.again[0]
 		s.again = s.again[1:]

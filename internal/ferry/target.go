@@ -224,6 +224,7 @@ func (t *Target) passOver(m *Message, reason error) error {
 
 // Wait returns once all that was sent has been answered, or with the reason why some of it never will be.
 func (t *Target) Wait() error {
+	t.conn.Push()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for len(t.pending) > 0 && t.life.Err() == nil {
@@ -236,6 +237,7 @@ func (t *Target) await(done func() bool) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for t.trouble == nil && !done() {
+		t.conn.Push()
 		t.changed.Wait()
 	}
 	return t.trouble

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
@@ -72,9 +73,18 @@ func (c *Conn) FrameMax() int { return c.out.frameMax }
 // Stream begins a publish whose body need not fit in memory. Nothing else may be sent until all size
 // bytes have been written to body. Its Write waits while much is queued.
 func (c *Conn) Stream(m *wire.BasicPublish, properties []byte, size int64) (body io.Writer, err error) {
-	c.Send(m)
-	return bodyWriter{c.out}, c.out.header(uint64(size), properties)
+	return bodyWriter{c.out}, c.out.begin(m, uint64(size), properties)
 }
+
+// Gather has streamed messages wait for Push, or until much is queued, so that many share one write.
+// It is for the goroutine that streams them.
+func (c *Conn) Gather() { c.out.gathers = true }
+
+// Push has what is queued written soon.
+func (c *Conn) Push() { wakeup.Signal(c.out.wake) }
+
+// BeforeInput has the goroutine that reads call do whenever it may have to wait. It takes nil for nothing.
+func (c *Conn) BeforeInput(do func()) { c.source.before = do }
 
 // Call sends request, unless it is nil, and passes over all that comes before the first method of the type Answer.
 func Call[Answer wire.Method](ctx context.Context, c *Conn, request wire.Method) (answer Answer, err error) {

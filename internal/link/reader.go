@@ -38,10 +38,14 @@ type timedReader struct {
 	socket  net.Conn
 	watch   *Watch
 	silence time.Duration
+	before  func()          // see Conn.BeforeInput
 	ctx     context.Context // that of the call under way
 }
 
 func (r *timedReader) Read(p []byte) (int, error) {
+	if r.before != nil {
+		r.before()
+	}
 	if err := r.socket.SetReadDeadline(time.Now().Add(r.silence)); err != nil {
 		return 0, err
 	}

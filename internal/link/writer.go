@@ -27,6 +27,7 @@ type writer struct {
 	timeout  time.Duration // for one write, or 0
 	frameMax int           // fixed during the handshake
 	opened   atomic.Bool   // heartbeats may be sent
+	gathers  bool          // see Conn.Gather
 	wake     chan struct{}
 	quit     func()
 	running  sync.WaitGroup
@@ -165,10 +166,10 @@ func (w *writer) appendPublish(p *Publish) {
 	}
 }
 
-// header queues that of a streamed message.
-func (w *writer) header(size uint64, properties []byte) error {
+// begin queues the method and the header of a streamed message.
+func (w *writer) begin(m *wire.BasicPublish, size uint64, properties []byte) error {
 	w.mu.Lock()
-	w.buf = wire.AppendHeader(w.buf, channel, size, properties)
+	w.buf = wire.AppendHeader(m.Append(w.buf, channel), channel, size, properties)
 	return w.unlockAndPace()
 }
 
@@ -186,9 +187,12 @@ func (w bodyWriter) Write(p []byte) (int, error) {
 
 func (w *writer) unlockAndPace() error {
 	full := len(w.buf) >= streamAhead
-	w.unlockAndWake()
+	w.mu.Unlock()
 	if full {
 		return w.flush()
+	}
+	if !w.gathers {
+		wakeup.Signal(w.wake)
 	}
 	return nil
 }
