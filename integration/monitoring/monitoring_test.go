@@ -13,6 +13,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/cloakroom-mq/cloakroom/broker/brokertest"
+	"github.com/cloakroom-mq/cloakroom/internal/linker/linktest"
 )
 
 const alertsFile, dashboardFile = "../../deploy/alerts.yml", "../../deploy/dashboard.json"
@@ -30,8 +31,9 @@ const rabbitSeries = `build_info queue_messages_ready queue_messages_unacked con
 	connections_opened_total connections_closed_total channels_opened_total channels_closed_total
 	queues_declared_total queues_created_total queues_deleted_total`
 
-// makeTrouble leaves one message parked, one waiting and one in a journal with a cursor, and loses one.
+// makeTrouble leaves one message parked, one waiting and one in a journal with a cursor, and loses one. It also sets a shovel that fails.
 func makeTrouble(t *testing.T, url string) {
+	linktest.Site{T: t, URL: url}.Set("shovel", "s", `{"src-uri": "amqp://", "src-queue": "work", "dest-uri": "amqp:///missing"}`)
 	conn := must(amqp.Dial(url))(t)
 	t.Cleanup(func() { _ = conn.Close() })
 	ch := must(conn.Channel())(t)
