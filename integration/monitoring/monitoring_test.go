@@ -31,9 +31,11 @@ const rabbitSeries = `build_info queue_messages_ready queue_messages_unacked con
 	connections_opened_total connections_closed_total channels_opened_total channels_closed_total
 	queues_declared_total queues_created_total queues_deleted_total`
 
-// makeTrouble leaves one message parked, one waiting and one in a journal with a cursor, and loses one. It also sets a shovel that fails.
+// makeTrouble leaves one message parked, one waiting and one in a journal with a cursor, and loses one. It also sets a limit, and a shovel that fails.
 func makeTrouble(t *testing.T, url string) {
-	linktest.Site{T: t, URL: url}.Set("shovel", "s", `{"src-uri": "amqp://", "src-queue": "work", "dest-uri": "amqp:///missing"}`)
+	site := linktest.Site{T: t, URL: url}
+	site.Set("vhost-limits", "limits", `{"max-queues": 100}`)
+	site.Set("shovel", "s", `{"src-uri": "amqp://", "src-queue": "work", "dest-uri": "amqp:///missing"}`)
 	conn := must(amqp.Dial(url))(t)
 	t.Cleanup(func() { _ = conn.Close() })
 	ch := must(conn.Channel())(t)
