@@ -53,6 +53,38 @@ func fillLevel2(t *testing.T, d *daemon.Daemon) {
 	check(t, ch.Close())
 	expectHTTP(t, d, http.StatusNoContent, http.MethodPost, "/api/definitions/%2F", manyBindings("amq.direct", "condemned"))
 	logInAndOut(t, d)
+	fillGroupsAndStreams(t, d)
+	for _, setting := range level2Settings() {
+		if status, answer := call(d, http.MethodPut, "/api/"+setting.path, strings.NewReader(setting.body)); status/100 != 2 {
+			t.Fatalf("%s: %s", setting.path, answer)
+		}
+	}
+}
+
+// A setting is PUT at path, and the definitions then have mark.
+type setting struct{ path, body, mark string }
+
+func level2Settings() []setting {
+	return []setting{
+		{"vhost-limits/other/max-queues", `{"value":4711}`, "4711"},
+		{"user-limits/reader/max-channels", `{"value":4712}`, "4712"},
+		{"operator-policies/other/cap", `{"pattern":"^capped$","definition":{"max-length":4713}}`, "4713"},
+		{"topic-permissions/other/reader", `{"exchange":"amq.topic","write":"^own-keys$","read":""}`, "own-keys"},
+		{"schedules/other/leap", `{"cron":"0 0 29 2 *","exchange":"amq.fanout","routing_key":"","payload":"a leap day"}`, "0 0 29 2 *"},
+		{"parameters/shovel/other/local", `{"value":{"src-uri":"amqp:///other","src-queue":"near","dest-uri":"amqp:///other","dest-queue":"beyond"}}`, "beyond"},
+	}
+}
+
+func fillGroupsAndStreams(t *testing.T, d *daemon.Daemon) {
+	_, ch := dial(t, d)
+	for name, arguments := range map[string]amqp.Table{"grouped": {"x-group-by": "correlation-id"}, "stream": {"x-queue-type": "stream"}} {
+		_, err := ch.QueueDeclare(name, true, false, false, false, arguments)
+		check(t, err)
+		for _, body := range []string{"first of its key", "second of its key"} {
+			publish(t, ch, name, amqp.Publishing{CorrelationId: "the key", Body: []byte(body)})
+		}
+	}
+	expectHTTP(t, d, http.StatusNoContent, http.MethodPost, "/api/queues/%2F/grouped/pause", "")
 }
 
 func logInAndOut(t *testing.T, d *daemon.Daemon) {
@@ -92,6 +124,13 @@ func expectLevel2(t *testing.T, d *daemon.Daemon) {
 	contains(t, read("queues/%2F/left/messages"), "fanned out")
 	contains(t, read("journals/%2F/right"), "fanned out")
 	contains(t, read("discards"), "unwanted")
+	definitions := read("definitions")
+	for _, setting := range level2Settings() {
+		contains(t, definitions, setting.mark)
+	}
+	contains(t, read("queues/%2F/grouped/groups"), "the key")
+	contains(t, read("queues/%2F/grouped"), `"paused":true`)
+	contains(t, read("journals/%2F/stream"), "first of its key", "second of its key")
 	eventually(t, "the import and the deletion to end", func() bool {
 		status, _ := call(d, http.MethodGet, "/api/queues/%2F/condemned", nil)
 		return status == http.StatusNotFound && countBindings(t, d, "imported") == fixtureBindings
