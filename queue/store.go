@@ -108,9 +108,8 @@ func (s *Store) Rewrite(q *Summary, p Position, attempts int64, envelope []byte)
 	return old, ok
 }
 
-// Recount reads all messages to set q's EnvelopeBytes, and reports whether that has changed.
-func (s *Store) Recount(q *Summary) bool {
-	before := q.EnvelopeBytes
+// Recount reads all messages to set q's EnvelopeBytes.
+func (s *Store) Recount(q *Summary) {
 	q.EnvelopeBytes = 0
 	for _, section := range [...]byte{sectionDue, sectionDeferred} {
 		s.tx.Scan(s.sectionKey(q.Prefix, section), sectionBytes, func(key, value []byte) bool {
@@ -118,7 +117,6 @@ func (s *Store) Recount(q *Summary) bool {
 			return true
 		})
 	}
-	return q.EnvelopeBytes != before
 }
 
 // Due visits the due messages in order of delivery, starting at from, until visit returns false.

@@ -194,6 +194,9 @@ func (m *Machine) Checkpoint() (uint64, error) {
 func (m *Machine) storeSummaries() {
 	for _, q := range m.changedQueues {
 		q.changed = false
+		if m.Level() < Level2 {
+			q.Messages.EnvelopeBytes, q.Messages.RetriedSeq = 0, 0 // which that level does not store
+		}
 		if m.Queues[q.ID] == q {
 			store(m, numberKey(tableQueue, q.ID), q)
 		}

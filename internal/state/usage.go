@@ -167,9 +167,9 @@ func (m *Machine) loadUsage() {
 // countUsage reads all that level 1 has stored, which kept no such counts. It runs once, as the level is raised.
 func (m *Machine) countUsage() {
 	for _, q := range m.Queues {
-		if m.Messages.Recount(&q.Messages) {
-			m.rewriteQueue(q)
-		}
+		q.Messages.RetriedSeq = 0 // which only a replica that has just replayed the log would know
+		m.Messages.Recount(&q.Messages)
+		m.rewriteQueue(q)
 	}
 	m.eachBlob(claim.ID{}, func(_ claim.ID, b blob) bool {
 		m.blobBytes[b.vhost] += BlobWeight(b.place.Size)
