@@ -123,9 +123,13 @@ func TestALateRelayCannotRepeatWhatWasRenumberedAfterARefusal(t *testing.T) {
 
 func TestABatchIsNotRepeatedAfterMonthsOrUnderAnotherLogin(t *testing.T) {
 	users := brokertest.WithConfig(func(c *broker.Config) {
-		c.Definitions = []byte(`{"users": [{"name": "next", "password": "a long password", "tags": []}],
-			"permissions": [{"user": "next", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}]}`)
-		c.AdminUser, c.AdminPassword = "first", "another password"
+		// These are RabbitMQ's quick hashes. Under the race detector, our own can take longer than a dial may.
+		c.Definitions = []byte(`{"users": [
+				{"name": "guest", "password_hash": "c2FsdDRwMuw4kgNZhm0cEYx1m4NAR6BCdplxDdFbnDjbRIKq", "tags": ["administrator"]},
+				{"name": "next", "password_hash": "c2FsdBbOGprEmbuS4NQkJMWFgsOtBIH8VSqtOMnRVtMcWW19", "tags": []}],
+			"permissions": [
+				{"user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"},
+				{"user": "next", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}]}`)
 	})
 	onEachBackend(t, func(s *scene) {
 		s.add(toOrders, 1, 2)
