@@ -150,7 +150,7 @@ func TestDemoTour(t *testing.T) {
 	for lines := bufio.NewScanner(out); lines.Scan() && !strings.Contains(lines.Text(), "Ctrl-C"); {
 		links = append(links, regexp.MustCompile(`http://\S+`).FindAllString(lines.Text(), -1)...)
 	}
-	shows := []string{"Missing alternate", "claim", `"euros"`, "It reaches lost-property", "3 failures"}
+	shows := []string{"Missing alternate", "claim", `"euros"`, "It reaches lost-property", "3 failures", "held back", "@every 15s"}
 	equal(t, "the tour's links", len(links), len(shows))
 
 	p := asGuest(t, strings.TrimSuffix(links[0], "/"))

@@ -116,6 +116,6 @@ func (p *tab) api(method, path, body string) string {
 func equal[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("%s: got %.300v, want %.300v", what, got, want)
+		t.Fatalf("%s: got %.300s, want %.300s", what, fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
