@@ -102,7 +102,7 @@ func TestAClientThatNeverAcksGetsNoMoreThanItsLimit(t *testing.T) {
 	if got := get(t, ch, "q"); got.MessageId != "one more" {
 		t.Errorf("got %q", got.MessageId)
 	}
-	expectUnharmed(t, d, idle, 100)
+	expectUnharmed(t, d, idle, 128) // about 500 bytes for each, with the log's cache and what no checkpoint has written
 	if _, _, err := hog.Get("q", false); err == nil || !strings.Contains(err.Error(), "250000") {
 		t.Errorf("Get = %v", err)
 	}
