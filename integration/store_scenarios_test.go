@@ -41,20 +41,20 @@ func (s sharedStore) packs() map[string]int64 {
 	return sizes
 }
 
-func (s sharedStore) unfinished() (count int) {
+func (s sharedStore) unfinished() (names []string) {
 	s.t.Helper()
-	check(s.t, s.Tidy(s.t.Context(), "", func(string) bool { count++; return false }))
-	return count
+	check(s.t, s.Tidy(s.t.Context(), "", func(name string) bool { names = append(names, name); return false }))
+	return names
 }
 
 func (s sharedStore) awaitEmpty() {
 	s.t.Helper()
 	defer func() {
 		if s.t.Failed() {
-			s.t.Logf("the store has the packs %v, and %d unfinished objects", s.packs(), s.unfinished())
+			s.t.Logf("the store has the packs %v, and the unfinished objects %q", s.packs(), s.unfinished())
 		}
 	}()
-	eventually(s.t, "the store to be empty", func() bool { return len(s.packs()) == 0 && s.unfinished() == 0 })
+	eventually(s.t, "the store to be empty", func() bool { return len(s.packs()) == 0 && len(s.unfinished()) == 0 })
 }
 
 // secretMark is in every body of storedBodies, and in nothing else.
@@ -129,10 +129,10 @@ func crashAndConsume(t *testing.T, store sharedStore, flags ...string) {
 	queue, bodies := c.queue("q", nil), storedBodies()
 	c.send(queue, bodies...)
 	openRaw(t, d.URL()).write(announce(queue, 10<<30), wire.AppendBody(nil, 1, noise(10<<20), rawFrameMax))
-	eventually(t, "part of the upload to be in the store", func() bool { return store.unfinished() > 0 })
+	eventually(t, "part of the upload to be in the store", func() bool { return len(store.unfinished()) > 0 })
 
 	d.Restart(t)
-	eventually(t, "the abandoned upload to be discarded", func() bool { return store.unfinished() == 0 })
+	eventually(t, "the abandoned upload to be discarded", func() bool { return len(store.unfinished()) == 0 })
 	equal(t, "files with the middle of a large body", filesWith(t, d.Data, bodies[2][200_000:][:32]), nil)
 	c = dial(t, d.URL())
 	check(t, receive(t, c.consume(queue, nil), bodies...).Ack(true))

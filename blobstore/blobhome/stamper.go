@@ -58,7 +58,7 @@ type Stamper struct {
 	over    error     // why there will be no more stamps
 
 	oldest atomic.Uint64 // the lowest number that may still be in the store
-	// unfinished is the number of the last stamp whose write may have left a part of it in the store, or 0.
+	// unfinished is the number of the last stamp whose write or deletion may have left a part of it in the store, or 0.
 	unfinished atomic.Uint64
 
 	// eager lets each pack have a stamp of its own while packs are few.
@@ -168,7 +168,10 @@ func (s *Stamper) enter(ctx context.Context) error {
 		return errInDoubt
 	}
 	// If the store deletes nothing for now, a copy that runs finds out at its next stamp.
-	left, _ := s.store.remove(ctx, numbers[:len(numbers)-1])
+	left, err := s.store.remove(ctx, numbers[:len(numbers)-1])
+	if err != nil {
+		s.unfinished.Store(next.number)
+	}
 	s.oldest.Store(append(left, next.number)[0])
 	s.hold(next)
 	return nil
@@ -298,6 +301,7 @@ func (s *Stamper) judgeByPacks(ctx context.Context) (refusal string, err error) 
 func (s *Stamper) prune(ctx context.Context) {
 	for oldest := s.oldest.Load(); oldest < s.lastStamp().number; oldest = s.oldest.Load() {
 		if s.store.store.Delete(ctx, s.store.name(oldest)) != nil {
+			s.unfinished.CompareAndSwap(0, oldest) // it may be half gone, and the next try would then find nothing
 			return
 		}
 		s.oldest.CompareAndSwap(oldest, oldest+1)

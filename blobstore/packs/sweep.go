@@ -257,6 +257,9 @@ func (s *sweeper) judge(ids []claim.PackID) error {
 	for i, id := range retired {
 		if errs[i] != nil {
 			err = errs[i]
+			if m.cfg.Shared { // it may be half gone, and the next try would then find nothing
+				s.surveySoon()
+			}
 			continue
 		}
 		delete(s.suspects, id)
