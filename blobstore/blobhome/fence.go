@@ -154,13 +154,11 @@ func (s *Stamper) Keep(ctx context.Context) {
 	tick := time.NewTicker(watchInterval)
 	defer tick.Stop()
 	s.unfinished.CompareAndSwap(0, 1) // an earlier leader may have left one
-	var notBefore time.Time
+	tidying := tidying{repeated: 1}
 	for {
 		step, cancel := context.WithTimeout(ctx, watchTime)
 		s.prune(step)
-		if time.Now().After(notBefore) && s.discardUnfinished(step) != nil {
-			notBefore = time.Now().Add(tidyRetry)
-		}
+		tidying.step(step, s)
 		cancel()
 		select {
 		case <-tick.C:
@@ -170,6 +168,25 @@ func (s *Stamper) Keep(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+// tidying paces the discarding of unfinished stamps.
+type tidying struct {
+	notBefore time.Time
+	repeated  uint64 // the last failure that has had its second look
+}
+
+// step looks twice for what a failure has left, since a write that was given up can still reach the store.
+func (t *tidying) step(ctx context.Context, s *Stamper) {
+	failed := s.unfinished.Load()
+	switch {
+	case failed == 0 || time.Now().Before(t.notBefore):
+	case s.discardUnfinished(ctx) != nil:
+		t.notBefore = time.Now().Add(tidyRetry)
+	case failed != t.repeated && s.unfinished.Load() == 0:
+		s.unfinished.CompareAndSwap(0, failed)
+		t.notBefore, t.repeated = time.Now().Add(watchTime), failed
 	}
 }
 

@@ -443,3 +443,37 @@ func TestAStampThatAnOutageCutOffIsDiscardedInTheSameTerm(t *testing.T) {
 		t.Errorf("%d unfinished objects are left", left)
 	}
 }
+
+// A halfStore, while it is cut, leaves a part of what it deletes, and fails.
+type halfStore struct {
+	blobstore.Store
+	cut *bool
+}
+
+func (s halfStore) Delete(ctx context.Context, name string) error {
+	err := s.Store.Delete(ctx, name)
+	if *s.cut {
+		_, err = s.Create(ctx, name, -1)
+		return errors.Join(err, errOutage)
+	}
+	return err
+}
+
+func TestAStampWhoseDeletionWasCutOffIsDiscarded(t *testing.T) {
+	t.Parallel()
+	store, cut := folder(t, t.TempDir()), false
+	r := newDirectory(t, store).start(halfStore{store, &cut})
+	check(t, r.BeforeDelete(t.Context()))
+	check(t, r.discardUnfinished(t.Context()))
+	cut = true
+	r.prune(t.Context())
+	unfinished := func() (count int) {
+		check(t, store.Tidy(t.Context(), "", func(string) bool { count++; return false }))
+		return count
+	}
+	before := unfinished()
+	check(t, r.discardUnfinished(t.Context()))
+	if after := unfinished(); before != 1 || after != 0 {
+		t.Errorf("%d unfinished objects became %d", before, after)
+	}
+}
