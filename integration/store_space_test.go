@@ -3,9 +3,13 @@
 package integration
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/cloakroom-mq/cloakroom/integration/internal/daemon"
 )
 
 func TestStoreSpaceSettlesUnderLoadAndThroughCrashes(t *testing.T) {
@@ -42,7 +46,7 @@ func TestStoreSpaceSettlesUnderLoadAndThroughCrashes(t *testing.T) {
 				live := len(stragglers) * bodyBytes
 				eventually(t, "stored bytes to fall under twice the live bytes", func() bool {
 					burst(5, 0)
-					return blobUse(t, d) < 2*live
+					return packUse(t, d) < 2*live
 				})
 				if round == 0 {
 					burst(500, 10)
@@ -54,4 +58,19 @@ func TestStoreSpaceSettlesUnderLoadAndThroughCrashes(t *testing.T) {
 			awaitEmptyStore(t, d)
 		})
 	}
+}
+
+// packUse leaves out spare files. They amount to the last seconds' writes, and go only when those stop.
+func packUse(t *testing.T, d *daemon.Daemon) (bytes int) {
+	paths, err := filepath.Glob(filepath.Join(d.Data, "blobs", "pack.*"))
+	check(t, err)
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil { // or else it has just been swept
+			bytes += int(info.Size())
+		}
+	}
+	if bytes == 0 {
+		t.Fatal("there is no pack")
+	}
+	return bytes
 }
