@@ -3,7 +3,6 @@ package api
 import (
 	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
-	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -49,11 +48,7 @@ func putTopicPermission(c *Call, o admin.Operator) error {
 	if err != nil {
 		return invalid(err)
 	}
-	created, err := c.topicPermissions(o).inTurn(func() (bool, error) { return o.PutTopicPermission(checked) })
-	if err != nil && refusal.From(err).Kind == refusal.NotFound { // RabbitMQ's status
-		return badRequest("%s", refusal.From(err).Text)
-	}
-	return c.put(created, err)
+	return c.granted(c.topicPermissions(o).inTurn(func() (bool, error) { return o.PutTopicPermission(checked) }))
 }
 
 func deleteTopicPermissions(c *Call, o admin.Operator) error {

@@ -175,8 +175,12 @@ func putPermission(c *Call, o admin.Operator) error {
 	if err != nil {
 		return invalid(err)
 	}
-	created, err := c.permission(o).inTurn(func() (bool, error) { return o.PutPermission(checked) })
-	if err != nil && refusal.From(err).Kind == refusal.NotFound { // RabbitMQ's status
+	return c.granted(c.permission(o).inTurn(func() (bool, error) { return o.PutPermission(checked) }))
+}
+
+// granted answers the PUT of a permission. As in RabbitMQ, an unknown user or virtual host gets 400.
+func (c *Call) granted(created bool, err error) error {
+	if err != nil && refusal.From(err).Kind == refusal.NotFound {
 		return badRequest("%s", refusal.From(err).Text)
 	}
 	return c.put(created, err)
