@@ -242,12 +242,11 @@ func (s *shift) closeSource(cause error) error {
 		s.from.Drop()
 		return cause
 	}
-	if !s.from.Extended && !errors.As(cause, new(*link.CloseError)) {
-		// RabbitMQ holds acks back while a quorum queue is busy, and drops them at a close. A question
-		// that the queue must answer lets them through first.
+	if s.consumer != nil && !s.from.Extended && !errors.As(cause, new(*link.CloseError)) {
+		// RabbitMQ holds acks back while a quorum queue is busy. It drops them at a close, and sends them at a cancel.
 		ctx, cancel := context.WithTimeout(context.Background(), partingPatience)
 		defer cancel()
-		_, _ = link.Call[*wire.QueueDeclareOk](ctx, s.from.Conn, &wire.QueueDeclare{Queue: s.Queue, Passive: true}) // Close reports a failure
+		_, _ = link.Call[*wire.BasicCancelOk](ctx, s.from.Conn, &wire.BasicCancel{ConsumerTag: s.consumer.tag()}) // Close reports a failure
 	}
 	if err := s.from.Close(); err != nil && errors.Is(cause, errDone) {
 		return sourceError{err}

@@ -227,7 +227,7 @@ func (s Site) Take(queue string, count int) (taken []amqp.Delivery) {
 	s.T.Helper()
 	s.With(func(c *amqp.Channel) error {
 		Check(s.T, c.Qos(min(count, 500), 0, false))
-		deliveries, err := c.Consume(queue, "", false, false, false, false, nil)
+		deliveries, err := c.Consume(queue, "taker", false, false, false, false, nil)
 		for err == nil && len(taken) < count {
 			select {
 			case d := <-deliveries:
@@ -237,7 +237,7 @@ func (s Site) Take(queue string, count int) (taken []amqp.Delivery) {
 			}
 		}
 		if err == nil { // or RabbitMQ would drop the acks that a quorum queue has yet to take
-			_, err = c.QueueDeclarePassive(queue, true, false, false, false, nil)
+			err = c.Cancel("taker", false)
 		}
 		return err
 	})
