@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	consumerTag = "cloakroom"
 	// probeAfter is the silence after which a follower checks that the broker is still there.
 	probeAfter = 10 * time.Second
 	// starvedAfter is the silence after which a queue's messages are taken to be for another consumer.
@@ -67,7 +68,6 @@ func (s *Source) Follow(ctx context.Context, arguments func() field.Table) error
 
 // consume leaves its last batch to be settled. With untilEmpty, it cancels its consumer before it returns.
 func (s *Source) consume(ctx context.Context, arguments field.Table, untilEmpty bool) error {
-	const tag = "cloakroom"
 	c, silence := s.Conn, min(probeAfter, s.Conn.broker.Timeout/2)
 	if untilEmpty {
 		silence = tick
@@ -76,7 +76,7 @@ func (s *Source) consume(ctx context.Context, arguments field.Table, untilEmpty 
 		arguments = arguments.With("x-link", field.String(s.Link))
 	}
 	c.link.Send(&wire.BasicQos{PrefetchCount: 2 * maxBatch})
-	c.link.Send(&wire.BasicConsume{Queue: s.Queue, ConsumerTag: tag, Arguments: arguments})
+	c.link.Send(&wire.BasicConsume{Queue: s.Queue, ConsumerTag: consumerTag, Arguments: arguments})
 	var count, bytes int64 // of the batch
 	for lastSeen := time.Now(); s.Taken < s.Limit; {
 		if count >= maxBatch || bytes >= maxBatchBytes || count > 0 && !c.link.Ready() {
@@ -98,7 +98,7 @@ func (s *Source) consume(ctx context.Context, arguments field.Table, untilEmpty 
 			count, bytes = count+1, bytes+d.Size
 		case *wire.QueueDeclareOk:
 			if untilEmpty && (m.MessageCount == 0 || count == 0 && time.Since(lastSeen) > starvedAfter) {
-				c.link.Send(&wire.BasicCancel{ConsumerTag: tag})
+				c.link.Send(&wire.BasicCancel{ConsumerTag: consumerTag})
 				untilEmpty, silence = false, c.broker.Timeout
 			}
 		case *wire.BasicCancelOk:

@@ -103,12 +103,15 @@ func (s *Source) settle() error {
 
 // Close ends the connection. A nil result means that the broker has every ack.
 func (s *Source) Close() error {
-	if s.Acked > 0 && !s.Conn.lost {
-		// RabbitMQ holds acks back while a quorum queue is busy, and drops them at a close. A question
-		// that the queue must answer lets them through first.
+	if s.Acked > 0 && !s.Conn.lost && !s.Conn.link.Extended {
+		// RabbitMQ holds acks back while many wait for a quorum queue's log, and drops them at a close. What
+		// goes through that log lets them out: a cancel, or a get where the last batch was acked one by one.
+		if s.Acked < s.Taken {
+			s.Conn.link.Send(&wire.BasicGet{Queue: s.Queue})
+		}
 		ctx, cancel := context.WithTimeout(context.Background(), s.Conn.broker.Timeout)
 		defer cancel()
-		_, _ = s.Conn.Count(ctx, s.Queue) // Close reports a connection that has failed.
+		_, _ = call[*wire.BasicCancelOk](ctx, s.Conn, &wire.BasicCancel{ConsumerTag: consumerTag}) // Close reports a connection that has failed.
 	}
 	return s.Conn.Close()
 }
