@@ -1,8 +1,6 @@
 version: "2"
 
-run:
-  # .ci/run adds every build tag that the tests use.
-  timeout: 10m
+# .ci/run adds every build tag that the tests use.
 
 formatters:
   enable: [gofmt]
