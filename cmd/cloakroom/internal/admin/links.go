@@ -1,12 +1,16 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
 
@@ -80,11 +84,26 @@ func (c *setParameter) Run(ctx context.Context, env *cli.Env, b *remote.Broker) 
 			return cli.Exit(cli.Usage, err)
 		}
 	}
-	var value field.Value
-	if value.UnmarshalJSON(text) != nil { // whose error could quote a password
-		return cli.Exitf(cli.Usage, "the value is not JSON")
+	value, err := parseLinkValue(text)
+	if err != nil {
+		return cli.Exit(cli.Usage, err)
 	}
 	return done(env, b.Put(ctx, c.route(b.VHost), view.ParameterSettings{Value: value, User: c.User}), "Set %s %q.", c.Component, c.Name)
+}
+
+// parseLinkValue passes on no error of the decoder's, since that could quote a password.
+func parseLinkValue(text []byte) (value field.Value, err error) {
+	if !utf8.Valid(text) {
+		return value, errors.New("the value is not UTF-8: save it in that encoding")
+	}
+	err = json.Unmarshal(text, &value)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return value, fmt.Errorf("the value is not JSON, at line %d", bytes.Count(text[:max(0, syntax.Offset-1)], []byte("\n"))+1)
+	}
+	if err != nil {
+		return value, errors.New("the value has too long a key, too large a number or too deep a nesting")
+	}
+	return value, nil
 }
 
 type pauseParameter struct {

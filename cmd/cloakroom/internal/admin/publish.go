@@ -186,7 +186,11 @@ type sentLine struct {
 }
 
 func (s *lineSender) send() error {
-	lines := bufio.NewScanner(s)
+	text, err := cli.StreamText(s)
+	if err != nil {
+		return err
+	}
+	lines := bufio.NewScanner(text)
 	lines.Buffer(make([]byte, 1<<20), maxLine+len("\r\n"))
 	for number := 1; lines.Scan() && lines.Err() == nil; number++ {
 		line := lines.Text()
@@ -203,7 +207,7 @@ func (s *lineSender) send() error {
 		}
 	}
 	s.settle()
-	err := cmp.Or(s.err, lines.Err())
+	err = cmp.Or(s.err, lines.Err())
 	if errors.Is(err, bufio.ErrTooLong) {
 		err = cli.Exitf(cli.Usage, "a line is longer than %s: publish it without --lines", cli.Size(maxLine))
 	}

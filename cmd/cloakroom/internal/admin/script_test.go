@@ -124,7 +124,9 @@ func noise(ts *testscript.TestScript, _ bool, args []string) {
 func unescape(ts *testscript.TestScript, _ bool, args []string) {
 	text, err := strconv.Unquote(`"` + args[1] + `"`)
 	ts.Check(err)
-	ts.Setenv(args[0], text)
+	if !strings.ContainsRune(text, 0) { // which no variable can hold
+		ts.Setenv(args[0], text)
+	}
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(text), 0o666))
 }
 

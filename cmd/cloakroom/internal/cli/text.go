@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -19,6 +21,21 @@ func ReadText(r io.Reader, limit Size) ([]byte, error) {
 		return nil, fmt.Errorf("it is larger than the limit of %s", limit)
 	}
 	return text, err
+}
+
+// StreamText decodes UTF-16 that has a byte order mark, and passes anything else on as it comes. It waits for two bytes
+// only, so a short first line is not held back.
+func StreamText(r io.Reader) (io.Reader, error) {
+	head := make([]byte, 2)
+	n, err := io.ReadFull(r, head)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return bytes.NewReader(head[:n]), nil
+	}
+	whole := io.MultiReader(bytes.NewReader(head), r)
+	if mark := string(head); mark == "\xFF\xFE" || mark == "\xFE\xFF" {
+		return transform.NewReader(whole, unicode.BOMOverride(transform.Nop)), err
+	}
+	return whole, err
 }
 
 // ReadTextFile is [ReadText] on a file. Its errors name the file, and have the status [Usage].
