@@ -189,6 +189,7 @@ linters:
           files:
             - "${base-path}/internal/linker/**"
           allow:
+            - github.com/cloakroom-mq/cloakroom/internal/pemtext
             - github.com/cloakroom-mq/cloakroom/exchange
             - github.com/cloakroom-mq/cloakroom/internal/ferry
             - github.com/cloakroom-mq/cloakroom/internal/leader

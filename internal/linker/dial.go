@@ -3,7 +3,6 @@ package linker
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +15,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/link"
 	"github.com/cloakroom-mq/cloakroom/internal/linkdef"
+	"github.com/cloakroom-mq/cloakroom/internal/pemtext"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
 )
 
@@ -123,9 +123,9 @@ func secure(uri linkdef.URI) (*tls.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(trusted) {
-			return nil, fmt.Errorf("%s holds no certificate in PEM form", uri.CAFile)
+		config.RootCAs, err = pemtext.Roots(trusted)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", uri.CAFile, err)
 		}
 	}
 	if uri.CertFile == "" {
@@ -139,7 +139,7 @@ func secure(uri linkdef.URI) (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := tls.X509KeyPair(chain, key)
+	certificate, err := pemtext.Pair(chain, key)
 	config.Certificates = []tls.Certificate{certificate}
 	return config, err
 }

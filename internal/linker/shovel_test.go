@@ -211,7 +211,8 @@ func TestAShovelTriesEachURIAndChecksCertificates(t *testing.T) {
 	lender := httptest.NewTLSServer(http.NotFoundHandler()) // for its certificate, which is of 127.0.0.1
 	lender.Close()
 	trusted := filepath.Join(t.TempDir(), "ca.pem")
-	check(t, os.WriteFile(trusted, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}), 0o600))
+	text := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})
+	check(t, os.WriteFile(trusted, append([]byte("\uFEFF"), text...), 0o600)) // as Notepad saves it
 	secure := brokertest.New(t, brokertest.WithConfig(func(c *broker.Config) { c.TLS = &tls.Config{Certificates: lender.TLS.Certificates} }))
 	a := newSite(t)
 	dead := linktest.NewCable(t, a.Address())

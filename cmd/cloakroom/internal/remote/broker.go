@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -21,6 +20,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/client"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/pemtext"
 	"github.com/cloakroom-mq/cloakroom/internal/rest"
 )
 
@@ -129,9 +129,9 @@ func trust(caFile string) (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(text) {
-		return nil, fmt.Errorf("%s holds no certificate in PEM form", caFile)
+	roots, err := pemtext.Roots(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", caFile, err)
 	}
 	return &tls.Config{RootCAs: roots}, nil
 }
@@ -148,7 +148,7 @@ func (b *Broker) useCertificate(certFile, keyFile string) error {
 	}
 	certPEM, badCert := cli.ReadTextFile(certFile, maxPEM)
 	keyPEM, badKey := cli.ReadTextFile(cmp.Or(keyFile, certFile), maxPEM)
-	pair, badPair := tls.X509KeyPair(certPEM, keyPEM)
+	pair, badPair := pemtext.Pair(certPEM, keyPEM)
 	if err := cmp.Or(badCert, badKey, badPair); err != nil {
 		return fmt.Errorf("--tls-client-cert and --tls-client-key: want a certificate and its key, in PEM form: %w", err)
 	}

@@ -3,12 +3,12 @@ package serve
 import (
 	"bytes"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"log/slog"
 	"sync"
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
+	"github.com/cloakroom-mq/cloakroom/internal/pemtext"
 )
 
 // authorities follows the file of those who sign client certificates, as a certificate follows its own.
@@ -55,9 +55,9 @@ func (a *authorities) load() error {
 	if a.current != nil && bytes.Equal(text, a.pem) {
 		return nil
 	}
-	trusted := x509.NewCertPool()
-	if !trusted.AppendCertsFromPEM(text) {
-		return fmt.Errorf("--tls-client-ca: %s holds no certificate in PEM form", a.file)
+	trusted, err := pemtext.Roots(text)
+	if err != nil {
+		return fmt.Errorf("--tls-client-ca: %s: %w", a.file, err)
 	}
 	a.pem, a.current = text, a.base.Clone()
 	a.current.ClientCAs, a.current.ClientAuth = trusted, tls.VerifyClientCertIfGiven

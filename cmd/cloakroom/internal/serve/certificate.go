@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
+	"github.com/cloakroom-mq/cloakroom/internal/pemtext"
 )
 
 const maxPEM = 1 << 20
@@ -58,7 +59,7 @@ func (c *certificate) load() error {
 	if c.current != nil && bytes.Equal(certPEM, c.certPEM) && bytes.Equal(keyPEM, c.keyPEM) {
 		return nil
 	}
-	pair, err := tls.X509KeyPair(certPEM, keyPEM)
+	pair, err := pemtext.Pair(certPEM, keyPEM)
 	if err != nil {
 		return fmt.Errorf("%s and %s are not a certificate and its key, in PEM form: %w", c.certFile, c.keyFile, err)
 	}

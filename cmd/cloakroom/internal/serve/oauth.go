@@ -9,6 +9,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/broker"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/internal/oauth"
+	"github.com/cloakroom-mq/cloakroom/internal/pemtext"
 )
 
 type oauthFlags struct {
@@ -58,9 +59,9 @@ func readIssuerRoots(path string) (*x509.CertPool, error) {
 	if err != nil {
 		return nil, err
 	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(text) {
-		return nil, fmt.Errorf("%s holds no certificate in PEM form", path)
+	roots, err := pemtext.Roots(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return roots, nil
 }
