@@ -11,7 +11,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
-// The series of /metrics. docs/http.md lists them.
+// The series of /metrics. docs/monitoring.md lists them.
 
 func (s *Server) measureNode(ctx context.Context, p *scrape) error {
 	p.series("build_info", "Always 1.", "version")(1, s.config.Version)
