@@ -3,9 +3,6 @@
 package clusters
 
 import (
-	"fmt"
-	"os"
-	"sync"
 	"testing"
 	"time"
 
@@ -15,25 +12,14 @@ import (
 // patience is long because a new node replays the whole log, which a busy machine does slowly.
 const patience = 5 * time.Minute
 
-var buildBinary func() (daemon.Binary, error)
+var sharedBuild daemon.Shared
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "cloakroom-clusters-")
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	defer os.RemoveAll(dir)
-	buildBinary = sync.OnceValues(func() (daemon.Binary, error) { return daemon.Build(dir) })
+	defer sharedBuild.Remove()
 	m.Run()
 }
 
-func binary(t testing.TB) daemon.Binary {
-	t.Helper()
-	b, err := buildBinary()
-	check(t, err)
-	return b
-}
+func binary(t testing.TB) daemon.Binary { return sharedBuild.Binary(t) }
 
 func check(t testing.TB, err error) {
 	t.Helper()

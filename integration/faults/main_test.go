@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -14,32 +13,20 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/integration/internal/daemon"
 )
 
-var buildBinary func() (daemon.Binary, error)
+var sharedBuild daemon.Shared
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "cloakroom-faults-")
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	defer os.RemoveAll(dir)
-	buildBinary = sync.OnceValues(func() (daemon.Binary, error) { return daemon.Build(dir) })
+	defer sharedBuild.Remove()
 	m.Run()
 }
 
-func binary(t testing.TB) daemon.Binary {
-	t.Helper()
-	b, err := buildBinary()
-	check(t, err)
-	return b
-}
+func binary(t testing.TB) daemon.Binary { return sharedBuild.Binary(t) }
 
 func check(t testing.TB, err error) {
 	t.Helper()

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"testing"
 )
 
 // Binary is the path of a built cloakroom command.
@@ -33,6 +35,32 @@ func Build(dir string) (Binary, error) {
 	}
 	return Binary(path), nil
 }
+
+// A Shared is one build for all tests of a package, made when the first needs it.
+type Shared struct {
+	once   sync.Once
+	dir    string
+	binary Binary
+	err    error
+}
+
+// Binary ends the test if the build has failed.
+func (s *Shared) Binary(t testing.TB) Binary {
+	t.Helper()
+	s.once.Do(func() {
+		s.dir, s.err = os.MkdirTemp("", "cloakroom-build-")
+		if s.err == nil {
+			s.binary, s.err = Build(s.dir)
+		}
+	})
+	if s.err != nil {
+		t.Fatal(s.err)
+	}
+	return s.binary
+}
+
+// Remove is for when all tests have ended.
+func (s *Shared) Remove() { _ = os.RemoveAll(s.dir) }
 
 // listSources reads each source directory, so that `go test` drops its cached
 // result when the broker changes. It cannot see what the compiler opens.

@@ -53,7 +53,7 @@ async function diagnose(error, askedAt, signal) {
 }
 
 /** Asks at once, in place of any question that is under way. */
-export async function checkHealth() {
+async function checkHealth() {
   clearTimeout(timer);
   const signal = nextBeat(), askedAt = Date.now();
   asking = true;
