@@ -59,6 +59,16 @@ func fillLevel2(t *testing.T, d *daemon.Daemon) {
 			t.Fatalf("%s: %s", setting.path, answer)
 		}
 	}
+	eventually(t, "the shovel to make its source", func() bool {
+		_, answer := call(d, http.MethodPost, "/api/exchanges/other/amq.default/publish",
+			strings.NewReader(`{"routing_key":"near","properties":{},"payload":"shovelled","payload_encoding":"string"}`))
+		return strings.Contains(string(answer), `"routed":true`)
+	})
+	eventually(t, "the shovel to leave a receipt", func() bool { return shovelled(t, d) == 1 })
+}
+
+func shovelled(t *testing.T, d *daemon.Daemon) int {
+	return strings.Count(expectHTTP(t, d, http.StatusOK, http.MethodGet, "/api/queues/other/beyond/messages", ""), `"shovelled"`)
 }
 
 // A setting is PUT at path, and the definitions then have mark.
@@ -127,6 +137,9 @@ func expectLevel2(t *testing.T, d *daemon.Daemon) {
 	definitions := read("definitions")
 	for _, setting := range level2Settings() {
 		contains(t, definitions, setting.mark)
+	}
+	if copies := shovelled(t, d); copies != 1 {
+		t.Errorf("the shovel's message is there %d times", copies)
 	}
 	contains(t, read("queues/%2F/grouped/groups"), "the key")
 	contains(t, read("queues/%2F/grouped"), `"paused":true`)
