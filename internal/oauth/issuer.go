@@ -181,7 +181,8 @@ func (i *Issuer) Share() {
 // awaitReading has the issuer asked again, if the rate allows that, and waits a while for its answer.
 func (i *Issuer) awaitReading(ctx context.Context) {
 	i.mu.Lock()
-	if i.wanted == nil && i.nudges.Allow() {
+	starting := i.endpoints == nil && i.failure == nil // the first reading will do
+	if i.wanted == nil && !starting && i.nudges.Allow() {
 		i.wanted = make(chan struct{})
 		wakeup.Signal(i.nudge)
 	}
