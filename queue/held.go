@@ -139,6 +139,7 @@ func (q *Queue) Taken(p Position) bool {
 	h, held := q.held[p.Seq]
 	if held {
 		delete(q.held, p.Seq)
+		q.line.forgetStray(p.Seq)
 		q.heldLoad.Add(-1, h.size)
 		if h.leaving {
 			q.leavingLoad.Add(-1, h.size)

@@ -13,9 +13,11 @@ import (
 type line struct {
 	prefix  uint64           // of the index that the cursors are in
 	cursors map[uint8]uint64 // by priority
-	// returned has the ready messages that have been held before, by sequence number. waiting orders those of them that have a turn.
+	// returned has the ready messages that have been held before or passed over, by sequence number. waiting orders
+	// those of them that have a turn, and that no stray blocks.
 	returned map[uint64]place
 	waiting  *btree.BTreeG[place]
+	strays   strays
 
 	regrouping bool   // a Regroup is under way
 	droppedSeq uint64 // of the last message that a Get has found expired
@@ -25,6 +27,8 @@ type line struct {
 type place struct {
 	Position
 	after uint64
+	// passedOver means that it has not been out, but was blocked when its turn came.
+	passedOver bool
 }
 
 func (a place) before(b place) bool {
@@ -65,9 +69,13 @@ func (q *Queue) eachInLine(visit func(m Message, again bool) verdict) (heldBack 
 	q.followIndex()
 	switch by := q.settings.GroupBy; {
 	case by == "":
+		q.line.resetStrays()
 		q.eachReady(visit)
 		return false
-	case q.stored.GroupedBy() != by || !q.stored.Grouping.knowsFirsts():
+	case q.stored.GroupedBy() != by:
+		q.line.resetStrays()
+		return false
+	case !q.readStrays() || !q.stored.Grouping.knowsFirsts():
 		return false
 	}
 	heldBack = q.isIndexed() && !q.InDoubt() && !q.IsHeld(Position{Seq: q.line.droppedSeq})
@@ -99,6 +107,7 @@ func (q *Queue) followIndex() {
 	if l.prefix == prefix {
 		return
 	}
+	l.resetStrays()
 	l.prefix, l.cursors = prefix, map[uint8]uint64{}
 	l.waiting = btree.NewBTreeGOptions(place.before, btree.Options{NoLocks: true})
 	maps.DeleteFunc(l.returned, func(_ uint64, p place) bool {
@@ -128,7 +137,7 @@ func (q *Queue) eachTurn(priority uint8, visit func(Message) verdict) verdict {
 					v = nextLevel
 				}
 			default:
-				if m, ok := q.Message(p); ok {
+				if m, ok := q.Message(p); ok && !q.block(m, m.Attempts > 0) {
 					v = visit(m)
 				}
 			}
@@ -161,6 +170,8 @@ func (q *Queue) eachReturned(priority uint8, turn uint64, visit func(Message) ve
 			l.forget(first.Seq)
 		} else if linked, _ := q.store.link(q.stored.Grouping, first.Seq); linked.turn == 0 { // a retry has been linked ahead of it
 			l.waiting.Delete(first)
+		} else if q.block(m, true) {
+			continue
 		} else if v := visit(m); v != picked {
 			return v
 		}
@@ -175,7 +186,7 @@ func (l *line) forget(seq uint64) bool {
 		delete(l.returned, seq)
 		l.waiting.Delete(p)
 	}
-	return returned
+	return returned && !p.passedOver
 }
 
 // returnToLine gives a message its old place back, but only once. From then on it goes to the end, or one that
@@ -194,14 +205,18 @@ func (q *Queue) returnToLine(p Position, again bool) {
 		}
 		l.waiting.Set(at)
 	}
+	l.setAside(at)
+}
+
+func (l *line) setAside(at place) {
 	if l.returned == nil {
 		l.returned = map[uint64]place{}
 	}
-	l.returned[p.Seq] = at
+	l.returned[at.Seq] = at
 }
 
 // HasComeBack reports whether a consumer has handed the message back in this term, as far as the queue remembers.
 func (q *Queue) HasComeBack(seq uint64) bool {
-	_, returned := q.line.returned[seq]
-	return returned || q.held[seq].again
+	at, returned := q.line.returned[seq]
+	return returned && !at.passedOver || q.held[seq].again
 }

@@ -82,12 +82,15 @@ func (q *Queue) Tend(c Conditions, effects []Effect) (_ []Effect, more bool) {
 	if q.marks.stale {
 		r.add(q.record(Note))
 	}
-	more = r.full
+	more = r.full || q.hasUnreadStrays()
 	return r.end(), more
 }
 
 func (r *round) work() {
 	r.regroup()
+	if r.hasUnreadStrays() { // even with no consumer to wait for it, since a Get may
+		r.readStrays()
+	}
 	r.promote()
 	if r.AwaitsReports(r.Now) {
 		r.wakeAt(r.doubt.until)

@@ -127,6 +127,7 @@ func (q *Queue) Reported(lease uint64) bool {
 		q.doubt = doubt{}
 		clear(q.cursors)
 		clear(q.line.cursors)
+		q.line.unblockAll()
 	}
 	return true
 }
@@ -167,6 +168,7 @@ func (q *Queue) Reclaim(c *Consumer, p Position, attempts int64) bool {
 	}
 	q.join(c)
 	q.holdFor(c.reader, m)
+	q.line.strays.noteReclaimed(m.Position)
 	c.reader.uses--
 	if q.settings.SingleActive && !c.Cancelled {
 		q.active = c
