@@ -57,10 +57,11 @@ func (n *node) lead(term *cluster.Leadership, announce func()) error {
 	for _, member := range n.member.Members() {
 		members = append(members, member.ID)
 	}
+	memory, _ := n.memory.Reading()
 	e, err := leader.Start(leader.Config{
 		Members: members, Replica: n.replica, Packs: n.packs.Load(), Clock: n.clock, Logger: c.Logger, DiskRoom: n.diskRoom,
 		InlineThreshold: c.InlineThreshold, MaxMessageSize: c.MaxMessageSize,
-		BlobTTL: c.BlobTTL, BlobExtraTTL: c.BlobExtraTTL, KeepUnroutable: c.KeepUnroutable,
+		BlobTTL: c.BlobTTL, BlobExtraTTL: c.BlobExtraTTL, KeepUnroutable: c.KeepUnroutable, MemoryLimit: memory.Limit,
 	}, term)
 	if err != nil {
 		return err

@@ -45,6 +45,11 @@ type Binding struct {
 	MatchAny bool
 }
 
+// Size returns the length of its names and arguments.
+func (b *Binding) Size() int {
+	return len(b.Source) + len(b.Destination) + len(b.Key) + len(b.Arguments)
+}
+
 // Graph holds the exchanges and bindings of one virtual host. The default
 // exchange, "", is built in: it has no bindings and no alternate, and routes to
 // the queue that the key names.
@@ -55,6 +60,8 @@ type Graph struct {
 	exchanges map[string]*node
 	targets   map[targetKey]*target
 	edges     map[edgeKey]*edge
+	// edgeBytes sums the Size of the edges.
+	edgeBytes int64
 	// epoch numbers the calls to Route, so that no mark ever needs clearing.
 	epoch uint64
 }
@@ -133,6 +140,7 @@ func (g *Graph) Bind(b Binding) bool {
 		g.targets[key] = e.target
 	}
 	g.edges[keyOf(b)] = e
+	g.edgeBytes += int64(e.Size())
 	e.target.in.add(e, inTarget)
 	source.out.add(e, inSource)
 	source.index.add(e)
@@ -154,6 +162,7 @@ func (g *Graph) Unbind(b Binding) bool {
 		return false
 	}
 	delete(g.edges, key)
+	g.edgeBytes -= int64(e.Size())
 	source := g.exchanges[b.Source]
 	source.index.remove(e)
 	source.out.remove(e, inSource)
@@ -163,6 +172,9 @@ func (g *Graph) Unbind(b Binding) bool {
 	}
 	return true
 }
+
+// Bindings returns how many there are, and the sum of their sizes.
+func (g *Graph) Bindings() (count, bytes int64) { return int64(len(g.edges)), g.edgeBytes }
 
 // Has reports whether the binding exists.
 func (g *Graph) Has(b Binding) bool { return g.edges[keyOf(b)] != nil }

@@ -13,7 +13,9 @@ import (
 
 // setLimit puts max-bytes near what is stored, above or below, so that it is met from both sides.
 func setLimit(r *run, c *connection) {
-	o, l := r.operator(), state.Limit{VHost: vhost, Name: state.MaxBytes, Value: r.ledger.page.usage.Total() * pick[int64](r, 3, 9, 11, 15) / 10}
+	usage := r.ledger.page.usage
+	near := usage.Definitions + (usage.Total()-usage.Definitions)*pick[int64](r, 3, 9, 11, 15)/10
+	o, l := r.operator(), state.Limit{VHost: vhost, Name: state.MaxBytes, Value: near}
 	if r.chance(4) {
 		l.Name, l.Value = state.MaxPublishRate, pick[int64](r, 50, 1000)
 	}
@@ -47,8 +49,9 @@ func deleteUploads(r *run, c *connection) {
 
 // requireUsageCounted adds up all that the virtual host stores, once the page has its claims.
 func (l *ledger) requireUsageCounted(v *state.VHost) {
-	var found state.Usage
+	found := state.Usage{Definitions: weighDefinitions(v)}
 	for _, q := range v.Queues {
+		found.MessageIDs += q.MessageIDs * state.MessageIDBytes
 		add := func(m queue.Message) bool { found.Queues += state.Weight(m.Envelope); return true }
 		l.books.Messages.Due(&q.Messages, queue.First, add)
 		l.books.Messages.Deferred(&q.Messages, queue.Position{}, add)
@@ -70,6 +73,29 @@ func (l *ledger) requireUsageCounted(v *state.VHost) {
 	if found != l.page.usage {
 		l.run.fail("the usage is counted as %+v, and is %+v", l.page.usage, found)
 	}
+}
+
+func weighDefinitions(v *state.VHost) (bytes int64) {
+	for _, q := range v.Queues {
+		bytes += q.Weight()
+	}
+	for _, x := range v.Exchanges {
+		bytes += x.Weight()
+		for edge := range v.Graph.From(x.Name) {
+			b := v.Binding(edge)
+			bytes += b.Weight()
+		}
+	}
+	for _, p := range v.Policies {
+		bytes += p.Weight()
+	}
+	for _, s := range v.Schedules {
+		bytes += s.Weight()
+	}
+	for _, j := range v.Journals {
+		bytes += state.DefinitionBytes * int64(len(j.Entries.Cursors))
+	}
+	return bytes
 }
 
 // requireBlobsCounted is for the end, when no blob is left but those that messages name.

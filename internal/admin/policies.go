@@ -75,10 +75,13 @@ func (o Operator) PutPolicy(p state.Policy) (created bool, err error) {
 			if err != nil {
 				return err
 			}
-			created = v.PoliciesOfKind(p.Operator)[p.Name] == nil
+			old := v.PoliciesOfKind(p.Operator)[p.Name]
+			created = old == nil
 			definition, _ := p.Definition.MarshalJSON() // it cannot fail
-			return o.awaitChange(define, p.VHost, view.PolicyNoun(p.Operator)+" set",
-				"policy", p.Name, "pattern", p.Pattern, "apply_to", p.ApplyTo, "definition", string(definition))
+			return v.AwaitDefining(p.Weight()-old.Weight(), func() error {
+				return o.awaitChange(define, p.VHost, view.PolicyNoun(p.Operator)+" set",
+					"policy", p.Name, "pattern", p.Pattern, "apply_to", p.ApplyTo, "definition", string(definition))
+			})
 		})
 		return created, err
 	})

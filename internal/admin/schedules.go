@@ -41,18 +41,28 @@ func (s *Session) SetSchedule(def state.ScheduleDef, keepPause bool) (created bo
 			return false, err
 		}
 		def.Paused = def.Paused || keepPause && old != nil && old.IsPaused()
-		_, err = s.AwaitChange(&state.Define{Schedules: []state.ScheduleDef{def}}, "schedule set",
-			"schedule", def.Name, "cron", def.Cron, "timezone", def.Timezone, "exchange", def.Exchange())
-		return old == nil, err
+		return old == nil, v.AwaitDefining(newWeight(&def, old), func() error {
+			_, err := s.AwaitChange(&state.Define{Schedules: []state.ScheduleDef{def}}, "schedule set",
+				"schedule", def.Name, "cron", def.Cron, "timezone", def.Timezone, "exchange", def.Exchange())
+			return err
+		})
 	})
+}
+
+// newWeight returns what a schedule adds to the definitions, unless it replaces one.
+func newWeight(def *state.ScheduleDef, old *state.Schedule) int64 {
+	if old != nil {
+		return 0
+	}
+	return def.Weight()
 }
 
 // growthBy returns the bytes that setting a schedule adds, given the one that it replaces, if any.
 func growthBy(def *state.ScheduleDef, old *state.Schedule) int64 {
 	if old == nil {
-		return state.Weight(def.Envelope)
+		return def.Weight() + state.Weight(def.Envelope)
 	}
-	growth := int64(len(def.Envelope) - len(old.Envelope))
+	growth := def.Weight() - old.Weight() + int64(len(def.Envelope)-len(old.Envelope))
 	if envelope := message.Decode(old.Envelope); envelope.Claimed {
 		growth -= envelope.Size
 	}

@@ -44,6 +44,8 @@ type Config struct {
 	BlobTTL         time.Duration
 	BlobExtraTTL    time.Duration
 	KeepUnroutable  bool
+	// MemoryLimit is the node's, or 0 if that is not known.
+	MemoryLimit int64
 }
 
 // Clients is the room above, as far as the leader has to tell it of what it has not asked for.

@@ -55,3 +55,53 @@ func (v *VHost) checkCopies(put *state.Put) error {
 	}
 	return refusal.Errorf(refusal.Exhausted, "its copies would take vhost '%s' past twice its max-bytes of %d", v.Name, limit)
 }
+
+// Consumers of a full virtual host must still be able to declare and bind what they need to drain it. So from
+// the first definition that does not fit, it may add to its definitions by its reserve, whatever its messages take.
+
+// definitionsShare is the part of the memory limit that the definitions of a virtual host with a max-bytes may take.
+const definitionsShare = 16
+
+// defining is how a virtual host stands with that. The next leader starts afresh.
+type defining struct {
+	underWay int64
+	// While it is full, base is the least that its definitions have taken since it was found to be.
+	full bool
+	base int64
+}
+
+// AwaitDefining calls commit, which adds so many bytes of definitions and waits for that, or fails with state.ErrOverQuota.
+func (v *VHost) AwaitDefining(bytes int64, commit func() error) error {
+	if bytes <= 0 {
+		return commit()
+	}
+	if err := v.checkRoomToDefine(v.defining.underWay + bytes); err != nil {
+		return err
+	}
+	v.defining.underWay += bytes
+	defer func() { v.defining.underWay -= bytes }()
+	return commit()
+}
+
+func (v *VHost) checkRoomToDefine(bytes int64) error {
+	limit, bounded := v.Limits.Bound(state.MaxBytes)
+	d, defined, most := &v.defining, v.l.State.Usage(v.VHost).Definitions, limit
+	if memory := v.l.Config.MemoryLimit; memory > 0 { // every node holds them there, and may have far less than the limit
+		most = min(most, memory/definitionsShare)
+	}
+	if !bounded || defined+bytes <= most && v.l.State.CheckRoom(v.VHost, bytes) == nil {
+		d.full = false
+		return nil
+	}
+	if !d.full || defined < d.base {
+		d.full, d.base = true, defined
+	}
+	switch reserve := state.Reserve(most); {
+	case defined+bytes-d.base <= reserve:
+		return nil
+	case most < limit && defined+bytes > most:
+		return state.OverQuota("definitions take %d, and memory allows %d and a reserve of %d in vhost '%s'", defined, most, reserve, v.Name)
+	default:
+		return state.OverQuota("definitions take %d, and more would pass the limit of %d and its reserve of %d in vhost '%s'", defined, limit, reserve, v.Name)
+	}
+}

@@ -41,6 +41,7 @@ type VHost struct {
 	share    share
 	// reserved sums its Reservations.
 	reserved atomic.Int64
+	defining defining
 }
 
 // VHost returns the leader's side of a stored one.

@@ -37,7 +37,7 @@ func (ch *Channel) Sequence(name string, next uint64) error {
 func (ch *Channel) SealSequence(name string, retire bool) (uint64, error) {
 	return leader.Ask(ch.do, func() (uint64, error) {
 		at, err := ch.l.AwaitCommit(&state.Seal{Sequence: state.SequenceID(ch.session.vhost.Name, name), Retire: retire})
-		return uint64(at), err
+		return uint64(at), forChannel(err)
 	})
 }
 
@@ -59,7 +59,7 @@ func (ch *Channel) passOver(p *publication) {
 		ch.answerInTurn(p.number, p.stamp, nil)
 		return
 	}
-	ch.l.Propose(&state.Change{Producer: p.stamp.Producer, Number: p.stamp.Number}, leader.Op{Account: &ch.session.account, Publisher: publisher{ch}, Number: p.number})
+	ch.l.Propose(&state.Change{Metered: true, Producer: p.stamp.Producer, Number: p.stamp.Number}, leader.Op{Account: &ch.session.account, Publisher: publisher{ch}, Number: p.number})
 }
 
 // A publisher is a Channel as the leader sees it.

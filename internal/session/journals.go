@@ -89,9 +89,7 @@ func (c *consumer) awaitFollowing(queue string) error {
 	}
 	after := reading.Start(j.Entries())
 	if reading.Cursor != "" && !j.Entries().HasCursor(reading.Cursor) {
-		command := j.Command()
-		command.Cursor, command.CursorID = reading.Cursor, after
-		if _, err := s.l.AwaitCommit(command); err != nil {
+		if err := s.awaitNewCursor(j, reading.Cursor, after); err != nil {
 			return err
 		}
 		if j, err = s.FindJournal(queue, access.Read); err != nil { // the wait may have changed it
@@ -103,6 +101,15 @@ func (c *consumer) awaitFollowing(queue string) error {
 	}
 	c.journal, c.spy = j, j.Follow(&c.Consumer, reading, after)
 	return nil
+}
+
+func (s *Session) awaitNewCursor(j *leader.Journal, name string, after uint64) error {
+	command := j.Command()
+	command.Cursor, command.CursorID = name, after
+	return s.awaitDefining(state.DefinitionBytes, func() error {
+		_, err := s.l.AwaitCommit(command)
+		return err
+	})
 }
 
 // getEntry is basic.get on a journal, whose ack takes the entry out, and so needs more than the right to read.

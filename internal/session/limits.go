@@ -107,3 +107,12 @@ func forChannel(err error) error {
 	}
 	return err
 }
+
+// awaitDefining is that of the session's virtual host, with the refusal that suits its client.
+func (s *Session) awaitDefining(bytes int64, commit func() error) error {
+	err := s.vhost.AwaitDefining(bytes, commit)
+	if s.link == nil {
+		return err
+	}
+	return forChannel(err)
+}

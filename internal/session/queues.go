@@ -140,7 +140,7 @@ func (s *Session) awaitNewQueue(def state.QueueDef) error {
 	if err := s.permitDeadLetters(&def); err != nil {
 		return err
 	}
-	return s.awaitDeclaration(&state.Define{Queues: []state.QueueDef{def}, Declared: true}, "queue declared", "queue", def.Name)
+	return s.awaitDeclaration(&state.Define{Queues: []state.QueueDef{def}, Declared: true}, def.Weight(), "queue declared", "queue", def.Name)
 }
 
 func (s *Session) permitDeadLetters(def *state.QueueDef) error {

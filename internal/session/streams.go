@@ -34,9 +34,7 @@ func (c *consumer) awaitReading(q *leader.Queue) error {
 	}
 	after := j.StartIn(q.AsStream(), j.Entries(), reading, l.Now())
 	if reading.Cursor != "" && !j.Entries().HasCursor(reading.Cursor) {
-		command := j.Command()
-		command.Cursor, command.CursorID = reading.Cursor, after
-		if _, err := l.AwaitCommit(command); err != nil {
+		if err := c.ch.session.awaitNewCursor(j, reading.Cursor, after); err != nil {
 			return err
 		}
 	}

@@ -96,7 +96,7 @@ func (s *Session) DeclareExchange(x state.Exchange) (created bool, err error) {
 			if err := s.permitAlternate(&x); err != nil {
 				return false, err
 			}
-			if err := s.awaitDeclaration(&state.Define{Exchanges: []state.Exchange{x}}, "exchange declared", "exchange", x.Name, "type", x.Type); err != nil {
+			if err := s.awaitDeclaration(&state.Define{Exchanges: []state.Exchange{x}}, x.Weight(), "exchange declared", "exchange", x.Name, "type", x.Type); err != nil {
 				return false, err
 			}
 			created = true
@@ -164,8 +164,10 @@ func (s *Session) Bind(b state.Binding) error {
 		if err := s.checkMemory("bindings"); err != nil {
 			return err
 		}
-		_, err := s.AwaitChange(define, "binding added", "source", b.Source, "destination", b.Destination, "key", b.Key)
-		return err
+		return s.awaitDefining(b.Weight(), func() error {
+			_, err := s.AwaitChange(define, "binding added", "source", b.Source, "destination", b.Destination, "key", b.Key)
+			return err
+		})
 	})
 }
 
@@ -203,13 +205,15 @@ func (s *Session) awaitBindable(b *state.Binding) error {
 }
 
 // awaitDeclaration is AwaitChange for a new queue or exchange, for which every policy must be decidable.
-func (s *Session) awaitDeclaration(d *state.Define, what string, details ...string) error {
+func (s *Session) awaitDeclaration(d *state.Define, weight int64, what string, details ...string) error {
 	if err := s.checkMemory("declarations"); err != nil {
 		return err
 	}
-	return s.l.AwaitDecidable(d, func() error {
-		_, err := s.AwaitChange(d, what, details...)
-		return err
+	return s.awaitDefining(weight, func() error {
+		return s.l.AwaitDecidable(d, func() error {
+			_, err := s.AwaitChange(d, what, details...)
+			return err
+		})
 	})
 }
 

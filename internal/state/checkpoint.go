@@ -210,7 +210,8 @@ func (m *Machine) storeSummaries() {
 	m.storeDiscardLogs()
 	m.changedQueues, m.changedJournals, m.changedLogs, m.summaryBytes = nil, nil, nil, 0
 	m.storeProducers()
-	m.storeBlobBytes()
+	m.storeHostSums(&m.blobBytes)
+	m.storeHostSums(&m.producerBytes)
 	store(m, metaKey, m.meta)
 }
 

@@ -69,8 +69,8 @@ func (p *Put) Cost() Cost {
 		if t.Replaces != 0 {
 			c.Records++
 		}
-		if t.DedupWindow > 0 && len(p.MessageID) > 0 { // either the id is remembered, or the duplicate is logged
-			c.Records += max(idRecords, logRecords)
+		if t.DedupWindow > 0 && len(p.MessageID) > 0 { // either the id is remembered and an old timer goes, or the duplicate is logged
+			c.Records += max(idRecords+1, logRecords)
 			c.Bytes += discardBytes(p.Envelope, p.Size)
 		}
 	}

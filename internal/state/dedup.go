@@ -39,12 +39,24 @@ func (m *Machine) storeSeenID(key []byte, id seenID) {
 	m.db.Put(key, value)
 }
 
-func (m *Machine) isDuplicate(q *Queue, p *Put, t Target) bool {
-	if t.DedupWindow == 0 || len(p.MessageID) == 0 {
-		return false
+// remembers reports whether the queue is to compare and keep the id of p.
+func (t Target) remembers(p *Put) bool { return t.DedupWindow != 0 && len(p.MessageID) > 0 }
+
+// seenID returns the zero value if q has no record of the id of p, or is not to compare it.
+func (m *Machine) seenID(q *Queue, p *Put, t Target) seenID {
+	if !t.remembers(p) {
+		return seenID{}
 	}
-	id := decodeSeenID(m.db.Get(duplicateKey(q.ID, p.MessageID)))
-	if id.until <= m.now || t.Replaces != 0 && t.Replaces == id.owner.Seq {
+	return decodeSeenID(m.db.Get(duplicateKey(q.ID, p.MessageID)))
+}
+
+func (m *Machine) isDuplicate(q *Queue, p *Put, t Target) bool {
+	return t.remembers(p) && m.isInForce(q, m.seenID(q, p, t), t)
+}
+
+// isInForce reports whether id makes a duplicate of a message for t.
+func (m *Machine) isInForce(q *Queue, id seenID, t Target) bool {
+	if id.until == 0 || id.until <= m.now || t.Replaces != 0 && t.Replaces == id.owner.Seq {
 		return false
 	}
 	if id.consumed || id.owner.Seq == 0 {
@@ -64,12 +76,17 @@ func (m *Machine) HasSeenID(q *Queue, id []byte, windowMillis int64) bool {
 	return m.isDuplicate(q, &Put{MessageID: id}, Target{DedupWindow: windowMillis})
 }
 
-// remember records the id of a message that has been stored at owner.
-func (m *Machine) remember(q *Queue, p *Put, t Target, owner queue.Position) {
-	if t.DedupWindow == 0 || len(p.MessageID) == 0 {
+// remember records the id of a message that has been stored at owner, in the place of what seenID has returned.
+func (m *Machine) remember(q *Queue, p *Put, t Target, owner queue.Position, old seenID) {
+	if !t.remembers(p) {
 		return
 	}
 	key, until := duplicateKey(q.ID, p.MessageID), m.now+t.DedupWindow
+	if old.until == 0 {
+		m.countIDs(q, 1)
+	} else if m.Level() >= Level2 { // or one id could leave any number of timers
+		m.db.Delete(timerKey(old.until, key))
+	}
 	m.storeSeenID(key, seenID{until: until, owner: owner})
 	m.setTimer(until, key)
 	q.Deduplicates = m.Level() >= Level2
@@ -105,23 +122,32 @@ func (m *Machine) settleID(q *Queue, left queue.Message, consumed bool) {
 	default:
 		m.db.Delete(key)
 		m.db.Delete(timerKey(id.until, key))
+		m.countIDs(q, -1)
 	}
 }
 
 func (m *Machine) expireDuplicate(key []byte) {
-	if decodeSeenID(m.db.Get(key)).until <= m.now {
-		m.db.Delete(key)
+	value := m.db.Get(key)
+	if decodeSeenID(value).until > m.now {
+		return
+	}
+	m.db.Delete(key)
+	if q := m.Queues[keyNumber(key, 0)]; q != nil && value != nil && m.Level() >= Level2 {
+		m.countIDs(q, -1)
+		m.rewriteQueue(q)
 	}
 }
 
-// markDeduplicating finds the queues that have ids from level 1, which did not mark them.
+// markDeduplicating finds the queues that have ids from level 1, which neither marked them nor counted the ids.
 func (m *Machine) markDeduplicating() {
 	for _, q := range m.Queues {
 		prefix := numberKey(tableDuplicate, q.ID)
 		m.db.Scan(prefix, len(prefix), func(_, _ []byte) bool {
 			q.Deduplicates = true
+			q.MessageIDs++
+			q.host.usage.MessageIDs += MessageIDBytes
 			m.rewriteQueue(q)
-			return false
+			return true
 		})
 	}
 }

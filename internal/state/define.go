@@ -204,6 +204,7 @@ func (c *Define) apply(m *Machine) error {
 	changed := map[*VHost]bool{}
 	for _, p := range c.Policies {
 		v := m.VHosts[p.VHost]
+		v.usage.Definitions += p.Weight() - v.PoliciesOfKind(p.Operator)[p.Name].Weight()
 		v.PoliciesOfKind(p.Operator)[p.Name], changed[v] = &p, true
 		store(m, policyKey(p.Operator, p.VHost, p.Name), p)
 	}
@@ -266,7 +267,9 @@ func (m *Machine) pinQueueTypes(v *VHost, next string) {
 	for _, name := range slices.Sorted(maps.Keys(v.Queues)) {
 		q := v.Queues[name]
 		if _, named := q.Arguments.Get(argument); !named {
+			v.usage.Definitions -= q.Weight()
 			q.Arguments = q.Arguments.With(argument, field.String(old))
+			v.usage.Definitions += q.Weight()
 			m.rewriteQueue(q)
 		}
 	}

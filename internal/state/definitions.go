@@ -50,7 +50,7 @@ type VHost struct {
 	OperatorPolicies map[string]*Policy `cbor:"-"`
 	Limits           Limits             `cbor:"-"`
 
-	usage    Usage                               // without the blobs, which outlive it
+	usage    Usage                               // without what Machine.Usage adds
 	discards *simplelru.LRU[Source, *DiscardLog] // nil until there is one
 }
 
@@ -179,6 +179,8 @@ type Queue struct {
 	// Stream means that its messages go into its journal, where offset 0 follows the lookup id StreamBase.
 	Stream     bool   `cbor:"21,keyasint,omitempty"`
 	StreamBase uint64 `cbor:"22,keyasint,omitempty"`
+	// MessageIDs counts those that it has a record of, from level 2 on.
+	MessageIDs int64 `cbor:"23,keyasint,omitempty"`
 
 	changed bool // since the last checkpoint
 	event   int  // its place in the entry's Events.Queues, from 1, or 0
@@ -192,8 +194,10 @@ type Journal struct {
 	Queue   string          `cbor:"2,keyasint"`
 	Entries journal.Summary `cbor:"3,keyasint"`
 
-	changed bool  // since the last checkpoint
-	counted int64 // in the usage of its virtual host
+	changed bool // since the last checkpoint
+	// In the usage of its virtual host.
+	counted        int64
+	countedCursors int
 }
 
 // A Binding leads from an exchange to a queue or another exchange.

@@ -72,7 +72,7 @@ func (m *Machine) trim(j *Journal, limit int) {
 	case j.Entries.EndsAt == 0:
 		j.Entries.EndsAt = m.now + cursorsWaitMillis
 	}
-	m.countJournal(j, j.bytes())
+	m.countJournal(j, j.bytes(), len(cursors))
 	if !j.changed {
 		j.changed, m.changedJournals = true, append(m.changedJournals, j)
 		m.summaryBytes += RecordBytes + len(j.Queue) + len(cursors)*RecordBytes
@@ -85,7 +85,7 @@ func (m *Machine) removeJournal(j *Journal) {
 		m.deleteLater(j.Entries.Prefix, leftover{Journal: true})
 	}
 	m.meta.LookupFloor = max(m.meta.LookupFloor, j.Entries.LastID)
-	m.countJournal(j, 0)
+	m.countJournal(j, 0, 0)
 	delete(m.VHosts[j.VHost].Journals, j.Queue)
 	m.db.Delete(nameKey(tableJournal, j.VHost, j.Queue))
 	m.journalChanged(j)

@@ -51,8 +51,10 @@ func SlotID(name []byte) []byte { return nameKey(tableProducer, "", string(name)
 // ErrOvertaken refuses the resend of a publish that was not stored the first time, while a later one was.
 var ErrOvertaken = refusal.Errorf(refusal.Exhausted, "the publish was refused just before the leader changed")
 
+func isSlot(id []byte) bool { return id[0] == 0 && !IsSequence(id) && !IsCarrier(id) }
+
 func (m *Machine) isOvertaken(producerID []byte, n uint64) bool {
-	if producerID[0] != 0 || IsSequence(producerID) {
+	if !isSlot(producerID) {
 		return false
 	}
 	p := m.producer(producerID)

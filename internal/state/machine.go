@@ -57,9 +57,7 @@ type Machine struct {
 	condemned map[condemned]bool
 	imports   map[uint64]importing
 
-	// blobBytes is by the id of the virtual host. The next checkpoint writes those in changedBlobBytes.
-	blobBytes        map[uint64]int64
-	changedBlobBytes map[uint64]bool
+	blobBytes, producerBytes hostSums
 
 	events    Events // of the entry being applied
 	redefined chan struct{}
@@ -195,6 +193,7 @@ func (m *Machine) addVHost(v *VHost) {
 func (m *Machine) addExchange(x *Exchange) {
 	v := m.VHosts[x.VHost]
 	v.Exchanges[x.Name] = x
+	v.usage.Definitions += x.Weight()
 	v.Graph.Declare(x.Name, x.Kind())
 	v.Graph.SetHashBy(x.Name, x.hashBy())
 }
@@ -203,6 +202,8 @@ func (m *Machine) addQueue(q *Queue) {
 	q.host = m.VHosts[q.VHost]
 	q.host.Queues[q.Name], m.Queues[q.ID] = q, q
 	q.countAs(q.bytes())
+	q.host.usage.Definitions += q.Weight()
+	q.host.usage.MessageIDs += q.MessageIDs * MessageIDBytes
 }
 
 func (m *Machine) newID() uint64 {

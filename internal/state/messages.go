@@ -42,12 +42,13 @@ func (c *Change) apply(m *Machine) error {
 	switch full := m.result.Full; {
 	case len(c.Producer) == 0:
 	case len(full) == 0 && (stored || c.Whole || IsSequence(c.Producer)):
-		m.markSeen(c.Producer, c.Number)
+		p := m.markSeen(c.Producer, c.Number)
 		if len(m.result.Duplicates) > 0 && m.Level() >= Level2 && !IsSequence(c.Producer) {
 			m.storePartial(c.Producer, partial{Number: c.Number, Duplicate: true})
 		}
+		c.countProducer(m, c.Producer, p)
 	case len(full) > 0 && m.Level() >= Level2:
-		m.storePartial(c.Producer, earlier.after(c, full))
+		c.countProducer(m, c.Producer, m.storePartial(c.Producer, earlier.after(c, full)))
 	}
 	return nil
 }
@@ -192,17 +193,20 @@ func (c *Change) put(m *Machine, p *Put, arrival uint64, earlier *partial) (stor
 		shared = m.newID()
 	}
 	for _, t := range p.Targets {
-		switch q := m.Queues[t.Queue]; {
-		case q == nil:
+		q := m.Queues[t.Queue]
+		if q == nil {
+			continue
+		}
+		switch id := m.seenID(q, p, t); {
 		case among(earlier.Stored, q.ID):
 			stored = true
-		case m.isDuplicate(q, p, t):
+		case m.isInForce(q, id, t):
 			m.discard(q, Duplicate, 1, queue.Message{Envelope: p.Envelope, Arrival: arrival})
 			stored = true
 		case t.overflows(q, 1, p.Size):
 			m.result.Full = append(m.result.Full, Skip{Queue: q, Envelope: p.Envelope, Again: among(earlier.Refused, q.ID)})
 		default:
-			m.add(q, p, t, shared, arrival)
+			m.add(q, p, t, shared, arrival, id)
 			copies++
 		}
 	}
@@ -220,7 +224,7 @@ func (c *Change) put(m *Machine, p *Put, arrival uint64, earlier *partial) (stor
 	return true, false
 }
 
-func (m *Machine) add(q *Queue, p *Put, t Target, shared, arrival uint64) {
+func (m *Machine) add(q *Queue, p *Put, t Target, shared, arrival uint64, oldID seenID) {
 	msg := queue.Message{
 		Position:  queue.Position{Due: t.Due, Priority: t.Priority},
 		ExpiresAt: t.ExpiresAt, Attempts: p.Attempts, Size: p.Size, Envelope: p.Envelope, Shared: shared, Arrival: arrival,
@@ -230,12 +234,12 @@ func (m *Machine) add(q *Queue, p *Put, t Target, shared, arrival uint64) {
 	}
 	if q.Stream && t.Due == 0 {
 		m.appendToStream(q, msg)
-		m.remember(q, p, t, queue.Position{}) // which makes its repeats duplicates for the whole window
+		m.remember(q, p, t, queue.Position{}, oldID) // which makes its repeats duplicates for the whole window
 		m.rewriteQueue(q)
 		return
 	}
 	position := m.Messages.AddInPlaceOf(&q.Messages, msg, t.Replaces)
-	m.remember(q, p, t, position)
+	m.remember(q, p, t, position, oldID)
 	if t.Replaces != 0 {
 		m.followID(q, t.Replaces, position, p.Envelope)
 	}

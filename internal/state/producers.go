@@ -29,6 +29,10 @@ type producer struct {
 	Retired bool `cbor:"6,keyasint,omitempty"`
 	// Receipts are all that a carrier has.
 	Receipts *receipts `cbor:"7,keyasint,omitempty"`
+	// It is Counted as so many bytes for the VHost with that id. PartialBytes of them are for its partial publishes.
+	VHost        uint64 `cbor:"8,keyasint,omitempty"`
+	Counted      int64  `cbor:"9,keyasint,omitempty"`
+	PartialBytes int64  `cbor:"10,keyasint,omitempty"`
 }
 
 // A partial is a publish that some queue was too full for, or that was a duplicate. Its publisher may
@@ -85,13 +89,16 @@ func (known partial) after(c *Change, full []Skip) partial {
 	return known
 }
 
-func (m *Machine) storePartial(id []byte, known partial) {
+func (m *Machine) storePartial(id []byte, known partial) *producer {
 	p := m.useProducer(id)
 	p.reach(known.Number)
 	if p.Partials == 0 {
 		p.Partials = m.newID()
 	}
-	store(m, p.partialKey(known.Number), known)
+	key, value := p.partialKey(known.Number), marshal(known)
+	p.PartialBytes += partialWeight(value) - partialWeight(m.db.Get(key))
+	m.db.Put(key, value)
+	return p
 }
 
 type gap struct {
@@ -183,7 +190,7 @@ func (p *producer) forgetOldGaps() {
 }
 
 // markSeen records that all the queues of a publish have it.
-func (m *Machine) markSeen(id []byte, n uint64) {
+func (m *Machine) markSeen(id []byte, n uint64) *producer {
 	p := m.useProducer(id)
 	if n == p.Last+1 {
 		p.Last = n
@@ -195,6 +202,7 @@ func (m *Machine) markSeen(id []byte, n uint64) {
 		p.Gaps = slices.Replace(p.Gaps, i, i+1, slices.DeleteFunc(parts, func(g gap) bool { return g.First > g.Last })...)
 	}
 	p.forgetOldGaps()
+	return p
 }
 
 func (m *Machine) storeProducers() {
@@ -211,6 +219,7 @@ func (m *Machine) expireProducer(key []byte, keepUntil int64) {
 			m.setTimer(until, key)
 			return
 		}
+		m.uncountProducer(p)
 	}
 	if p != nil && p.Partials != 0 {
 		m.deleteLater(p.Partials, leftover{Table: tablePartial})

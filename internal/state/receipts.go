@@ -125,8 +125,15 @@ func (m *Machine) receiptsOf(carrier []byte) *receipts {
 func (c *Change) applyCarried(m *Machine) error {
 	carrier, run := splitCarrier(c.Producer)
 	r := m.receiptsOf(carrier)
+	if r.Count == 0 { // a known one must still be told of its resends
+		if err := m.checkRoomForProducer(m.hostNamedBy(c.Producer), c.Producer); err != nil {
+			return err
+		}
+	}
 	// From here on it stays in memory until the next checkpoint, so a burst of resends does not read it for each.
-	m.useProducer(carrier).Receipts = r
+	p := m.useProducer(carrier)
+	p.Receipts = r
+	defer c.countProducer(m, carrier, p)
 	switch {
 	case r.has(c.Number):
 		m.result.Resent = true

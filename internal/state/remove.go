@@ -121,6 +121,7 @@ func (m *Machine) removePolicies(names []Name, operator bool) {
 	changed := map[*VHost]bool{}
 	for _, p := range names {
 		if v := m.VHosts[p.VHost]; v != nil {
+			v.usage.Definitions -= v.PoliciesOfKind(operator)[p.Name].Weight()
 			delete(v.PoliciesOfKind(operator), p.Name)
 			m.db.Delete(policyKey(operator, p.VHost, p.Name))
 			changed[v] = true
@@ -218,6 +219,9 @@ func (m *Machine) unbind(v *VHost, bindings []exchange.Binding) {
 func (m *Machine) removeExchange(v *VHost, name string) []exchange.Binding {
 	bindings := slices.AppendSeq(slices.Collect(v.Graph.From(name)), v.Graph.To(name, true))
 	v.Graph.Delete(name)
+	if x := v.Exchanges[name]; x != nil {
+		v.usage.Definitions -= x.Weight()
+	}
 	delete(v.Exchanges, name)
 	m.forgetCondemned(condemned{tableExchange, v.Name, name})
 	m.db.Delete(nameKey(tableExchange, v.Name, name))
@@ -228,6 +232,8 @@ func (m *Machine) removeQueue(q *Queue) {
 	v := m.VHosts[q.VHost]
 	m.unbind(v, slices.Collect(v.Graph.To(q.Name, false)))
 	q.countAs(0)
+	m.countIDs(q, -q.MessageIDs)
+	v.usage.Definitions -= q.Weight()
 	delete(v.Queues, q.Name)
 	delete(m.Queues, q.ID)
 	m.forgetCondemned(condemned{tableQueue, q.VHost, q.Name})

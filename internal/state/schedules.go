@@ -98,20 +98,20 @@ func (m *Machine) setSchedule(def ScheduleDef, blobs []NewBlob) {
 			s.Progress.NextAt = old.Progress.NextAt
 		}
 		m.dropReferences(0, old.Envelope)
-		v.usage.Schedules -= Weight(old.Envelope)
+		v.countSchedule(&old.ScheduleDef, -1)
 	}
 	if def.Paused {
 		s.Progress.NextAt = 0
 	}
 	v.Schedules[def.Name] = s
-	v.usage.Schedules += Weight(def.Envelope)
+	v.countSchedule(&def, 1)
 	store(m, nameKey(tableSchedule, def.VHost, def.Name), s)
 	m.storeProgress(s)
 }
 
 func (m *Machine) removeSchedule(s *Schedule) {
 	m.dropReferences(0, s.Envelope)
-	m.VHosts[s.VHost].usage.Schedules -= Weight(s.Envelope)
+	m.VHosts[s.VHost].countSchedule(&s.ScheduleDef, -1)
 	delete(m.VHosts[s.VHost].Schedules, s.Name)
 	m.db.Delete(nameKey(tableSchedule, s.VHost, s.Name))
 	m.db.Delete(nameKey(tableProgress, s.VHost, s.Name))

@@ -70,7 +70,13 @@ type Seal struct {
 func (*Seal) kind() kind { return kindSeal }
 
 func (c *Seal) apply(m *Machine) error {
+	if m.producer(c.Sequence) == nil {
+		if err := m.checkRoomForProducer(m.hostNamedBy(c.Sequence), c.Sequence); err != nil {
+			return err
+		}
+	}
 	p := m.useProducer(c.Sequence)
+	(&Change{Producer: c.Sequence}).countProducer(m, c.Sequence, p)
 	if p.SealedAt == 0 {
 		p.SealedAt = p.turn()
 	}

@@ -5,15 +5,11 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
-	"github.com/cloakroom-mq/cloakroom/internal/varint"
 )
 
 // What a virtual host stores is counted as it changes, so that MaxBytes is exact on every replica. A blob
 // counts once. An envelope counts for each queue and journal that has it, even while they share it, since
 // any of them may get a copy of its own by a failure or a dead-lettering, and those cannot be refused.
-
-// tableBlobBytes has the weight of all blobs of each virtual host that has any.
-const tableBlobBytes = 'U'
 
 // messageBytes is what a message or an entry counts as beside its envelope, for its key and its record.
 const messageBytes = 64
@@ -22,15 +18,19 @@ const messageBytes = 64
 const leastBlobBytes = 4 << 10
 
 // A Usage is the bytes that a virtual host stores. Streams are among the Journals.
-type Usage struct{ Queues, Journals, Schedules, Blobs int64 }
+type Usage struct{ Queues, Journals, Schedules, Blobs, Definitions, MessageIDs, Producers int64 }
 
 // Total is what MaxBytes bounds.
-func (u Usage) Total() int64 { return u.Queues + u.Journals + u.Schedules + u.Blobs }
+func (u Usage) Total() int64 {
+	return u.Queues + u.Journals + u.Schedules + u.Blobs + u.Definitions + u.MessageIDs + u.Producers
+}
 
 // Usage returns that of v.
 func (m *Machine) Usage(v *VHost) Usage {
 	u := v.usage
-	u.Blobs = m.blobBytes[v.ID]
+	bindings, bindingBytes := v.Graph.Bindings()
+	u.Definitions += bindings*DefinitionBytes + bindingBytes
+	u.Blobs, u.Producers = m.blobBytes.sums[v.ID], max(0, m.producerBytes.sums[v.ID]-freeProducerBytes)
 	return u
 }
 
@@ -46,11 +46,18 @@ var ErrOverQuota = errors.New("over quota")
 // CheckRoom fails unless v may store so many more bytes.
 func (m *Machine) CheckRoom(v *VHost, bytes int64) error {
 	limit, bounded := v.Limits.Bound(MaxBytes)
-	if used := m.Usage(v).Total(); bounded && bytes > 0 && bytes > limit-used {
-		return errors.Join(refusal.Errorf(refusal.Exhausted,
-			"max-bytes is reached: %d more would pass the limit of %d, with %d stored in vhost '%s'", bytes, limit, used, v.Name), ErrOverQuota)
+	if !bounded {
+		return nil
+	}
+	if used := m.Usage(v).Total(); bytes > 0 && bytes > limit-used {
+		return OverQuota("%d more would pass the limit of %d, with %d stored in vhost '%s'", bytes, limit, used, v.Name)
 	}
 	return nil
+}
+
+// OverQuota returns an ErrOverQuota with its reason.
+func OverQuota(format string, args ...any) error {
+	return errors.Join(refusal.Errorf(refusal.Exhausted, "max-bytes is reached: "+format, args...), ErrOverQuota)
 }
 
 // checkRoom lets a change through that frees as much as it adds, however full its virtual host is.
@@ -59,7 +66,10 @@ func (c *Change) checkRoom(m *Machine) error {
 	if v == nil || len(v.Limits) == 0 {
 		return nil
 	}
-	var growth int64
+	if err := m.checkRoomForProducer(v, c.Producer); err != nil {
+		return err
+	}
+	var growth, ids int64
 	for _, b := range c.Blobs {
 		if _, alive := m.blob(b.ID); !alive {
 			growth += BlobWeight(b.Place.Size)
@@ -71,25 +81,39 @@ func (c *Change) checkRoom(m *Machine) error {
 		for _, t := range p.Targets {
 			if q := m.Queues[t.Queue]; q != nil && !m.isDuplicate(q, p, t) {
 				growth, stores = growth+Weight(p.Envelope), true
+				if t.remembers(p) {
+					ids += MessageIDBytes
+				}
 			}
 		}
 	}
-	if !stores || m.CheckRoom(v, growth) == nil {
+	if !stores || m.CheckRoom(v, growth+ids) == nil {
 		return nil
 	}
-	return m.CheckRoom(v, growth-c.freed(m))
+	growth -= c.freed(m)
+	if growth > 0 {
+		return m.CheckRoom(v, growth+ids)
+	}
+	// A handler that passes a message on must not be stopped by its id, unless it does so without end.
+	if limit, _ := v.Limits.Bound(MaxBytes); ids > 0 && v.usage.MessageIDs-limit > Reserve(limit) {
+		return OverQuota("remembered message ids alone take %d, and the limit is %d in vhost '%s'", v.usage.MessageIDs, limit, v.Name)
+	}
+	return nil
 }
 
-// vhost returns the one that c puts messages into, or nil.
+// Reserve returns how much more a full virtual host may take for what its consumers need in order to drain it.
+func Reserve(maxBytes int64) int64 { return 1<<20 + maxBytes/8 }
+
+// vhost returns the one that c puts messages into or, failing that, the one of its sequence. It may be nil.
 func (c *Change) vhost(m *Machine) *VHost {
 	for i := range c.Puts {
 		for _, t := range c.Puts[i].Targets {
 			if q := m.Queues[t.Queue]; q != nil {
-				return m.VHosts[q.VHost]
+				return q.host
 			}
 		}
 	}
-	return nil
+	return m.hostNamedBy(c.Producer)
 }
 
 // freed leaves blobs out, since others may hold them too.
@@ -115,51 +139,38 @@ func (q *Queue) bytes() int64 {
 
 func (j *Journal) bytes() int64 { return j.Entries.Bytes + messageBytes*j.Entries.Count }
 
-// countAs and countJournal make a queue or a journal count as so many bytes in the usage of its virtual host.
+// countAs makes a queue's messages count as so many bytes in the usage of its virtual host.
 func (q *Queue) countAs(bytes int64) {
 	q.host.usage.Queues += bytes - q.counted
 	q.counted = bytes
 }
 
-func (m *Machine) countJournal(j *Journal, bytes int64) {
-	m.VHosts[j.VHost].usage.Journals += bytes - j.counted
-	j.counted = bytes
+// countJournal is countAs for a journal, with so many cursors.
+func (m *Machine) countJournal(j *Journal, bytes int64, cursors int) {
+	usage := &m.VHosts[j.VHost].usage
+	usage.Journals += bytes - j.counted
+	usage.Definitions += DefinitionBytes * int64(cursors-j.countedCursors)
+	j.counted, j.countedCursors = bytes, cursors
 }
 
 // countBlob takes a negative weight for one that goes.
 func (m *Machine) countBlob(vhost uint64, weight int64) {
 	if m.Level() >= Level2 {
-		m.blobBytes[vhost] += weight
-		m.changedBlobBytes[vhost] = true
+		m.blobBytes.add(vhost, weight)
 	}
-}
-
-// storeBlobBytes is a part of storeSummaries.
-func (m *Machine) storeBlobBytes() {
-	for vhost := range m.changedBlobBytes {
-		if key := numberKey(tableBlobBytes, vhost); m.blobBytes[vhost] == 0 {
-			delete(m.blobBytes, vhost)
-			m.db.Delete(key)
-		} else {
-			m.db.Put(key, varint.AppendInts(nil, m.blobBytes[vhost]))
-		}
-	}
-	clear(m.changedBlobBytes)
 }
 
 func (m *Machine) loadUsage() {
-	m.blobBytes, m.changedBlobBytes = map[uint64]int64{}, map[uint64]bool{}
-	m.db.Scan([]byte{tableBlobBytes}, 1, func(key, value []byte) bool {
-		r := varint.NewReader(value)
-		m.blobBytes[keyNumber(key, 0)] = r.Int()
-		return true
-	})
+	m.blobBytes, m.producerBytes = m.loadHostSums(tableBlobBytes), m.loadHostSums(tableProducerBytes)
 	for _, v := range m.VHosts {
 		for _, j := range v.Journals {
-			m.countJournal(j, j.bytes())
+			m.countJournal(j, j.bytes(), len(j.Entries.Cursors))
 		}
 		for _, s := range v.Schedules {
-			v.usage.Schedules += Weight(s.Envelope)
+			v.countSchedule(&s.ScheduleDef, 1)
+		}
+		for _, p := range v.Policies {
+			v.usage.Definitions += p.Weight()
 		}
 	}
 }
@@ -172,8 +183,7 @@ func (m *Machine) countUsage() {
 		m.rewriteQueue(q)
 	}
 	m.eachBlob(claim.ID{}, func(_ claim.ID, b blob) bool {
-		m.blobBytes[b.vhost] += BlobWeight(b.place.Size)
-		m.changedBlobBytes[b.vhost] = true
+		m.blobBytes.add(b.vhost, BlobWeight(b.place.Size))
 		return true
 	})
 }

@@ -58,6 +58,10 @@ type StoredBytes struct {
 	Journals  int64 `json:"journals_and_streams"`
 	Schedules int64 `json:"schedules"`
 	Blobs     int64 `json:"blobs"`
+	// Definitions are queues, exchanges, bindings, policies, schedules and cursors.
+	Definitions int64 `json:"definitions"`
+	MessageIDs  int64 `json:"message_ids"`
+	Producers   int64 `json:"producers"`
 }
 
 // UserUsage is what a user has open, against their limits.

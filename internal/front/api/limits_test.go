@@ -174,7 +174,61 @@ func TestABlobCountsOnceAndUsageSurvivesARestart(t *testing.T) {
 	c.want(http.StatusNoContent, "DELETE queues/%2F/b/contents", "")
 	c.want(http.StatusNoContent, "DELETE queues/%2F/c", "")
 	c.broker.Advance(time.Second)
+	equal(t, get[view.Usage](c, "vhost-usage/%2F").Stored, view.StoredBytes{Definitions: stored.Definitions * 2 / 3})
+}
+
+func TestAFullVirtualHostDefinesWhatItsConsumersNeedAndNoMore(t *testing.T) {
+	c := start(t, brokertest.OnDisk())
+	c.create("queues/%2F/q", `{"durable":true}`)
+	c.create("queues/%2F/s", `{"durable":true,"arguments":{"x-queue-type":"stream"}}`)
+	c.send("", "q", "waiting", "")
+	conn, ch := c.dial()
+	wide := amqp.Table{"x-padding": strings.Repeat("x", 100_000)}
+	for i := range 15 { // more than the reserve, from before the limit
+		check(t, ch.QueueBind("q", fmt.Sprint("old", i), "amq.direct", false, wide))
+	}
+	c.limit("vhost-limits/%2F/max-bytes", 0)
+
+	must(ch.QueueDeclare("q", true, false, false, false, nil))(t)
+	reply := must(ch.QueueDeclare("", false, true, true, false, nil))(t)
+	check(t, errors.Join(ch.ExchangeDeclare("replies", "fanout", false, true, false, false, nil), ch.QueueBind(reply.Name, "", "replies", false, nil)))
+	for _, arguments := range []amqp.Table{wide, nil} {
+		var err error
+		for i, flood := 0, must(conn.Channel())(t); err == nil && i < 200; i++ {
+			err = flood.QueueBind("q", fmt.Sprint("new", i), "amq.direct", false, arguments)
+		}
+		wantRefusal(t, err, amqp.PreconditionFailed, "max-bytes")
+	}
+	_, err := must(conn.Channel())(t).QueueDeclare("more", false, false, false, false, wide)
+	wantRefusal(t, err, amqp.PreconditionFailed, "max-bytes")
+	reader := must(conn.Channel())(t)
+	check(t, reader.Qos(1, 0, false))
+	c.fillWithCursors(reader)
+	c.want(http.StatusInsufficientStorage, "PUT exchanges/%2F/more", `{"type":"fanout"}`, "max-bytes")
+	c.want(http.StatusInsufficientStorage, "PUT policies/%2F/more", `{"pattern":"","definition":{"max-length":9}}`, "max-bytes")
+	c.create("operator-policies/%2F/cap", `{"pattern":"","definition":{"max-length":9}}`)
+
+	check(t, ch.QueueBind("q", "new0", "amq.direct", false, wide)) // which exists
+	equal(t, string((<-must(ch.Consume("q", "", true, false, false, false, nil))(t)).Body), "waiting")
+	check(t, ch.QueueUnbind("q", "new0", "amq.direct", wide))
+	must(ch.QueueDelete(reply.Name, false, false, false))(t)
+	c.create("policies/%2F/more", `{"pattern":"","definition":{"max-length":9}}`)
+	stored := get[view.Usage](c, "vhost-usage/%2F").Stored
+	c.broker.Restart()
+	equal(t, get[view.Usage](c, "vhost-usage/%2F").Stored, stored)
+	for _, path := range []string{"queues/%2F/q", "queues/%2F/s", "policies/%2F/more"} {
+		c.want(http.StatusNoContent, "DELETE "+path, "")
+	}
 	equal(t, c.storedBytes(), 0)
+}
+
+// fillWithCursors is for a virtual host that has less room than a binding takes.
+func (c caller) fillWithCursors(reader *amqp.Channel) {
+	var err error
+	for i := 0; err == nil && i < 2; i++ {
+		_, err = reader.Consume("s", "", false, false, false, false, amqp.Table{"x-cursor": fmt.Sprint(i)})
+	}
+	wantRefusal(c.t, err, amqp.PreconditionFailed, "max-bytes")
 }
 
 func TestAnUploadOfUnknownSizeStopsAtTheLimit(t *testing.T) {
@@ -210,7 +264,7 @@ func TestDeadLettersPassMaxBytesButDoNotMultiplyWithoutEnd(t *testing.T) {
 	body := strings.Repeat("x", 1000)
 	c.send("", "q", "1"+body, "")
 	c.send("", "q", "2"+body, "")
-	c.fillUp(0)
+	c.fillUp(-get[view.Usage](c, "vhost-usage/%2F").Stored.Definitions / 2) // twice that is the definitions and four messages
 	c.take("q", "reject_requeue_false", 1)
 	equal(t, [2]string{c.waiting("a"), c.waiting("b")}, [2]string{"1" + body, "1" + body})
 	c.take("q", "reject_requeue_false", 1)

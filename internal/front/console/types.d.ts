@@ -48,7 +48,7 @@ declare namespace View {
   interface Gauge { used: number; limit: number | null; near_limit: boolean }
   interface Usage {
     vhost: string; bytes: Gauge; queues: Gauge; connections: Gauge; publish_rate: Gauge;
-    stored: { queues: number; journals_and_streams: number; schedules: number; blobs: number };
+    stored: { queues: number; journals_and_streams: number; schedules: number; blobs: number; definitions: number; message_ids: number; producers: number };
   }
   interface UserUsage { user: string; connections: Gauge; channels: Gauge }
   interface Upload { claim: string; size: number; keep_until: number; in_use: boolean }
