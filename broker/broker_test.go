@@ -111,6 +111,7 @@ func TestOpenRefusesWhatCannotWork(t *testing.T) {
 	for want, config := range map[string]broker.Config{
 		"only one of":         {DataDir: dir},
 		"inline threshold":    {InlineThreshold: 1 << 30},
+		"verifies client":     {TLSClientName: "dns"},
 		"message size":        {MaxMessageSize: -1},
 		"blob TTL":            {BlobTTL: -time.Second},
 		"name and a password": {AdminUser: "ann"},

@@ -115,10 +115,16 @@ func (c Config) check() error {
 		return errors.New("the first administrator needs both a name and a password")
 	case c.TLSOptional && c.TLS == nil:
 		return errors.New("TLSOptional needs TLS")
+	case c.TLSClientName != "" && !mayVerifyClients(c.TLS):
+		return errors.New("TLSClientName needs a TLS that verifies client certificates")
 	case len(c.OldClusterSecret) > 0 && len(c.ClusterSecret) == 0:
 		return errors.New("OldClusterSecret needs the ClusterSecret that replaces it")
 	}
 	return certname.Source(c.TLSClientName).Check()
+}
+
+func mayVerifyClients(config *tls.Config) bool {
+	return config != nil && (config.ClientAuth >= tls.VerifyClientCertIfGiven || config.GetConfigForClient != nil)
 }
 
 // minMemoryLimit catches a size that lacks its unit.

@@ -28,6 +28,8 @@ func (c *Command) check() error {
 		return errors.New("--tls-cert and --tls-key go together")
 	case c.TLSCert == "" && (c.TLSOptional || c.TLSClientCA != ""):
 		return errors.New("--tls-optional and --tls-client-ca need --tls-cert and --tls-key")
+	case c.TLSClientName != nil && c.TLSClientCA == "":
+		return errors.New("--tls-client-name needs --tls-client-ca, without which no client is asked for a certificate")
 	case c.OldClusterSecretFile != "" && c.ClusterSecretFile == "":
 		return errors.New("--old-cluster-secret-file needs --cluster-secret-file, with the secret that replaces it")
 	case c.AdminPassword != "" && c.AdminPasswordFile != "":
@@ -57,11 +59,13 @@ func (c *Command) config(logger *slog.Logger) (broker.Config, error) {
 		BlobExtraTTL:    cmp.Or(c.BlobExtraTTL.Std(), -1),
 		KeepUnroutable:  c.KeepUnroutable,
 		TLSOptional:     c.TLSOptional,
-		TLSClientName:   c.TLSClientName,
 		AdminUser:       c.AdminUser,
 		Join:            string(c.Join),
 		Advertise:       string(c.Advertise),
 		Logger:          logger,
+	}
+	if c.TLSClientName != nil {
+		config.TLSClientName = *c.TLSClientName
 	}
 	for _, peer := range c.Peers {
 		if peer != "" {

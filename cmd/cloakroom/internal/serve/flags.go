@@ -35,7 +35,7 @@ type Command struct {
 	TLSKey            string    `group:"Access" name:"tls-key" env:"CLOAKROOM_TLS_KEY" placeholder:"FILE" help:"The certificate's private key."`
 	TLSOptional       bool      `group:"Access" name:"tls-optional" env:"CLOAKROOM_TLS_OPTIONAL" help:"Take clients in the clear too, while they move to TLS."`
 	TLSClientCA       string    `group:"Access" name:"tls-client-ca" env:"CLOAKROOM_TLS_CLIENT_CA" placeholder:"FILE" help:"Let a client log in by a certificate that one of these authorities has signed."`
-	TLSClientName     string    `group:"Access" name:"tls-client-name" env:"CLOAKROOM_TLS_CLIENT_NAME" enum:"common-name,subject,dns,email,uri" default:"common-name" help:"Where that certificate names its user: one of ${enum}."`
+	TLSClientName     *string   `group:"Access" name:"tls-client-name" env:"CLOAKROOM_TLS_CLIENT_NAME" enum:"common-name,subject,dns,email,uri" placeholder:"PART" help:"Where that certificate names its user: one of ${enum}. The default is common-name."`
 	TrustedProxies    []network `group:"Access" env:"CLOAKROOM_TRUSTED_PROXIES" placeholder:"CIDR" help:"The load balancers whose PROXY protocol headers are believed."`
 	AdminUser         string    `group:"Access" env:"CLOAKROOM_ADMIN_USER" placeholder:"NAME" help:"The administrator that a new broker has in place of guest."`
 	AdminPassword     string    `group:"Access" env:"CLOAKROOM_ADMIN_PASSWORD" placeholder:"TEXT" help:"That user's password. Prefer the variable, since others can see a command line."`
