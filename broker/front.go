@@ -42,4 +42,4 @@ func (n *node) openFrontEnds() {
 }
 
 // Routes is for harness.Parts.
-func (n *node) Routes() []string { return n.api.Patterns() }
+func (n *node) Routes() []string { return slices.Concat(n.api.Patterns(), console.Patterns()) }

@@ -23,6 +23,8 @@ type route struct {
 	status int
 	// hidden means that a user who may use the API, but lacks the rights, is told that there is no such thing.
 	hidden bool
+	// endsSession means that it is asked without the visitor's, which the other rows still need.
+	endsSession bool
 	// spared reports whether a success has changed nothing, which is then as good as a refusal.
 	spared func(*scene) bool
 }
@@ -82,8 +84,12 @@ func (s *scene) tryRoutes(v visitor) {
 			row.needs |= row.tokenNeeds
 		}
 		s.restore()
-		a := s.ask(v.proof, method+" "+s.fill(cmp.Or(row.path, path)), row.body)
-		s.changed = method != http.MethodGet && a.isSuccess()
+		shown := v.proof
+		if row.endsSession && shown.console {
+			shown.header = nil
+		}
+		a := s.ask(shown, method+" "+s.fill(cmp.Or(row.path, path)), row.body)
+		s.changed = method != http.MethodGet && a.isSuccess() && !strings.HasPrefix(path, "/console/")
 		if a.isSuccess() && row.spared != nil && row.spared(s) {
 			a.status = http.StatusUnauthorized
 		}
@@ -106,6 +112,8 @@ func (r route) judge(v visitor, a answer) (fault string) {
 		return "it was not refused"
 	case v.has(r.needs) && a.status != r.status && (r.status != 0 || !a.isSuccess()):
 		return "it did not work"
+	case slices.ContainsFunc(a.cookies, func(c *http.Cookie) bool { return c.Value != "" }):
+		return "it has opened a session"
 	case a.isSuccess() && !v.has(memberOrMonitor) && strings.Contains(a.body, private):
 		return "it names what is in another's virtual host"
 	case a.isSuccess() && !v.has(read) && !v.has(administrator) && strings.Contains(a.body, classified):

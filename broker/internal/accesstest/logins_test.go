@@ -71,15 +71,20 @@ var kinds = []kind{
 			{name: "a forged one", proof: byBearer(oauthtest.Sign(s.t, forger, s.issuer.Claims("a", time.Hour, mightiest.scopes()...)))},
 		}
 	}},
-	// The console's three logins take turns, since they differ only in how a session begins.
+	// The console's four logins take turns, since they differ only in how a session begins.
 	{"console", func(s *scene, r role) (proof, bool) {
-		switch slices.Index(roles, r) % 3 {
+		turn := slices.Index(roles, r) % 4
+		switch turn {
 		case 0:
 			return s.bySession(proof{}, passwordOf(r))
 		case 1:
 			return s.bySession(s.byCertificate(s.authority.For(r.name())), `{"certificate":true}`)
 		}
-		p, possible := s.bySession(proof{}, fmt.Sprintf(`{"password":%q}`, s.tokenFor(r)))
+		request, body := "POST /console/session", fmt.Sprintf(`{"password":%q}`, s.tokenFor(r))
+		if turn == 3 {
+			request, body = signOn, signedOnWith(s.tokenFor(r))
+		}
+		p, possible := s.bySessionFrom(proof{}, request, body)
 		p.token = s.tokenFor(r)
 		return p, possible
 	}, func(s *scene) []visitor {
@@ -87,10 +92,22 @@ var kinds = []kind{
 		s.must(ended, "DELETE /console/session", "")
 		stolen, _ := s.bySession(s.byCertificate(s.authority.For(mightiest.name())), `{"certificate":true}`)
 		stolen.tls = s.byCertificate(s.authority.For(role{"management", 0}.name())).tls
+		for name, token := range map[string]string{"no tag": s.tokenFor(role{"", everything}), "an end": s.issuer.Token("a", -time.Hour, mightiest.scopes()...)} {
+			if _, possible := s.bySessionFrom(proof{}, signOn, signedOnWith(token)); possible {
+				s.t.Errorf("a token with %s has signed on", name)
+			}
+		}
 		return []visitor{
 			{name: "no session", proof: proof{console: true}}, {name: "an ended session", proof: ended}, {name: "another certificate's session", proof: stolen},
 		}
 	}},
+}
+
+const signOn = "POST /console/sign-on"
+
+// signedOnWith is the way back from the scene's issuer, whose codes are its tokens.
+func signedOnWith(token string) string {
+	return fmt.Sprintf(`{"return_to":"http://localhost/","verifier":"v","code":%q}`, token)
 }
 
 func passwordOf(r role) string { return fmt.Sprintf(`{"name":%q,"password":%q}`, r.name(), password) }
@@ -129,7 +146,11 @@ func (s *scene) byCertificate(own ...tls.Certificate) proof {
 }
 
 func (s *scene) bySession(over proof, credentials string) (proof, bool) {
-	a := s.ask(over, "POST /console/session", credentials)
+	return s.bySessionFrom(over, "POST /console/session", credentials)
+}
+
+func (s *scene) bySessionFrom(over proof, request, body string) (proof, bool) {
+	a := s.ask(over, request, body)
 	if a.status != http.StatusNoContent {
 		return proof{}, false
 	}

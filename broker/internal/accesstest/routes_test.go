@@ -10,6 +10,12 @@ const (
 
 // routes has a row for each. The wildcards stand for the objects of the scene.
 var routes = map[string]route{
+	// The console's own. The kind "console" tries what each way in gives. Here no other proof must open a session.
+	"GET /console/session":    {needs: public},
+	"POST /console/session":   {needs: public, body: `{`, status: http.StatusBadRequest},
+	"DELETE /console/session": {needs: public, endsSession: true},
+	"POST /console/sign-on":   {needs: public, body: `{"return_to":"http://localhost/"}`},
+
 	// The node.
 	"GET /healthz":                         {needs: public},
 	"GET /readyz":                          {needs: public},

@@ -70,6 +70,9 @@ func newScene(t *testing.T) *scene {
 	check(t, err)
 	s := &scene{t: t, address: socket.Addr().String(), authority: testcerts.New(t), clients: map[*tls.Config]*http.Transport{}, changed: true}
 	s.issuer = oauthtest.New(t)
+	s.issuer.Mux.HandleFunc("/token", func(w http.ResponseWriter, r *http.Request) {
+		_ = json.NewEncoder(w).Encode(map[string]string{"access_token": r.FormValue("code")}) // the broker reports one that it lacks
+	})
 	listener := &harness.Listener{Listener: socket}
 	b, err := broker.Open(broker.Config{
 		Listener: listener, InMemory: true, TLS: s.authority.Server(), TLSOptional: true,

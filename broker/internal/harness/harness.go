@@ -34,6 +34,6 @@ type Parts interface {
 	State() *state.Machine
 	Member() *cluster.Node
 	Holds(index uint64) bool
-	// Routes returns the patterns of the HTTP API.
+	// Routes returns the patterns of the HTTP API, and of the console's own routes.
 	Routes() []string
 }

@@ -2,8 +2,10 @@ package console
 
 import (
 	"encoding/json"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/cloakroom-mq/cloakroom/internal/front/api"
@@ -21,6 +23,17 @@ const (
 	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 )
+
+// routes are the console's own, beside its files and the API.
+var routes = map[string]func(*sessions, http.ResponseWriter, *http.Request){
+	"GET " + sessionPath:    (*sessions).offerLogins,
+	"POST " + sessionPath:   (*sessions).logIn,
+	"DELETE " + sessionPath: (*sessions).logOut,
+	"POST " + signOnPath:    (*sessions).signOn,
+}
+
+// Patterns returns those of the console's own routes.
+func Patterns() []string { return slices.Sorted(maps.Keys(routes)) }
 
 type handler struct {
 	api       *api.Server
@@ -51,26 +64,25 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cache-Control", "no-store")
 
+	own := routes[r.Method+" "+path]
 	// SameSite is not enough: another port of this host counts as the same site.
 	switch err := h.crossSite.Check(r); {
 	case err != nil:
 		refuse(w, http.StatusForbidden, err.Error())
 	case strings.HasPrefix(path, apiPrefix):
 		h.callAPI(w, r)
-	case path == sessionPath && r.Method == http.MethodGet:
-		answer(w, http.StatusOK, map[string]bool{"guest": h.api.OffersGuest(r), "sign_on": h.api.Issuer() != nil, "certificate": certname.From(r) != ""})
-	case path == sessionPath && r.Method == http.MethodPost:
-		h.sessions.logIn(w, r)
-	case path == signOnPath && r.Method == http.MethodPost:
-		h.sessions.signOn(w, r)
-	case path == sessionPath && r.Method == http.MethodDelete:
-		h.sessions.logOut(w, r)
+	case own != nil:
+		own(h.sessions, w, r)
 	case r.Method == http.MethodGet || r.Method == http.MethodHead:
 		site().serve(w, r)
 	default:
 		header.Set("Allow", "GET, HEAD")
 		refuse(w, http.StatusMethodNotAllowed, "this is a page of the console: the API is under /api/")
 	}
+}
+
+func (s *sessions) offerLogins(w http.ResponseWriter, r *http.Request) {
+	answer(w, http.StatusOK, map[string]bool{"guest": s.api.OffersGuest(r), "sign_on": s.api.Issuer() != nil, "certificate": certname.From(r) != ""})
 }
 
 func (h *handler) callAPI(w http.ResponseWriter, r *http.Request) {
