@@ -1,5 +1,5 @@
 // What virtual hosts and users use, against their limits.
-import { get, holds, remove, route, send } from "../lib/api.js";
+import { get, holds, reasonOf, remove, route, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { bytes, count, rate } from "../lib/format.js";
 import { go, linkTo } from "../lib/links.js";
@@ -25,17 +25,28 @@ function meter({ used, limit, near_limit }, format = count) {
     h("progress", { value: Math.min(share, 1), class: near_limit ? "bad" : undefined, "aria-label": "Share of the limit" }));
 }
 
+/** @param {string} label @param {string[]} names */
+const listed = (label, names) => (names.length ? ` ${label}: ${names.join(", ")}.` : "");
+
 /** Saves only what was changed, so it undoes no one else's change. @param {Child} title @param {Child} first @param {(name: string) => string} urlOf @param {Setting[]} settings @param {() => unknown} after */
 function editLimits(title, first, urlOf, settings, after) {
   const rows = settings.map(([name, now, hint]) => ({ name, hint, before: String(now ?? ""), control: input({ name, value: String(now ?? ""), placeholder: "No limit" }) }));
+  /** Each has a route of its own, so one can fail after others were saved. @type {Set<string>} */
+  const saved = new Set();
   ask({
     title, verb: "Save", after, body: [first, rows.map(({ name, hint, control }) => field(name, control, hint))],
     async act(signal) {
-      for (const row of rows) {
+      const changed = rows.filter((row) => row.control.value.trim() !== row.before);
+      for (const [i, row] of changed.entries()) {
         const text = row.control.value.trim();
-        if (text === row.before) continue;
-        await (text ? send("PUT", urlOf(row.name), { value: /^-?\d+$/.test(text) ? Number(text) : text }, signal) : remove(urlOf(row.name), signal));
+        const request = text ? send("PUT", urlOf(row.name), { value: /^-?\d+$/.test(text) ? Number(text) : text }, signal) : remove(urlOf(row.name), signal);
+        await request.catch((error) => {
+          if (saved.size) after();
+          error.message = [reasonOf(error).replace(/\.?$/, "."), listed("Saved, and in effect", [...saved]), listed("Not tried", changed.slice(i + 1).map(({ name }) => name))].join("");
+          throw error;
+        });
         row.before = text;
+        saved.add(row.name);
       }
       return "The limits were saved, and are in effect.";
     },
