@@ -30,3 +30,26 @@ func TestLimitsAreSetAndNoticedAndUploadsDeleted(t *testing.T) {
 	s.sees("Operator policies of", "^jobs")
 	equal(t, "the ordinary policies", s.api("GET", "policies", ""), `[]`)
 }
+
+func TestAFormOfLimitsSaysWhichWereSavedBeforeOneFailed(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.visit("limits")
+	s.click("Edit")
+	s.fill("max-bytes", "1 GiB")
+	s.fill("max-queues", "many")
+	s.fill("max-connections", "9")
+	s.click("Save")
+	s.sees("max-queues: want a whole number", "Saved, and in effect: max-bytes.", "Not tried: max-connections.")
+}
+
+func TestDeletingAVirtualHostCountsAStreamsMessagesOnce(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.api("PUT", "queues/%2F/events", `{"durable":true,"arguments":{"x-queue-type":"stream"}}`)
+	s.send("events", "hello")
+	s.visit("users")
+	s.sees("Virtual hosts", "Description")
+	eval[bool](s.tab, `() => ([...document.querySelectorAll("tbody button")].at(-1).click(), true)`)
+	s.sees("1 message in 1 queue", "0 journal entries")
+}

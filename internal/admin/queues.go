@@ -55,7 +55,7 @@ func (o Operator) Queue(vhostName, name string) (view.Queue, error) {
 
 func (o Operator) showQueue(q *leader.Queue) view.Queue {
 	shown := view.Queue{
-		Name: q.Name, VHost: q.VHost, Type: q.Settings.Type, Exclusive: q.Owner != 0, Node: o.node, State: "running",
+		Name: q.Name, VHost: q.VHost, Type: q.Settings.Type, Exclusive: q.Owner != 0, Node: o.node, State: stateOf(q),
 		QueueSettings:   view.QueueSettings{Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: q.Arguments},
 		EffectivePolicy: effectiveFor(q), Parking: q.IsParking(), OldestMessageAt: q.OldestAt(),
 		MessageBytesReady: q.Ready().Bytes, MessageBytesUnacknowledged: q.Unacked().Bytes,
@@ -82,6 +82,13 @@ func (o Operator) showQueue(q *leader.Queue) view.Queue {
 		shown.Journal = new(showJournal(q.Host, q.Name))
 	}
 	return shown
+}
+
+func stateOf(q *leader.Queue) string {
+	if q.PausedAt != 0 {
+		return "paused"
+	}
+	return "running"
 }
 
 // deliveryLimit is that of a consumer which sets none of its own.
@@ -122,6 +129,9 @@ func showJournal(v *leader.VHost, name string) view.Journal {
 	shown := view.Journal{Queue: name, VHost: v.Name}
 	if q := v.Queue(name); q != nil {
 		shown.Enabled = q.Settings.Journal
+		if q.Stream {
+			shown.StreamMessages = q.Ready().Count
+		}
 	}
 	if j := v.Journals[name]; j != nil {
 		e := &j.Entries

@@ -67,7 +67,7 @@ func (o Operator) Totals() (view.Totals, error) {
 		vhosts, _ := o.scope(Everywhere)
 		for _, v := range vhosts {
 			t.ObjectTotals.Exchanges += len(v.Exchanges)
-			addJournals(&t, v.Journals)
+			addJournals(&t, v)
 		}
 		for s := range o.a.Sessions.Connections() {
 			if o.sees(s) {
@@ -80,8 +80,13 @@ func (o Operator) Totals() (view.Totals, error) {
 	})
 }
 
-func addJournals(t *view.Totals, journals map[string]*state.Journal) {
-	for _, j := range journals {
+// addJournals leaves out the messages of streams, which count as those of any queue do.
+func addJournals(t *view.Totals, v *leader.VHost) {
+	for _, j := range v.Journals {
+		if q := v.Queues[j.Queue]; q != nil && q.Stream {
+			t.JournalEntries += j.Entries.Count - q.AsStream().Length(&j.Entries) // of an earlier queue of its name
+			continue
+		}
 		t.JournalEntries += j.Entries.Count
 		t.JournalBytes += j.Entries.Bytes
 	}

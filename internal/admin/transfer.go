@@ -91,7 +91,9 @@ func (o Operator) export(v *leader.VHost, d *state.Define) {
 	d.Queues = slices.Grow(d.Queues, len(v.Queues))
 	for q := range leader.Paced(o.l, maps.Values(v.Queues)) {
 		if q.Owner == 0 {
-			d.Queues = append(d.Queues, q.QueueDef)
+			def := q.QueueDef
+			def.Pause = q.PausedAt != 0
+			d.Queues = append(d.Queues, def)
 		}
 	}
 	for x := range leader.Paced(o.l, maps.Values(v.Exchanges)) {

@@ -50,7 +50,7 @@ func Describe(m *state.Machine, d *state.Define, importer, clusterName string, r
 		n.add(view.KindExchange, x.VHost, x.Name, true)
 	}
 	for _, q := range d.Queues {
-		n.add(view.KindQueue, q.VHost, q.Name, true)
+		n.add(view.KindQueue, q.VHost, q.Name, n.in(q.VHost).Queues[q.Name] == nil, "it is paused")
 	}
 	for _, b := range d.Bindings {
 		n.add("binding", b.VHost, fmt.Sprintf("from '%s' to %s '%s' with the key '%s'", b.Source, view.KindOf(b.ToExchange), b.Destination, b.Key), true)

@@ -55,7 +55,7 @@ func Export(d *state.Define, vhost, version string) *Document {
 		}),
 		Queues: sorted(d.Queues, func(q state.QueueDef) (queue, []string) {
 			given := declared{q.Durable, q.AutoDelete, exactTable(q.Arguments)}
-			return queue{Name: q.Name, VHost: where(q.VHost), declared: given}, []string{q.VHost, q.Name}
+			return queue{Name: q.Name, VHost: where(q.VHost), declared: given, Paused: q.Pause}, []string{q.VHost, q.Name}
 		}),
 		Exchanges: sorted(d.Exchanges, func(x state.Exchange) (exchange, []string) {
 			given := declared{x.Durable, x.AutoDelete, exactTable(x.Arguments)}

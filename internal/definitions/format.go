@@ -94,6 +94,8 @@ type queue struct {
 	VHost string   `json:"vhost,omitempty"`
 	Type  string   `json:"type,omitempty"`
 	declared
+	// RabbitMQ has no such key, and passes it over.
+	Paused bool `json:"paused,omitempty"`
 }
 
 type exchange struct {

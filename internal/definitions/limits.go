@@ -177,7 +177,7 @@ func (p *planner) limit(l *state.Limit) comparison {
 func (p *planner) checkQueueLimits(given, needed *state.Define) error {
 	added := map[string]int64{}
 	for _, q := range needed.Queues {
-		if !q.Parking {
+		if !q.Parking && p.in(q.VHost).Queues[q.Name] == nil {
 			added[q.VHost]++
 		}
 	}

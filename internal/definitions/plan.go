@@ -185,7 +185,8 @@ func (p *planner) queue(q *state.QueueDef) comparison {
 	if old != nil {
 		p.refuse(object{view.KindQueue, q.VHost, q.Name}, settings.DeclaredQueueDifference(q, &old.QueueDef, v.DefaultQueueType))
 	}
-	return comparison{exists: old != nil, same: true}
+	// As with links and schedules, a file can pause, and never resumes.
+	return comparison{exists: old != nil, same: old != nil && (!q.Pause || old.PausedAt != 0)}
 }
 
 func (p *planner) refuse(o object, d *settings.Difference) {

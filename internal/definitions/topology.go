@@ -96,7 +96,7 @@ func (p *parser) queue(given *queue) error {
 	}
 	def := state.QueueDef{
 		VHost: given.VHost, Name: given.Name, Durable: given.Durable, AutoDelete: given.AutoDelete, Arguments: arguments,
-		Parking: given.Name == leader.UnroutableQueue,
+		Parking: given.Name == leader.UnroutableQueue, Pause: given.Paused,
 	}
 	if err := cmp.Or(settings.CheckQueue(arguments), settings.CheckStream(&def)); err != nil { // RabbitMQ keeps those that only this broker knows, whatever they hold
 		p.skipped[o] = true

@@ -283,19 +283,28 @@ func (c *Define) defineTopology(m *Machine) {
 		}
 	}
 	for _, def := range c.Queues {
-		if m.VHosts[def.VHost].Queues[def.Name] == nil {
-			id := m.newID()
-			q := &Queue{QueueDef: def, ID: id, Messages: queue.Summary{Prefix: id}}
-			m.addQueue(q)
-			if def.IsStream() {
-				m.openStream(q)
-			}
-			m.queueChanged(q, 0)
-		}
+		m.defineQueue(def)
 	}
 	for _, b := range c.Bindings {
 		if edge := b.Edge(); m.VHosts[b.VHost].Graph.Bind(edge) {
 			store(m, bindingKey(b.VHost, edge), b)
 		}
+	}
+}
+
+func (m *Machine) defineQueue(def QueueDef) {
+	q, pause := m.VHosts[def.VHost].Queues[def.Name], def.Pause
+	def.Pause = false
+	if q == nil {
+		id := m.newID()
+		q = &Queue{QueueDef: def, ID: id, Messages: queue.Summary{Prefix: id}}
+		m.addQueue(q)
+		if def.IsStream() {
+			m.openStream(q)
+		}
+		m.queueChanged(q, 0)
+	}
+	if pause {
+		m.setPaused(q, true)
 	}
 }

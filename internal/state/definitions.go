@@ -158,6 +158,8 @@ type QueueDef struct {
 	Owner uint64 `cbor:"6,keyasint"`
 	// Parking means that the broker made the queue, to keep messages that have nowhere else to go.
 	Parking bool `cbor:"7,keyasint"`
+	// Pause has a Define pause the queue, even one that exists. It is from level 2 on, and is not kept: see PausedAt.
+	Pause bool `cbor:"8,keyasint,omitempty"`
 }
 
 // A Queue is a definition with the summary of its messages.

@@ -9,15 +9,18 @@ type Pause struct {
 func (*Pause) kind() kind { return kindPause }
 
 func (c *Pause) apply(m *Machine) error {
-	q := m.Queues[c.Queue]
+	if q := m.Queues[c.Queue]; q != nil {
+		m.setPaused(q, c.Paused)
+	}
+	return nil
+}
+
+func (m *Machine) setPaused(q *Queue, paused bool) {
 	switch {
-	case q == nil:
-		return nil
-	case !c.Paused:
+	case !paused:
 		q.PausedAt = 0
 	case q.PausedAt == 0:
 		q.PausedAt = m.now
 	}
 	m.queueChanged(q, 0)
-	return nil
 }

@@ -106,6 +106,8 @@ type Journal struct {
 	BlobBytes int64  `json:"blob_bytes"`
 	Newest    uint64 `json:"newest"`
 	Spies     int    `json:"spies"`
+	// StreamMessages are those of the Entries that are the messages of a stream.
+	StreamMessages int64 `json:"stream_messages,omitempty"`
 	// Cursors holds the last lookup id that each named spy has acknowledged.
 	Cursors map[string]uint64 `json:"cursors,omitempty"`
 	// CursorDetails has the same cursors, in order of their names.

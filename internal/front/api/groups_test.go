@@ -55,3 +55,27 @@ func TestAPurgeLeavesTheMessageThatIsOutAtTheHeadOfItsGroup(t *testing.T) {
 	check(t, err)
 	equal(t, string(next.Body), "next")
 }
+
+func TestAGroupsFirstWaitsForTheLaterOnesThatWereOutBeforeThePolicy(t *testing.T) {
+	c := start(t)
+	c.create("queues/%2F/q", "")
+	_, ch := c.dial()
+	deliveries := must(ch.Consume("q", "holder", false, false, false, false, nil))(t)
+	const long = 2500 // several rounds
+	for i := range long {
+		check(t, ch.Publish("", "q", false, false, amqp.Publishing{CorrelationId: "a", Body: fmt.Append(nil, "a", i)}))
+	}
+	for range long {
+		<-deliveries
+	}
+	check(t, ch.Cancel("holder", false))
+	c.create("policies/%2F/p", `{"pattern":"^q$","definition":{"group-by":"correlation-id"}}`)
+	c.send("amq.default", "q", "b0", `"correlation_id":"b"`)
+	check(t, ch.Nack(1, false, true))
+	check(t, ch.Ack(long-1, true))
+	must(ch.QueueDeclarePassive("q", false, false, false, false, nil))(t) // which waits for those
+	equal(t, payloads(c.take("q", "ack_requeue_false", 9)), "b0")
+	check(t, ch.Ack(long, false))
+	check(t, ch.Close())
+	equal(t, payloads(c.take("q", "ack_requeue_false", 9)), "a0")
+}

@@ -31,6 +31,8 @@ func TestAStreamsSizeCountsItsBlobsAndOperatorsSeeIt(t *testing.T) {
 	q := get[view.Queue](c, "queues/%2F/s")
 	equal(t, []any{q.Type, q.Messages, q.Consumers, q.Stream.FirstOffset, q.Stream.NextOffset}, []any{"stream", int64(2), 1, int64(3), int64(5)})
 	equal(t, get[view.BlobUsage](c, "blobs").Blobs, 2)
+	totals := get[view.Totals](c, "overview")
+	equal(t, [3]int64{totals.QueueTotals.Messages, totals.JournalEntries, totals.JournalBytes}, [3]int64{2, 0, 0})
 	c.want(http.StatusOK, "GET journals/%2F/s/cursors", "", `"offset":3`)
 	c.want(http.StatusOK, "GET journals/%2F/s", "", `"x-stream-offset":4`)
 	c.want(http.StatusOK, "POST policies/%2F/tighter/preview", `{"pattern":"","priority":1,"definition":{"max-length-bytes":1}}`, `"discarded":1,"dead_lettered":0,"journal_entries":0`)

@@ -98,10 +98,18 @@ func (c *consume) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error
 		err = untilInterrupted(source.Follow(ctx, func() field.Table { return nil }))
 	}
 	if closeErr := source.Close(); err != nil || closeErr != nil {
-		return cmp.Or(err, fmt.Errorf("the last messages may come again: %w", closeErr))
+		return cmp.Or(c.explain(err), fmt.Errorf("the last messages may come again: %w", closeErr))
 	}
 	if source.Taken == 0 && c.Count > 0 {
 		return cli.Exitf(cli.NotFound, "queue %q has no message ready", c.Queue)
 	}
 	return nil
+}
+
+// explain replaces the remedy in a stream's refusal of basic.get, which is for those who write a client.
+func (c *consume) explain(err error) error {
+	if err == nil || !strings.Contains(err.Error(), "basic.get is not supported by stream") {
+		return err
+	}
+	return cli.Exitf(cli.CodeOf(err), "%q is a stream, which keeps its messages: read them with `cloakroom journal tail`, which takes -n, --bodies and --cursor", c.Queue)
 }

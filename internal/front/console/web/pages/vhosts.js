@@ -13,12 +13,13 @@ import { table } from "../ui/table.js";
 /** @param {string} name @param {AbortSignal} signal */
 async function contents(name, signal) {
   const first = { page: 1, page_size: 1, columns: "name" };
-  /** @type {[View.VHost, View.Paged<View.Named>, View.Paged<View.Named>, {entries: number}[]]} */
+  /** @type {[View.VHost, View.Paged<View.Named>, View.Paged<View.Named>, {entries: number, stream_messages?: number}[]]} */
   const [vhost, queues, connections, journals] = await Promise.all([
     get(route`vhosts/${name}`, {}, signal), get(route`queues/${name}`, first, signal),
-    get(route`vhosts/${name}/connections`, first, signal), get(route`journals/${name}`, { columns: "entries" }, signal),
+    get(route`vhosts/${name}/connections`, first, signal), get(route`journals/${name}`, { columns: "entries,stream_messages" }, signal),
   ]);
-  return { messages: stored(vhost), queues: queues.total_count, connections: connections.total_count, entries: journals.reduce((sum, { entries }) => sum + entries, 0) };
+  const entries = journals.reduce((sum, j) => sum + j.entries - (j.stream_messages ?? 0), 0);
+  return { messages: stored(vhost), queues: queues.total_count, connections: connections.total_count, entries };
 }
 
 /** @param {string} name @param {() => unknown} after */
