@@ -11,6 +11,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/session"
+	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
 
 // A client plays one role, on one connection after another.
@@ -51,6 +52,7 @@ type connection struct {
 	answered  uint64             // the highest confirm number that the client has read the answer to
 	finishing map[uint64]*bundle // by delivery tag
 	offsets   map[string]int64   // the last that each of its stream's readers has had
+	shift     *shift             // nil unless it is a link
 }
 
 // An answer is a confirm, a refusal or the end of a Finish.
@@ -63,6 +65,7 @@ type answer struct {
 type held struct {
 	tag uint64
 	copyID
+	origin wire.Origin
 }
 
 func (c *connection) busy() bool { return c.requesting }
@@ -88,6 +91,7 @@ func (c *connection) Finished(tag uint64, err error) {
 func (c *connection) Deliver(d *session.Delivery) {
 	c.deliveries = append(c.deliveries, session.Delivery{
 		Kind: d.Kind, ConsumerTag: d.ConsumerTag, Tag: d.Tag, Redelivered: d.Redelivered, Properties: bytes.Clone(d.Properties), Body: bytes.Clone(d.Body), Blob: d.Blob,
+		Place: d.Place, ArrivedAt: d.ArrivedAt,
 	})
 }
 
@@ -194,11 +198,11 @@ func (r *run) receive(c *connection) {
 			r.ledger.of(id).acks++
 		case c.goodbye == nil:
 			r.ledger.of(id).held++
-			c.held = append(c.held, held{d.Tag, id})
+			c.held = append(c.held, held{d.Tag, id, originOf(&d)})
 		}
 	}
 	c.deliveries = nil
-	if c.client.role != producer { // which reads its answers when it pleases
+	if c.client.role != producer && c.client.role != link { // which read their answers when they please
 		r.readAnswers(c)
 	}
 }
@@ -229,6 +233,9 @@ func (r *run) readAnswers(c *connection) {
 				r.ledger.refused(m, a.err)
 			} else {
 				r.ledger.confirmed(m)
+			}
+			if c.shift != nil {
+				r.noteCarried(c.shift, c.answered, a.err)
 			}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/leader"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
 
 // A sent is one message, with all that is known of it. Its name travels as its correlation id.
@@ -95,6 +96,7 @@ type ledger struct {
 	// streamed has the message of each offset of each stream. tickedStream is the stream that was bound at the last tick, and ever since.
 	streamed     map[place]*sent
 	tickedStream uint64
+	carried      map[wire.Origin]*carried
 }
 
 type messageID struct {
@@ -108,6 +110,7 @@ func newLedger(r *run, total tally) *ledger {
 	return &ledger{
 		run: r, total: total, books: books, messages: map[string]*sent{}, unanswered: map[*sent]struct{}{},
 		accounts: map[copyID]*account{}, consumedIDs: map[messageID]bool{}, declarations: map[string]int{}, streamed: map[place]*sent{},
+		carried: map[wire.Origin]*carried{},
 	}
 }
 

@@ -37,7 +37,7 @@ var (
 		often(2, deleteMessages), often(3, redrive), often(3, replay), often(1, deleteVHost), often(1, setSchedule), often(2, pauseQueue),
 		often(3, setLimit), often(1, setOperatorPolicy), often(1, deleteUploads),
 	)}
-	roles = []*role{publisher, publisher, producer, producer, worker, worker, worker, worker, transactor, operator, operator, operator, reader}
+	roles = []*role{publisher, publisher, producer, producer, worker, worker, worker, worker, transactor, operator, operator, operator, reader, link}
 )
 
 // act has the client do something, unless it is waiting for an answer.

@@ -42,7 +42,7 @@ func TestEveryMessageIsAccountedFor(t *testing.T) {
 	for _, path := range []string{
 		"confirmed", "returned", "refused", "resent", "committed", "finished", "consumed", "retried or promoted", "dead-lettered", "parked",
 		"redriven", "replayed", "expired", "over-limit", "rejected", "duplicate", "purged", "unroutable", "large body", "attachment",
-		"first of its group", "streamed", "scheduled", "over quota",
+		"first of its group", "streamed", "scheduled", "over quota", "carried", "carried again",
 	} {
 		if total[path] == 0 {
 			t.Errorf("no message was %s", path)
@@ -154,6 +154,7 @@ func (r *run) closeTheBooks() {
 	r.ledger.requireNoOtherBlobs()
 	r.ledger.requireBlobsCounted()
 	r.await("the last deletion", func() error { _ = r.operator().DeleteVHost(vhost); return nil }) // which may be gone already
+	r.jump(366 * 24 * time.Hour)                                                                   // for the receipts of links
 	r.letTimePass()
 	r.ledger.requireNoOtherBlobs()
 	r.ledger.requireNoRecords()

@@ -31,7 +31,7 @@ type receipts struct {
 	Partials []partial `cbor:"2,keyasint,omitempty"`
 	// Count is of the messages. It serves as the clock of the spans.
 	Count uint64 `cbor:"3,keyasint"`
-	// Halted is the last run that has found a queue full.
+	// Halted is the last run that has found a queue or its virtual host full, or a queue gone.
 	Halted uint64 `cbor:"4,keyasint,omitempty"`
 }
 
@@ -143,6 +143,9 @@ func (c *Change) applyCarried(m *Machine) error {
 	}
 	earlier := r.partial(c.Number)
 	if _, err := c.carryOut(m, &earlier); err != nil {
+		if !refusal.Is(err, refusal.Invalid) { // it may pass another time, and a smaller message could now
+			r.Halted = run
+		}
 		return err
 	}
 	r.Partials = slices.DeleteFunc(r.Partials, func(p partial) bool { return p.Number == c.Number })

@@ -7,6 +7,7 @@ const Links = "cloakroom.links"
 // An Origin names the message of the delivery that follows it, for as long as that is in its queue. No other
 // message of the cluster has had the same one, even if the cluster has been put back to an earlier state.
 type Origin struct {
+	// Queue is 0 for an entry of a stream or a journal, whose Seq is its lookup id there.
 	Queue, Seq uint64
 	// ArrivedAt is in Unix milliseconds.
 	ArrivedAt uint64
@@ -33,6 +34,11 @@ func (m *Origin) Append(dst []byte, channel uint16) []byte {
 
 // CarrySeqBits is how many low bits of a Carry's number are its place in the source. The rest are its time of arrival there.
 const CarrySeqBits = 22
+
+// Number is what the message goes under in a Carry, whose ID has to name the rest of its origin.
+func (m *Origin) Number() uint64 {
+	return max(m.ArrivedAt, 1)<<CarrySeqBits | m.Seq&(1<<CarrySeqBits-1)
+}
 
 // Carry is Producer for messages that come out of another queue, which the ID names. Their numbers may come in any
 // order, and are remembered for a year. Once a publish has been refused for lack of room or of a queue, so are all
