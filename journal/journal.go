@@ -120,7 +120,7 @@ func (j *Journal) Get(c *queue.Consumer, stored *Summary, effects []Effect) (_ [
 			return false
 		}
 		j.held[entry.LookupID] = struct{}{}
-		effects = deliver(effects, c, entry.LookupID, envelope, entry.LookupID <= j.gotID)
+		effects = deliver(effects, c, &entry, envelope, entry.LookupID <= j.gotID)
 		j.gotID = max(j.gotID, entry.LookupID)
 		return false
 	})
@@ -137,9 +137,9 @@ func (j *Journal) Hold(lookupID uint64) bool {
 // LetGo ends the hold on an entry that Get delivered, which has been taken out or is to come again.
 func (j *Journal) LetGo(lookupID uint64) { delete(j.held, lookupID) }
 
-func deliver(effects []Effect, c *queue.Consumer, lookupID uint64, envelope message.Envelope, again bool) []Effect {
+func deliver(effects []Effect, c *queue.Consumer, entry *Entry, envelope message.Envelope, again bool) []Effect {
 	reserved := c.Charge(len(envelope.Properties)+len(envelope.Body), envelope.Size)
-	return append(effects, Effect{Kind: Deliver, Consumer: c, LookupID: lookupID, Envelope: envelope, Redelivered: again, LinkBytes: reserved})
+	return append(effects, Effect{Kind: Deliver, Consumer: c, LookupID: entry.LookupID, At: entry.ConsumedAt, Envelope: envelope, Redelivered: again, LinkBytes: reserved})
 }
 
 // AsRead returns the entry as its readers see it. gap says that entries before it are lost to the reader.

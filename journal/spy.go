@@ -162,7 +162,7 @@ func (s *Spy) send(entry Entry, again bool, effects []Effect) []Effect {
 	if s.cursor != "" {
 		s.open.Insert(entry.LookupID)
 	}
-	return deliver(effects, s.consumer, entry.LookupID, envelope, again)
+	return deliver(effects, s.consumer, &entry, envelope, again)
 }
 
 // Settle says that a spy is done with an entry or, if not, wants it again.

@@ -36,6 +36,7 @@ func TestLinksWithRabbitMQ(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, linkScene){
 		"from": shovelFromRabbitMQ, "to": shovelToRabbitMQ, "refusals": shovelPastRefusals, "full": shovelIntoAFullQueue,
 		"cut": shovelThroughACut, "exchange": federateAnExchange, "queue": federateAQueue,
+		"limit": shovelPastADeliveryLimit, "worn": shovelWhatIsWornOut, "stream": shovelFromAStream,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -103,6 +104,66 @@ func shovelIntoAFullQueue(_ *testing.T, s linkScene) {
 		return ""
 	})
 	s.here.ExpectNumbered(s.name, 100)
+}
+
+func (s linkScene) restart() {
+	s.here.Do("POST", "/api/links/%2F/s/restart", "")
+	s.here.AwaitLinks(1, view.LinkRunning)
+}
+
+func shovelPastADeliveryLimit(t *testing.T, s linkScene) {
+	s.rabbit.Declare(s.name, amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 1}, "limit.#")
+	s.here.Declare(s.name, amqp.Table{"x-max-length-bytes": 1000, "x-overflow": "reject-publish"}, "limit.#")
+	s.rabbit.Publish("amq.topic", "limit.large", linktest.Numbered(0, 3, 2000)...)
+	s.here.Set("shovel", "s", `{"src-uri": %q, "src-queue": %q, "dest-uri": "amqp://"}`, s.rabbit.URL, s.name)
+	for range 4 {
+		s.here.AwaitText("/api/shovels", `"forwarded":0,"failures":0,"refused":3`)
+		s.restart()
+	}
+	s.here.AwaitText("/api/shovels", `"refused":3`)
+	s.here.Do("DELETE", "/api/queues/%2F/"+s.name, "")
+	s.here.Declare(s.name, nil, "limit.#")
+	s.restart()
+	ids := map[string]bool{}
+	for _, d := range s.here.Take(s.name, 3) {
+		if _, marked := d.Headers["x-moved-route"]; marked || d.Exchange != "amq.topic" || d.RoutingKey != "limit.large" || len(d.Body) != 2000 {
+			t.Errorf("message %s came to %q with the key %q and the headers %v", d.MessageId, d.Exchange, d.RoutingKey, d.Headers)
+		}
+		ids[d.MessageId] = true
+	}
+	if len(ids) != 3 || s.here.Ready(s.name) != 0 {
+		t.Errorf("the messages that came are %v, and %d more", ids, s.here.Ready(s.name))
+	}
+}
+
+// A message that waits for room is handed back at each restart too, and here more often than the default limit allows.
+func shovelWhatIsWornOut(_ *testing.T, s linkScene) {
+	s.rabbit.Declare(s.name, quorum)
+	s.rabbit.Publish("", s.name, linktest.Numbered(0, 1, 100)...)
+	s.here.Declare(s.name, amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
+	s.shovel(s.rabbit.URL, "amqp://", "")
+	for range 23 {
+		s.here.AwaitText("/api/shovels", "is full")
+		s.here.Do("POST", "/api/links/%2F/s/restart", "")
+	}
+	s.here.AwaitText("/api/shovels", "is full")
+	s.here.Do("DELETE", "/api/queues/%2F/"+s.name, "")
+	s.here.Declare(s.name, nil)
+	s.here.ExpectNumbered(s.name, 1)
+}
+
+func shovelFromAStream(_ *testing.T, s linkScene) {
+	s.rabbit.Declare(s.name, amqp.Table{"x-queue-type": "stream"})
+	s.shovel(s.rabbit.URL, "amqp://", "")
+	for round := range 3 { // the first pause comes before any message
+		s.here.AwaitLinks(1, view.LinkRunning)
+		s.here.Do("POST", "/api/parameters/shovel/%2F/s/pause", "")
+		s.here.AwaitText("/api/connections?columns=name", "[]")
+		s.rabbit.Publish("", s.name, linktest.Numbered(10*round, 10, 10)...)
+		s.here.Do("POST", "/api/parameters/shovel/%2F/s/resume", "")
+		s.here.AwaitText("/api/shovels", `"forwarded":10,`)
+	}
+	s.here.ExpectNumbered(s.name, 30)
 }
 
 func shovelThroughACut(t *testing.T, s linkScene) {

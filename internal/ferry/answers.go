@@ -155,7 +155,7 @@ func (t *Target) answer(p *publish, refusal error) {
 	if p.stored {
 		t.largest = max(t.largest, p.size)
 	}
-	t.answers = append(t.answers, Answer{Tag: p.tag, ID: p.id, Refusal: refusal, Repeat: p.dropped && p.redelivered})
+	t.answers = append(t.answers, Answer{Tag: p.tag, ID: p.id, Refusal: refusal, Repeat: p.dropped && p.redelivered, message: p.message})
 }
 
 func (t *Target) fail(p *publish, cause error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 
 	"github.com/cloakroom-mq/cloakroom/internal/link"
@@ -59,7 +60,7 @@ func (t *Target) sendWithAttachments(ctx context.Context, m *Message, properties
 	from, to := t.blobs.of(m.From.Dialer), t.blobs.of(t.conn.Dialer)
 	var copied []string
 	for _, claim := range claims {
-		fresh, err := copyBlob(ctx, from, to, claim)
+		fresh, err := copyBlob(ctx, from, to, claim, t.Progress)
 		if err != nil {
 			err = fmt.Errorf("an attachment cannot be copied: %w", err)
 		}
@@ -88,24 +89,24 @@ func isOfBlob(err error) bool {
 	if !ok {
 		return false
 	}
-	if errors.As(err, new(sourceError)) {
+	if errors.As(err, new(SourceError)) {
 		return refused.Status == http.StatusNotFound || refused.Status == http.StatusInternalServerError
 	}
 	return refused.Status == http.StatusRequestEntityTooLarge || refused.Status == http.StatusBadRequest
 }
 
 // copyBlob reports false if the blob is there already.
-func copyBlob(ctx context.Context, from, to *rest.Client, claim string) (fresh bool, err error) {
+func copyBlob(ctx context.Context, from, to *rest.Client, claim string, progress io.Writer) (fresh bool, err error) {
 	err = exchange(ctx, to, http.MethodHead, claim, rest.Content{})
 	if missing, ok := errors.AsType[*rest.StatusError](err); !ok || missing.Status != http.StatusNotFound {
 		return false, err
 	}
 	blob, err := from.Send(ctx, http.MethodGet, from.Path("blobs", claim), rest.Content{})
 	if err != nil {
-		return false, sourceError{err}
+		return false, SourceError{err}
 	}
 	defer blob.Body.Close()
-	content := rest.Bytes(blob.Body, blob.ContentLength)
+	content := rest.Bytes(io.TeeReader(blob.Body, progress), blob.ContentLength)
 	content.Header.Set("Expect", "100-continue") // or a refusal could be lost behind the body
 	return true, exchange(ctx, to, http.MethodPut, claim, content)
 }

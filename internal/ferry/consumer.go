@@ -2,11 +2,14 @@ package ferry
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/link"
+	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
@@ -18,6 +21,8 @@ const (
 	// demandPoll is how often an idle pump asks whether its messages are wanted.
 	demandPoll = 100 * time.Millisecond
 )
+
+var errToRenew = errors.New("a refused message is to be renewed")
 
 // A consumer is a pump's subscription, and settles its deliveries. It is safe for concurrent use.
 type consumer struct {
@@ -33,7 +38,12 @@ type consumer struct {
 	// held counts the refused messages that it has, and heldBefore those of them that earlier subscriptions got.
 	held, heldBefore int
 	ackedTo          uint64 // every delivery up to this tag is acknowledged
-	last             uint64 // the tag that was settled last
+	last             uint64 // the tag that was answered last
+	// reading is nil unless the source is a stream of another broker.
+	reading *reading
+	// toRenew has the refusals that wait for the pump's goroutine, which interrupt fetches.
+	toRenew   []Answer
+	interrupt context.CancelCauseFunc
 }
 
 func newConsumer(p *Pump, conn Conn, limit int64) *consumer {
@@ -49,11 +59,18 @@ func newConsumer(p *Pump, conn Conn, limit int64) *consumer {
 
 // start returns once the source has agreed. Deliveries follow that.
 func (c *consumer) start(ctx context.Context) error {
-	c.conn.Send(&wire.BasicQos{PrefetchCount: uint16(c.prefetch)})
-	if c.pump.Wanted != nil {
-		_, err := link.Call[*wire.BasicQosOk](ctx, c.conn.Conn, nil)
+	switch {
+	case c.pump.Wanted != nil:
+		_, err := link.Call[*wire.BasicQosOk](ctx, c.conn.Conn, &wire.BasicQos{PrefetchCount: uint16(c.prefetch)})
 		return err
+	case c.pump.Bookmark != nil && !c.conn.Extended:
+		return c.startElsewhere(ctx)
 	}
+	return c.subscribeFirst(ctx)
+}
+
+func (c *consumer) subscribeFirst(ctx context.Context) error {
+	c.conn.Send(&wire.BasicQos{PrefetchCount: uint16(c.prefetch)})
 	c.subscribe()
 	_, err := link.Call[*wire.BasicConsumeOk](ctx, c.conn.Conn, nil)
 	return err
@@ -64,6 +81,9 @@ func (c *consumer) tag() string { return "link-" + strconv.Itoa(c.serial) }
 func (c *consumer) subscribe() {
 	c.serial++
 	c.taking, c.heldBefore = true, c.held
+	if r := c.reading; r != nil && r.latest.tag != 0 {
+		c.arguments = c.arguments.With(message.HeaderStreamOffset, field.Int64(r.latest.offset+1))
+	}
 	c.conn.Send(&wire.BasicConsume{Queue: c.pump.Queue, ConsumerTag: c.tag(), Arguments: c.arguments})
 }
 
@@ -93,9 +113,10 @@ func (c *consumer) followDemand(ctx context.Context) {
 func (c *consumer) settle(answers []Answer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.last = answers[len(answers)-1].Tag
+	answers = c.setAside(answers)
 	before := c.ackedTo
 	for _, a := range answers {
-		c.last = a.Tag
 		switch {
 		case a.Refusal != nil:
 			c.held++
@@ -108,6 +129,9 @@ func (c *consumer) settle(answers []Answer) {
 	if c.ackedTo > before {
 		c.conn.Send(&wire.BasicAck{DeliveryTag: c.ackedTo, Multiple: true})
 	}
+	if c.reading != nil {
+		c.reading.advance(c.ackedTo)
+	}
 	// What it holds uses up the prefetch, which is counted for each subscription. The new one
 	// comes first, so that an auto-delete queue is never without one.
 	if c.taking && 2*(c.held-c.heldBefore) >= c.prefetch && c.held < MaxRefused {
@@ -117,6 +141,31 @@ func (c *consumer) settle(answers []Answer) {
 	}
 	c.pump.Gauge.count(answers)
 	wakeup.Signal(c.progress)
+}
+
+// setAside returns the answers but the refusals of messages that are to be renewed.
+func (c *consumer) setAside(answers []Answer) (rest []Answer) {
+	isToRenew := func(a Answer) bool { return a.Refusal != nil && a.message != nil && a.message.asDelivered != nil }
+	if !slices.ContainsFunc(answers, isToRenew) {
+		return answers
+	}
+	for _, a := range answers {
+		if isToRenew(a) {
+			c.toRenew = append(c.toRenew, a)
+		} else {
+			rest = append(rest, a)
+		}
+	}
+	c.interrupt(errToRenew)
+	return rest
+}
+
+// takeToRenew hands those over. interrupt is called once there are more.
+func (c *consumer) takeToRenew(interrupt context.CancelCauseFunc) (refusals []Answer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	refusals, c.toRenew, c.interrupt = c.toRenew, nil, interrupt
+	return refusals
 }
 
 // hasSettled is for a message that has gone alone, and so would be the last.

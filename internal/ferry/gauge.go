@@ -5,12 +5,15 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const (
 	// provingTime is how long a pump that has failed must stay connected to count as running, unless it moves a message sooner.
 	provingTime = time.Second
+	// stallTime is how long messages may be under way with no progress before the pump counts as blocked.
+	stallTime = 15 * time.Second
 	// logInterval is the least time between two lines of one kind.
 	logInterval = 10 * time.Second
 	// maxReasonBytes bounds what another broker can put into a log or a page.
@@ -24,7 +27,7 @@ type Reading struct {
 	Failure string
 	// Since is when Running last changed.
 	Since time.Time
-	// Blocked is why the destination has stopped reading, if it has.
+	// Blocked is why nothing moves though both ends are connected.
 	Blocked string
 	// From and To are the URIs of the latest connections.
 	From, To string
@@ -38,10 +41,15 @@ type Reading struct {
 // A Gauge is where a pump says how it stands. It is safe for concurrent use.
 type Gauge struct {
 	logger *slog.Logger
+	began  time.Time
+	// underWay counts the messages that have been taken and have no answer. stirred is when they last got on, since began.
+	underWay, stirred atomic.Int64
 
 	mu          sync.Mutex
 	reading     Reading
 	connectedAt time.Time // zero while it is not
+	// heldBack means that the latest failure was a refusal by the destination, which the next attempt may take long to get again.
+	heldBack bool
 	// loggedFailure is the one that the log has no end of yet.
 	loggedFailure        string
 	failureAt, refusalAt time.Time // of the latest lines
@@ -49,7 +57,7 @@ type Gauge struct {
 
 // NewGauge returns that of a pump that is yet to start.
 func NewGauge(logger *slog.Logger) *Gauge {
-	return &Gauge{logger: logger, reading: Reading{Since: time.Now()}}
+	return &Gauge{logger: logger, began: time.Now(), reading: Reading{Since: time.Now()}}
 }
 
 // Read returns how the pump stands now.
@@ -57,11 +65,31 @@ func (g *Gauge) Read() Reading {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.noteIfProven()
-	return g.reading
+	r, still := g.reading, time.Since(g.began)-time.Duration(g.stirred.Load())
+	if r.Blocked == "" && !g.connectedAt.IsZero() && g.underWay.Load() > 0 && still >= stallTime {
+		r.Blocked = fmt.Sprintf("the destination has neither taken nor confirmed anything for %v", still.Truncate(time.Second))
+	}
+	return r
+}
+
+// Write notes that a body is getting on.
+func (g *Gauge) Write(p []byte) (int, error) {
+	g.stir()
+	return len(p), nil
+}
+
+func (g *Gauge) stir() { g.stirred.Store(int64(time.Since(g.began))) }
+
+// took is for a message that count will be told of.
+func (g *Gauge) took() {
+	if g.underWay.Load() == 0 {
+		g.stir()
+	}
+	g.underWay.Add(1)
 }
 
 func (g *Gauge) noteIfProven() {
-	if !g.connectedAt.IsZero() && time.Since(g.connectedAt) >= provingTime {
+	if !g.connectedAt.IsZero() && time.Since(g.connectedAt) >= provingTime && (!g.heldBack || g.underWay.Load() == 0) {
 		g.noteRunning()
 	}
 }
@@ -80,6 +108,7 @@ func (g *Gauge) noteRunning() {
 func (g *Gauge) connected(from, to Conn) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.stir()
 	g.connectedAt, g.reading.From, g.reading.To = time.Now(), from.URI, to.URI
 	if g.reading.Failure == "" {
 		g.noteRunning()
@@ -87,12 +116,14 @@ func (g *Gauge) connected(from, to Conn) {
 }
 
 // failed reports whether the pump had been running.
-func (g *Gauge) failed(reason string) (worked bool) {
+func (g *Gauge) failed(reason string, heldBack bool) (worked bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.noteIfProven()
 	r := &g.reading
-	worked = r.Running
+	if !heldBack { // or else it has only been waiting for this answer
+		g.noteIfProven()
+	}
+	worked, g.heldBack = r.Running, heldBack
 	if worked {
 		r.Since = time.Now()
 	}
@@ -108,19 +139,29 @@ func (g *Gauge) failed(reason string) (worked bool) {
 func (g *Gauge) blocked(reason string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.reading.Blocked = tidy(reason)
+	g.stir()
+	g.reading.Blocked = ""
+	if reason != "" {
+		g.reading.Blocked = "the destination blocks publishers: " + tidy(reason)
+	}
 }
 
-// released is for when the source has taken back the refused messages.
+// released is for when the source has taken back all that it had given.
 func (g *Gauge) released() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.underWay.Store(0)
+	if g.heldBack { // so that no look between now and the failure takes the pump for idle
+		g.connectedAt = time.Time{}
+	}
 	g.reading.Refused, g.reading.Refusal = 0, ""
 }
 
 func (g *Gauge) count(answers []Answer) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.stir()
+	g.underWay.Add(-int64(len(answers)))
 	for _, a := range answers {
 		switch {
 		case a.Refusal != nil:

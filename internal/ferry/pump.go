@@ -11,6 +11,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/link"
 	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
+	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
 )
 
 const (
@@ -41,12 +42,16 @@ type Pump struct {
 	Limit func(ctx context.Context, from Conn, moved int64) (int64, error)
 	// Wanted, unless it is nil, is asked often whether to take messages, given whether they are being taken.
 	Wanted func(taking bool) bool
+	// Bookmark, unless it is nil, keeps the place in a stream of another broker.
+	Bookmark Bookmark
 	// Attend, unless it is nil, runs beside each connection to the source until ctx ends. It may send, and not read.
 	Attend func(ctx context.Context, from Conn)
 
 	numbering numbering
-	careful   int
-	pause     time.Duration
+	// streamID stands for the queue in the origins of a stream's messages. No queue has so high an id.
+	streamID uint64
+	careful  int
+	pause    time.Duration
 }
 
 // errDone ends a run that has reached its limit.
@@ -54,7 +59,7 @@ var errDone = errors.New("the limit is reached")
 
 // Run reports true once the pump has reached its Limit, and false when ctx ends.
 func (p *Pump) Run(ctx context.Context) (done bool) {
-	p.numbering = numbering{source: rand.Text()}
+	p.numbering, p.streamID = numbering{source: rand.Text()}, fingerprint(p.Name, p.Queue, p.Arguments.Canonical())|1<<63
 	for {
 		err := p.runOnce(ctx)
 		if errors.Is(err, errDone) {
@@ -72,10 +77,12 @@ func (p *Pump) rest(ctx context.Context, failure error) bool {
 		return false
 	}
 	end := "destination"
-	if errors.As(failure, new(sourceError)) {
+	if errors.As(failure, new(SourceError)) {
 		end = "source"
 	}
-	if worked := p.Gauge.failed(fmt.Sprintf("at the %s: %v", end, failure)); worked {
+	_, refused := reply.Of(failure)
+	worked := p.Gauge.failed(fmt.Sprintf("at the %s: %v", end, failure), end == "destination" && refused && !isLost(failure))
+	if worked {
 		p.pause = 0
 	}
 	p.pause = min(max(2*p.pause, firstPause), p.LongestPause)
@@ -85,16 +92,18 @@ func (p *Pump) rest(ctx context.Context, failure error) bool {
 // runOnce lasts for one connection to the source. That is made last, since a broker may count each
 // delivery that comes back as a failed attempt.
 func (p *Pump) runOnce(ctx context.Context) (err error) {
-	s := &shift{Pump: p}
+	s := &shift{Pump: p, renewer: Renewer{Queue: p.Queue}}
+	defer s.renewer.Close()
 	if err := s.openTarget(ctx); err != nil {
 		return err
 	}
 	s.from, err = p.From(ctx)
 	if err != nil {
 		s.closeTarget()
-		return sourceError{err}
+		return SourceError{err}
 	}
 	defer p.Gauge.released()
+	s.reader.From = s.from
 	err = s.work(ctx)
 	s.closeTarget()
 	return s.closeSource(err)

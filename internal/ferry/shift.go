@@ -1,7 +1,6 @@
 package ferry
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -10,14 +9,10 @@ import (
 	"math"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/cloakroom-mq/cloakroom/internal/link"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
-
-// maxKeptBody is the largest body that is copied, so that it can be sent again. It is RabbitMQ's default limit.
-const maxKeptBody = 16 << 20
 
 // A shift is a pump's work over one connection to its source. It belongs to the pump's goroutine.
 //
@@ -27,7 +22,9 @@ const maxKeptBody = 16 << 20
 type shift struct {
 	*Pump
 	from     Conn
+	reader   Reader
 	consumer *consumer
+	renewer  Renewer
 	target   *Target // nil between two
 	// stopWatch keeps the end of the pump from aborting the target.
 	stopWatch func() bool
@@ -36,11 +33,6 @@ type shift struct {
 	// again has the messages that the next target starts with. spoilt means that some cannot be among them.
 	again  []*Message
 	spoilt bool
-
-	// Reused from one message to the next.
-	message    Message
-	body       streamedBody
-	properties []byte
 }
 
 func (s *shift) openTarget(ctx context.Context) error {
@@ -48,20 +40,13 @@ func (s *shift) openTarget(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t := &Target{Route: s.Route, OnBlocked: s.Gauge.blocked, numbering: &s.numbering, careful: s.careful}
+	t := &Target{Route: s.Route, OnBlocked: s.Gauge.blocked, Progress: s.Gauge, numbering: &s.numbering, careful: s.careful}
 	t.OnAnswers = func(answers []Answer) { s.consumer.settle(answers) }
 	if err := t.Start(ctx, conn); err != nil {
 		return err
 	}
 	s.target = t
-	s.stopWatch = context.AfterFunc(ctx, func() { // a write to a broker that has stopped reading heeds no context
-		select {
-		case <-time.After(partingPatience):
-			t.Abort(errNoAnswer)
-		case <-t.life.Done():
-			t.conn.Drop()
-		}
-	})
+	s.stopWatch = t.abortAfter(ctx)
 	return nil
 }
 
@@ -92,7 +77,7 @@ func (s *shift) work(ctx context.Context) (err error) {
 	if s.Limit != nil {
 		s.left, err = s.Limit(ctx, s.from, s.Gauge.Read().Moved)
 		if err != nil {
-			return sourceError{err}
+			return SourceError{err}
 		}
 		if s.left <= 0 {
 			return errDone
@@ -100,7 +85,7 @@ func (s *shift) work(ctx context.Context) (err error) {
 	}
 	s.consumer = newConsumer(s.Pump, s.from, s.left)
 	if err := s.consumer.start(ctx); err != nil {
-		return sourceError{err}
+		return SourceError{err}
 	}
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
@@ -109,6 +94,9 @@ func (s *shift) work(ctx context.Context) (err error) {
 	if s.Wanted != nil {
 		helpers.Go(func() { s.consumer.followDemand(attending) })
 	}
+	if s.consumer.reading != nil {
+		helpers.Go(func() { s.consumer.keepPlace(attending) })
+	}
 	if s.Attend != nil {
 		helpers.Go(func() { s.Attend(attending, s.from) })
 	}
@@ -116,7 +104,7 @@ func (s *shift) work(ctx context.Context) (err error) {
 		s.Gauge.connected(s.from, s.target.conn)
 		err := s.feed(ctx)
 		s.closeTarget()
-		if s.from.Extended || s.spoilt || errors.Is(err, errDone) || errors.As(err, new(sourceError)) {
+		if s.from.Extended || s.spoilt || errors.Is(err, errDone) || errors.As(err, new(SourceError)) {
 			return err
 		}
 		for s.target == nil {
@@ -129,11 +117,30 @@ func (s *shift) work(ctx context.Context) (err error) {
 }
 
 // feed gives messages to one target, until something fails.
-func (s *shift) feed(outer context.Context) error {
+func (s *shift) feed(ctx context.Context) error {
 	t := s.target
 	t.conn.Gather() // what has come in one read goes out in one write
 	s.from.BeforeInput(t.conn.Push)
 	defer s.from.BeforeInput(nil)
+	for {
+		if err := s.pass(ctx); !errors.Is(err, errToRenew) {
+			return err
+		}
+	}
+}
+
+// pass is feed, until a message is to be renewed.
+func (s *shift) pass(outer context.Context) error {
+	joined, cancel := link.Join(outer, s.target.life)
+	defer cancel()
+	ctx, interrupt := context.WithCancelCause(joined)
+	defer interrupt(nil)
+	for _, refusal := range s.consumer.takeToRenew(interrupt) {
+		if outer.Err() != nil {
+			return context.Cause(outer)
+		}
+		s.renew(outer, refusal)
+	}
 	for len(s.again) > 0 {
 		m := s.again[0]
 		s.again = s.again[1:]
@@ -141,60 +148,89 @@ func (s *shift) feed(outer context.Context) error {
 			return err
 		}
 	}
-	ctx, cancel := link.Join(outer, t.life)
-	defer cancel()
-	var origin wire.Origin
 	for {
 		if s.left == 0 {
-			if err := t.Wait(); err != nil {
+			if err := s.target.Wait(); err != nil {
 				return err
 			}
-			if s.Gauge.Read().Refused == 0 { // or else it stays, to say why
+			if s.Gauge.underWay.Load() == 0 && s.Gauge.Read().Refused == 0 { // or else it stays, to say why
 				return errDone
 			}
 		}
-		method, err := s.from.Next(ctx)
+		method, err := s.reader.Next(ctx)
 		if err != nil && ctx.Err() != nil {
 			return context.Cause(ctx)
 		} else if err != nil {
-			return sourceError{err}
+			return SourceError{err}
 		}
-		switch m := method.(type) {
-		case *wire.Origin:
-			origin = *m
-		case *wire.BasicDeliver:
-			s.message = Message{From: s.from, Tag: m.DeliveryTag, Redelivered: m.Redelivered, Origin: origin, Exchange: m.Exchange, Key: m.RoutingKey}
-			origin = wire.Origin{}
-			if err := s.carry(outer, &s.message); err != nil {
-				return err
-			}
-		case *wire.BasicCancel:
-			return sourceError{fmt.Errorf("the broker ended the subscription to queue '%s', as it does when that is deleted", s.Queue)}
+		if _, ended := method.(*wire.BasicCancel); ended {
+			return SourceError{fmt.Errorf("the broker ended the subscription to queue '%s', as it does when that is deleted", s.Queue)}
 		}
-	}
-}
-
-// carry reads the content of a delivery, and passes it on.
-func (s *shift) carry(ctx context.Context, m *Message) error {
-	if err := s.readHeader(ctx, m); err != nil {
-		return err
-	}
-	if s.left == 0 { // it goes back with the connection
-		return s.skipBody()
-	}
-	s.left--
-	if !s.from.Extended && m.Size <= maxKeptBody {
-		var err error
-		m, err = keep(m, s.properties)
+		m, err := s.reader.Content(outer, method)
+		if m != nil {
+			err = s.carry(outer, m)
+		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+// carry passes a delivery on.
+func (s *shift) carry(ctx context.Context, m *Message) error {
+	if s.left == 0 { // it goes back with the connection
+		return skip(m)
+	}
+	tag := m.Tag
+	s.Gauge.took()
+	m, err := s.prepare(ctx, m)
+	if err != nil {
+		return err
+	}
+	if m == nil { // its copy will come
+		s.consumer.settle([]Answer{{Tag: tag, Repeat: true}})
+		return nil
+	}
+	s.left--
 	if !s.Shape(m) {
-		s.consumer.settle([]Answer{{Tag: m.Tag, Repeat: true}})
-		return s.skipBody()
+		s.consumer.settle([]Answer{{Tag: tag, Repeat: true}})
+		return skip(m)
 	}
 	return s.send(ctx, m)
+}
+
+// prepare does what the kind of source calls for. It returns nil for a message that it has renewed.
+func (s *shift) prepare(ctx context.Context, m *Message) (_ *Message, err error) {
+	if s.from.Extended {
+		if m.Origin.Queue == 0 && m.Origin.Seq != 0 { // each link that reads a stream is to store all of it
+			m.Origin.Queue = s.streamID
+		}
+		return m, nil
+	}
+	if s.consumer.reading != nil {
+		s.consumer.noteOffset(m)
+	}
+	m, err = keep(m)
+	if err == nil {
+		m, err = s.renewer.Screen(ctx, m)
+	}
+	if err == nil && m != nil && m.kept && m.returns() > 0 {
+		m.asDelivered = new(*m)
+	}
+	return m, err
+}
+
+// renew is for a refused message that has come back before. The queue's limit is not known, so the pump holds
+// only messages that have yet to be counted.
+func (s *shift) renew(ctx context.Context, refusal Answer) {
+	answer := Answer{Tag: refusal.Tag, Repeat: true}
+	if err := s.renewer.renew(ctx, refusal.message.asDelivered); err != nil {
+		answer = Answer{Tag: refusal.Tag, ID: refusal.ID, Refusal: fmt.Errorf(
+			"%w; the source may drop it at its delivery limit, since it cannot be published there again: %w", refusal.Refusal, err)}
+	} else {
+		s.left++
+	}
+	s.consumer.settle([]Answer{answer})
 }
 
 func (s *shift) send(ctx context.Context, m *Message) error {
@@ -206,39 +242,14 @@ func (s *shift) send(ctx context.Context, m *Message) error {
 	return err
 }
 
-func (s *shift) readHeader(ctx context.Context, m *Message) error {
-	size, properties, err := s.from.Header(ctx)
-	if err == nil {
-		s.properties = append(s.properties[:0], properties...)
-		err = m.Properties.Parse(s.properties)
-	}
-	if err != nil {
-		return sourceError{err}
-	}
-	s.body = streamedBody{ctx, s.from.Conn, size}
-	m.Size, m.Body = size, &s.body
-	return nil
-}
-
-func (s *shift) skipBody() error {
-	_, err := s.body.WriteTo(io.Discard)
+func skip(m *Message) error {
+	_, err := m.Body.WriteTo(io.Discard)
 	return err
-}
-
-// keep returns a copy of m that has its whole body.
-func keep(m *Message, properties []byte) (*Message, error) {
-	whole := bytes.NewBuffer(append(make([]byte, 0, len(properties)+int(m.Size)), properties...))
-	if _, err := m.Body.WriteTo(whole); err != nil {
-		return nil, err
-	}
-	kept, both := *m, whole.Bytes()
-	kept.kept, kept.Body = true, keptBody(both[len(properties):])
-	return &kept, kept.Properties.Parse(both[:len(properties):len(properties)])
 }
 
 // closeSource hands back what has not been acknowledged. A pump is not done until its source is known to have the acks.
 func (s *shift) closeSource(cause error) error {
-	if errors.As(cause, new(sourceError)) && isLost(cause) {
+	if errors.As(cause, new(SourceError)) && isLost(cause) {
 		s.from.Drop()
 		return cause
 	}
@@ -249,7 +260,7 @@ func (s *shift) closeSource(cause error) error {
 		_, _ = link.Call[*wire.BasicCancelOk](ctx, s.from.Conn, &wire.BasicCancel{ConsumerTag: s.consumer.tag()}) // Close reports a failure
 	}
 	if err := s.from.Close(); err != nil && errors.Is(cause, errDone) {
-		return sourceError{err}
+		return SourceError{err}
 	}
 	return cause
 }

@@ -22,7 +22,7 @@ type Route int
 
 // The routes.
 const (
-	// ToQueue is one queue, by the default exchange. A message that does not reach it is not taken for stored.
+	// ToQueue is one queue, by the default exchange.
 	ToQueue Route = iota
 	// ToExchange is one exchange, which may route a message nowhere.
 	ToExchange
@@ -38,6 +38,9 @@ type Answer struct {
 	ID      string
 	// Repeat means that it had been stored before.
 	Repeat bool
+
+	// message is nil unless it is kept.
+	message *Message
 }
 
 // A Target publishes over one connection, until its first failure. One goroutine makes all calls but Abort.
@@ -47,6 +50,8 @@ type Target struct {
 	OnAnswers func([]Answer)
 	// OnBlocked is told why the broker has stopped reading, and "" when it goes on.
 	OnBlocked func(reason string)
+	// Progress is given every byte of the bodies and the attachments that are sent, by any goroutine.
+	Progress io.Writer
 	// Renamed counts the messages whose user id has become a header.
 	Renamed int64
 
@@ -63,6 +68,7 @@ type Target struct {
 	carriedFrom    wire.Origin
 	carriedCluster string
 	properties     []byte
+	body           watchedWriter
 	impersonation  impersonation
 	// careful counts the next messages that are to go alone, in search of one that has closed the channel.
 	careful int
@@ -163,14 +169,26 @@ func (t *Target) write(m *Message, properties []byte, p *publish) error {
 		p.message = m
 	}
 	t.add(p)
-	body, err := t.conn.Stream(&wire.BasicPublish{Exchange: m.Exchange, RoutingKey: m.Key, Mandatory: t.Route == ToQueue}, properties, m.Size)
+	// The default exchange names a queue, and a message for one that is missing is not to be taken for stored.
+	body, err := t.conn.Stream(&wire.BasicPublish{Exchange: m.Exchange, RoutingKey: m.Key, Mandatory: m.Exchange == ""}, properties, m.Size)
 	if err == nil {
-		_, err = m.Body.WriteTo(body)
+		t.body = watchedWriter{body, t.Progress}
+		_, err = m.Body.WriteTo(&t.body)
 	}
 	if err != nil {
 		return t.cutShort(p, err)
 	}
 	return nil
+}
+
+// A watchedWriter is io.MultiWriter without an allocation for each message.
+type watchedWriter struct{ to, watcher io.Writer }
+
+func (w *watchedWriter) Write(p []byte) (int, error) {
+	if n, err := w.to.Write(p); err != nil {
+		return n, err
+	}
+	return w.watcher.Write(p)
 }
 
 // cutShort gives up on a publish that has not been written whole. Those before it may still be answered.
@@ -194,7 +212,7 @@ func (t *Target) number(m *Message) {
 		}
 		origin = wire.Origin{Seq: m.number, ArrivedAt: 1}
 	}
-	next := max(origin.ArrivedAt, 1)<<wire.CarrySeqBits | origin.Seq&placeMask
+	next := origin.Number()
 	origin = wire.Origin{Queue: origin.Queue, Seq: origin.Seq &^ placeMask}
 	if t.carried.ID == "" || origin != t.carriedFrom || origin.Queue != 0 && t.carriedCluster != m.From.ClusterID {
 		source := t.numbering.source
@@ -218,7 +236,11 @@ func (t *Target) passOver(m *Message, reason error) error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.OnAnswers([]Answer{{Tag: m.Tag, ID: string(m.Properties.MessageID), Refusal: reason}})
+	answer := Answer{Tag: m.Tag, ID: string(m.Properties.MessageID), Refusal: reason}
+	if m.kept {
+		answer.message = m
+	}
+	t.OnAnswers([]Answer{answer})
 	return nil
 }
 
@@ -251,6 +273,18 @@ func (t *Target) Abort(cause error) {
 	t.changed.Broadcast()
 	t.mu.Unlock()
 	t.conn.Drop()
+}
+
+// abortAfter leaves the target a moment for its answers once ctx has ended. A write to a broker that has stopped reading heeds no context.
+func (t *Target) abortAfter(ctx context.Context) (stop func() bool) {
+	return context.AfterFunc(ctx, func() {
+		select {
+		case <-time.After(partingPatience):
+			t.Abort(errNoAnswer)
+		case <-t.life.Done():
+			t.conn.Drop()
+		}
+	})
 }
 
 // Close waits for the outstanding answers, for so long at most, and ends the connection. No answer follows it.

@@ -161,6 +161,8 @@ func (l *Leader) costOf(c state.Command, encodedBytes int) state.Cost {
 		return state.WithdrawCost
 	case *state.Tick:
 		return c.Cost()
+	case *state.Bookmark:
+		cost = c.Cost()
 	case *state.Tidy:
 		return state.TidyCost
 	case *state.Promote:

@@ -24,6 +24,14 @@ func TestAURIWithNoHostIsThisBroker(t *testing.T) {
 	}
 }
 
+func TestAPasswordThatIsLeftOutIsGuests(t *testing.T) {
+	for text, want := range map[string]string{"amqp://guest@east.invalid": "guest", "amqp://ann:@east.invalid": ""} {
+		if got, err := linkdef.ParseURI(text); err != nil || got.Password != want {
+			t.Errorf("%s has the password %q (%v)", text, got.Password, err)
+		}
+	}
+}
+
 func TestAMalformedValueIsRefusedWithoutItsPassword(t *testing.T) {
 	const to = `"src-queue": "q", "dest-uri": "amqp://", "dest-queue": "r"`
 	for value, want := range map[string]string{
@@ -32,6 +40,8 @@ func TestAMalformedValueIsRefusedWithoutItsPassword(t *testing.T) {
 		`{"src-uri": "amqp://ann:s3cret@:5672", ` + to + `}`:                          "src-uri: want amqp://",
 		`{"src-uri": "http://ann:s3cret@east.invalid", ` + to + `}`:                   "src-uri: want amqp://",
 		`{"src-uri": "amqp://ann:s3cret@east.invalid?cacertfile=/ca", ` + to + `}`:    "use amqps://",
+		`{"src-uri": "amqp://ann%3As3cret@east.invalid", ` + to + `}`:                 "must not be percent-encoded",
+		`{"src-uri": "amqp://", "dest-qeue": "r", ` + to + `}`:                        `"dest-qeue" is an unknown key`,
 		`{"src-uri": [], ` + to + `}`:                                                 "1 to 16 URIs",
 		`{"src-uri": "amqp://", "src-protocol": "amqp10", ` + to + `}`:                "src-protocol: want one of",
 		`{"src-uri": "amqp://", "src-exchange": "x", ` + to + `}`:                     "not both",

@@ -54,7 +54,7 @@ func Value(stored string) (value field.Value) {
 }
 
 // Shown returns a stored value without its passwords.
-func Shown(stored string) field.Value { return mapTexts(Value(stored), hide) }
+func Shown(stored string) field.Value { return mapTexts(Value(stored), Hide) }
 
 // ErrHiddenPassword refuses a URI that was copied from a listing.
 var ErrHiddenPassword = errors.New("a URI has " + hidden + " for its password, as listings show it: give the password itself")
@@ -67,11 +67,11 @@ func Unhide(stored, earlier string) (_ string, err error) {
 	}
 	originals := map[string]string{}
 	mapTexts(Value(earlier), func(text string) string {
-		originals[hide(text)] = text
+		originals[Hide(text)] = text
 		return text
 	})
 	text, _ := mapTexts(Value(stored), func(text string) string {
-		if hide(text) != text || !strings.Contains(text, ":"+hidden+"@") {
+		if Hide(text) != text || !strings.Contains(text, ":"+hidden+"@") {
 			return text
 		}
 		if originals[text] == "" {

@@ -144,11 +144,11 @@ func (r *reader) pace(prefetchKeys ...string) Pace {
 	}
 }
 
-// finish warns of the keys that no one has asked for, apart from the idle ones.
+// finish refuses the keys that no one has asked for, apart from the idle ones. A misspelt key would send messages elsewhere.
 func (r *reader) finish(idle ...string) ([]string, error) {
 	for key := range r.table.All() {
 		if !slices.Contains(r.taken, string(key)) && !slices.Contains(idle, string(key)) {
-			r.warnings = append(r.warnings, fmt.Sprintf("the unknown key %.60q has no effect", hide(string(key))))
+			r.err = cmp.Or(r.err, fmt.Errorf("%.60q is an unknown key: correct it, or take it out", Hide(string(key))))
 		}
 	}
 	return r.warnings, r.err

@@ -49,9 +49,8 @@ func ReadShovel(value field.Value) (Shovel, []string, error) {
 		ForwardHeaders: r.flag("dest-add-forward-headers", "add-forward-headers"), TimestampHeader: r.flag("dest-add-timestamp-header", "add-timestamp-header"),
 		Properties: r.object("dest-publish-properties", "publish-properties"),
 	}
-	r.err = cmp.Or(r.err, s.check())
-	warnings, err := r.finish("src-consumer-name")
-	return s, warnings, err
+	warnings, err := r.finish("src-consumer-name", "internal", "internal_owner")
+	return s, warnings, cmp.Or(err, s.check())
 }
 
 func (r *reader) end(side string) End {
@@ -98,6 +97,22 @@ func (s *Shovel) check() error {
 		return fmt.Errorf("dest-publish-properties: %w", err)
 	}
 	return nil
+}
+
+// WouldCircle reports whether the shovel would take back for ever what it has published, if both its ends were in one virtual host.
+func (s *Shovel) WouldCircle() bool {
+	from, to := s.From, s.To
+	switch {
+	case s.DeleteAfter != Never:
+		return false
+	case to.Queue != "":
+		return to.Queue == from.Queue
+	case to.Exchange == nil:
+		return to.Key == nil
+	case *to.Exchange == "":
+		return to.Key != nil && *to.Key == from.Queue && from.Queue != ""
+	}
+	return from.Exchange != nil && *from.Exchange == *to.Exchange && (to.Key == nil || from.Key != nil && *from.Key == *to.Key)
 }
 
 // Override gives p the shovel's Properties.

@@ -54,7 +54,11 @@ func ParseURI(text string) (URI, error) {
 	uri.Address, uri.Secure, uri.User, uri.Password = net.JoinHostPort(u.Hostname(), port), u.Scheme == "amqps", "guest", "guest"
 	if u.User != nil {
 		uri.User = u.User.Username()
-		uri.Password, _ = u.User.Password()
+		if password, given := u.User.Password(); given {
+			uri.Password = password
+		} else if strings.Contains(uri.User, ":") { // the password would be shown and logged as a part of the name
+			return URI{}, errors.New("the colon between its user and its password must not be percent-encoded")
+		}
 	}
 	return uri, uri.readQuery(u.RawQuery)
 }
@@ -104,7 +108,7 @@ var (
 	queryPassword = regexp.MustCompile(`(?i)([?&]password=)[^&]*`)
 )
 
-// hide takes any text, since a URI may stand under a misspelt key.
-func hide(text string) string {
+// Hide blanks the passwords of URIs. It takes any text, since a URI may stand under a misspelt key.
+func Hide(text string) string {
 	return queryPassword.ReplaceAllString(loginPassword.ReplaceAllString(text, "${1}"+hidden+"@"), "${1}"+hidden)
 }

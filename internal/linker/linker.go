@@ -169,7 +169,7 @@ func (k *Linker) forget(r *run) {
 func (k *Linker) retire(r *run, logger *slog.Logger) {
 	l := k.config.Leader
 	_ = l.Do(func() error { // it fails only at the end of the term, and then the next leader runs the shovel again
-		if p := l.State.Parameter(r.parameter.ParameterRef); p == nil || *p != *r.parameter {
+		if p := l.State.Parameter(r.parameter.ParameterRef); p == nil || !p.IsSetAs(r.parameter) {
 			return nil
 		}
 		_, err := l.AwaitCommit(&state.Remove{Parameters: []state.ParameterRef{r.parameter.ParameterRef}})

@@ -43,7 +43,7 @@ type plan struct {
 }
 
 func (r *run) isFor(p *plan) bool {
-	return *r.parameter == *p.parameter && r.paused == p.paused && r.overrides == p.overrides && r.exchange == p.exchange
+	return r.parameter.IsSetAs(p.parameter) && r.paused == p.paused && r.overrides == p.overrides && r.exchange == p.exchange
 }
 
 func (i identity) id() string {

@@ -3,6 +3,7 @@ package linker
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/cloakroom-mq/cloakroom/internal/ferry"
 	"github.com/cloakroom-mq/cloakroom/internal/link"
@@ -31,7 +32,7 @@ func (k *Linker) pump(r *run) *ferry.Pump {
 
 func (k *Linker) fitShovel(r *run, p *ferry.Pump, from, to *end) {
 	s := &r.shovel
-	p.Arguments, p.Shape = s.ConsumerArguments, k.shapeShovelled(r)
+	p.Arguments, p.Shape, p.Bookmark = s.ConsumerArguments, k.shapeShovelled(r), bookmark{k.config.Leader, r.parameter}
 	if s.DeleteAfter != linkdef.Never {
 		p.Limit = limitOf(s.DeleteAfter, p.Queue)
 	}
@@ -52,6 +53,29 @@ func (k *Linker) fitShovel(r *run, p *ferry.Pump, from, to *end) {
 		p.Route = ferry.ToQueue
 	default:
 		p.Route = ferry.ToExchange
+	}
+	if s.WouldCircle() {
+		keepApart(p)
+	}
+}
+
+var errCircle = errors.New("the destination is the same place, so its messages would go round for ever: give another dest-queue or dest-exchange, or a src-delete-after")
+
+// keepApart has a pump fail while its ends are one virtual host of one Cloakroom, by whatever URIs.
+func keepApart(p *ferry.Pump) {
+	dialFrom, dialTo := p.From, p.To
+	var to ferry.Conn // which is dialled first
+	p.To = func(ctx context.Context) (_ ferry.Conn, err error) {
+		to, err = dialTo(ctx)
+		return to, err
+	}
+	p.From = func(ctx context.Context) (ferry.Conn, error) {
+		from, err := dialFrom(ctx)
+		if err != nil || from.ClusterID == "" || from.ClusterID != to.ClusterID || from.Dialer.VirtualHost != to.Dialer.VirtualHost {
+			return from, err
+		}
+		_ = from.Close() // it holds nothing
+		return ferry.Conn{}, errCircle
 	}
 }
 

@@ -126,6 +126,85 @@ func TestARefusedMessageStaysAndBlocksNoOthers(t *testing.T) {
 	a.AwaitReady("q", 6)
 }
 
+func TestAMessageThatCanNeverFitBlocksNoOthers(t *testing.T) {
+	t.Parallel()
+	node := brokertest.New(t)
+	a, b := linktest.Site{T: t, URL: node.URL}, newSite(t)
+	a.Declare("q", nil)
+	b.Declare("r", amqp.Table{"x-max-length-bytes": 1000, "x-overflow": "reject-publish"})
+	b.Set("vhost-limits", "limits", `{"max-bytes": 100000}`)
+	shovel(a, here, b.URL)
+	a.Publish("", "q", numbered(100, 1, 2000)...)
+	a.AwaitText("/api/shovels", "larger than the max-length-bytes of queue 'r'")
+	a.Publish("", "q", numbered(100, 1, 200_000)...)
+	a.AwaitText("/api/shovels", "larger than the max-bytes of vhost '/'")
+	check(t, node.Client().Send(t.Context(), client.ToQueue("q"), report{client.Text(strings.Repeat("x", 200_000))}))
+	a.Publish("", "q", numbered(0, 5, 20)...)
+	b.ExpectNumbered("r", 5)
+	a.AwaitText("/api/shovels", `"forwarded":5,"failures":0,"refused":3`)
+}
+
+func TestAFullVirtualHostHoldsAShovelBackAndSaysWhy(t *testing.T) {
+	t.Parallel()
+	a, b := newSite(t), newSite(t)
+	a.Declare("q", nil)
+	a.Publish("", "q", append(numbered(0, 5, 3000), numbered(5, 25, 10)...)...) // the small ones would fit, and must not overtake
+	b.Set("vhost-limits", "limits", `{"max-bytes": 10000}`)
+	shovel(a, here, b.URL)
+	for _, path := range []string{"/api/attention", "/api/links", "/api/shovels", "/api/routing/%2F"} {
+		a.AwaitText(path, "max-bytes is reached")
+	}
+	b.Do("DELETE", "/api/parameters/vhost-limits/%2F/limits", "")
+	b.ExpectNumbered("r", 30)
+}
+
+func TestAMessageThatKeepsItsRouteWaitsForItsQueue(t *testing.T) {
+	t.Parallel()
+	a, b := newSite(t), newSite(t)
+	a.Declare("q", nil)
+	a.Publish("", "q", numbered(0, 3, 5)...)
+	a.Set("shovel", "s", `{"src-uri": "amqp://", "src-queue": "q", "dest-uri": %q}`, b.URL)
+	a.AwaitText("/api/shovels", "NO_ROUTE")
+	b.Declare("q", nil)
+	b.ExpectNumbered("q", 3)
+}
+
+func TestAShovelIntoItsOwnSourceFails(t *testing.T) {
+	t.Parallel()
+	a := newSite(t)
+	for name, ends := range map[string]string{
+		"queue": `"src-queue": "q", "dest-queue": "q"`, "route": `"src-queue": "q"`, "key": `"src-queue": "q", "dest-exchange": "", "dest-exchange-key": "q"`,
+		"exchange": `"src-exchange": "amq.topic", "src-exchange-key": "#", "dest-exchange": "amq.topic"`,
+	} {
+		a.Set("shovel", name, `{"src-uri": "amqp://", "dest-uri": %q, %s}`, a.URL, ends)
+	}
+	for _, l := range a.AwaitLinks(4, view.LinkFailed) {
+		if !strings.Contains(l.Reason, "would go round for ever") {
+			t.Errorf("got %+v", l)
+		}
+	}
+}
+
+func TestEachShovelFromAStreamStoresEachMessageOnce(t *testing.T) {
+	t.Parallel()
+	a, b := newSite(t), newSite(t)
+	cable := linktest.NewCable(t, b.Address())
+	a.Declare("q", amqp.Table{"x-queue-type": "stream"})
+	for _, name := range []string{"one", "two"} {
+		a.Set("shovel", name, `{"src-uri": "amqp://", "src-queue": "q", "dest-uri": %q, "dest-queue": %q}`, b.At(cable.Address()).URL, name)
+	}
+	a.AwaitLinks(2, view.LinkRunning)
+	cable.Drop(true, false)
+	a.Publish("", "q", numbered(0, 20, 20)...)
+	b.AwaitReady("one", 20)
+	b.AwaitReady("two", 20)
+	cable.Unplug()
+	a.Publish("", "q", numbered(20, 10, 20)...)
+	cable.Mend()
+	b.ExpectNumbered("one", 30)
+	b.ExpectNumbered("two", 30)
+}
+
 type report struct{ File client.Data }
 
 func TestAttachmentsTravelAndStillOpen(t *testing.T) {

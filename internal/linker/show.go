@@ -24,7 +24,7 @@ func (r *run) show() view.Link {
 	}
 	switch {
 	case now.Blocked != "":
-		shown.State, shown.Reason = view.LinkBlocked, "the destination blocks publishers: "+now.Blocked
+		shown.State, shown.Reason = view.LinkBlocked, now.Blocked
 	case now.Running:
 		shown.State = view.LinkRunning
 	case now.Failure != "":

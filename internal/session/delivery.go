@@ -32,7 +32,7 @@ type Delivery struct {
 	// Place is what it is of. A direct reply has none, and has the Stamp of its publish.
 	Place Place
 	Stamp Stamp
-	// ArrivedAt is when a queue's message entered it.
+	// ArrivedAt is when the message entered its queue, or the entry its journal.
 	ArrivedAt int64
 	// At is when it was made, and NoAck says that it needs no ack.
 	At    int64
@@ -63,7 +63,7 @@ func (c *consumer) DeliverMessage(q *leader.Queue, e *queue.Effect) {
 }
 
 func (c *consumer) DeliverEntry(j *leader.Journal, e *journal.Effect) {
-	c.send(delivery{journal: j, lookupID: e.LookupID, at: c.ch.l.Now()}, 0, 0, &e.Envelope, e.Redelivered)
+	c.send(delivery{journal: j, lookupID: e.LookupID, at: c.ch.l.Now()}, 0, e.At, &e.Envelope, e.Redelivered)
 	c.ch.session.useReserved(e.LinkBytes)
 }
 
@@ -72,9 +72,8 @@ func (c *consumer) send(d delivery, attempts, arrivedAt int64, envelope *message
 	ch := c.ch
 	out := c.outgoing(envelope)
 	out.Redelivered, d.tag, d.consumer = redelivered, out.Tag, c
-	out.At, out.NoAck, out.Place.Seq = d.at, c.NoAck, d.lookupID
+	out.At, out.ArrivedAt, out.NoAck, out.Place.Seq = d.at, arrivedAt, c.NoAck, d.lookupID
 	if d.queue != nil {
-		out.ArrivedAt = arrivedAt
 		out.Place = Place{QueueID: d.queue.ID, Seq: d.position.Seq, Priority: d.position.Priority, Attempts: attempts}
 	}
 	if c.isGet {

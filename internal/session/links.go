@@ -3,6 +3,7 @@ package session
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
@@ -20,19 +21,37 @@ func (ch *Channel) Carry(source string, run, next uint64) error {
 }
 
 // checkCarried takes what staging a publish has come to. If that is a carrier's, it keeps later ones from overtaking
-// one that may succeed another time.
-func (ch *Channel) checkCarried(p *publication, staged error) error {
+// one that may succeed another time, and from waiting behind one that never can.
+func (ch *Channel) checkCarried(p *publication, change *state.Change, staged error) error {
 	switch {
 	case !state.IsCarrier(p.stamp.Producer):
 		return staged
 	case bytes.Equal(p.stamp.Producer, ch.halted):
 		return state.ErrHalted
-	case refusal.Is(staged, refusal.Exhausted) || refusal.Is(staged, refusal.NoRoute):
-		if !ch.wasStored(p.stamp) {
-			ch.halted = p.stamp.Producer
-		}
+	}
+	if err := ch.session.checkCanFit(p.size, change); err != nil {
+		return err
+	}
+	if (refusal.Is(staged, refusal.Exhausted) || refusal.Is(staged, refusal.NoRoute)) && !ch.wasStored(p.stamp) {
+		ch.halted = p.stamp.Producer
 	}
 	return staged
+}
+
+// checkCanFit refuses a body that the virtual host, or a queue of the change, would have no room for even if it were empty.
+func (s *Session) checkCanFit(size int64, change *state.Change) error {
+	if limit, bounded := s.vhost.Limits.Bound(state.MaxBytes); bounded && size > limit {
+		return refusal.Errorf(refusal.Invalid, "message size %d is larger than the max-bytes of vhost '%s', which is %d", size, s.vhost.Name, limit)
+	}
+	for i := range change.Puts {
+		for _, t := range change.Puts[i].Targets {
+			if t.Limited && size > t.MaxBytes {
+				return refusal.Errorf(refusal.Invalid, "message size %d is larger than the max-length-bytes of queue '%s', which is %d",
+					size, s.l.State.Queues[t.Queue].Name, t.MaxBytes)
+			}
+		}
+	}
+	return nil
 }
 
 var errSuperseded = refusal.Errorf(refusal.Unavailable, "the link has connected again")
@@ -68,7 +87,13 @@ func (c *consumer) awaitPredecessors(q *leader.Queue) error {
 func (s *Session) UploadAs(ctx context.Context, id claim.ID, body io.Reader, size int64) (created bool, err error) {
 	alive, err := leader.Ask(s.Do, func() (bool, error) {
 		_, _, alive := s.l.State.Resolve(s.vhost.VHost, id)
-		return alive, access.PermitUpload(s.vhost.VHost, s.identity)
+		if err := access.PermitUpload(s.vhost.VHost, s.identity); alive || err != nil {
+			return alive, err
+		}
+		if err := s.checkCanFit(size, &state.Change{}); err != nil {
+			return false, errors.Join(err, ErrTooLarge)
+		}
+		return false, nil
 	})
 	if alive || err != nil {
 		return false, err

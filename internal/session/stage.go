@@ -45,7 +45,7 @@ func (ch *Channel) publish(p *publication) {
 	if err == nil && fate == returned && ch.explains {
 		err = noRoute(p)
 	}
-	err = ch.checkCarried(p, err)
+	err = ch.checkCarried(p, &r.change, err)
 	if err != nil {
 		ch.abandon(p)
 		ch.answerInTurn(p.number, p.stamp, err)

@@ -40,6 +40,7 @@ const (
 	kindPause
 	kindTick
 	kindRegroup
+	kindBookmark
 )
 
 func (m *Machine) blank(k kind) Command {
@@ -86,6 +87,8 @@ func (m *Machine) blank(k kind) Command {
 		return &Tick{}
 	case kindRegroup:
 		return &Regroup{}
+	case kindBookmark:
+		return &Bookmark{}
 	}
 	return nil
 }

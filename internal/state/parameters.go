@@ -26,6 +26,15 @@ type Parameter struct {
 	// Key is random, and names what its links leave at other brokers. One that replaces another takes over its key.
 	Key    string `cbor:"4,keyasint"`
 	Paused bool   `cbor:"5,keyasint,omitempty"`
+	// Place is set only by a Bookmark.
+	Place StreamPlace `cbor:"6,keyasint,omitempty"`
+}
+
+// IsSetAs reports whether the two differ in nothing but their places.
+func (p *Parameter) IsSetAs(other *Parameter) bool {
+	placed := *p
+	placed.Place = other.Place
+	return placed == *other
 }
 
 // parameterWeight is a record with three names in its key.
@@ -47,8 +56,12 @@ func (m *Machine) loadParameters() {
 
 func (m *Machine) setParameter(p Parameter) {
 	if old := m.Parameter(p.ParameterRef); old != nil {
-		p.Key = old.Key
+		p.Key, p.Place = old.Key, old.Place
 	}
+	m.storeParameter(p)
+}
+
+func (m *Machine) storeParameter(p Parameter) {
 	m.VHosts[p.VHost].Parameters[p.ParameterName] = &p
 	store(m, p.key(), p)
 }

@@ -34,9 +34,9 @@ func (ch *channel) reclaim(m *wire.Reclaim) error {
 	return ch.session.Reclaim(session.Place{QueueID: m.Queue, Seq: m.Seq, Attempts: int64(m.Attempts), Priority: m.Priority})
 }
 
-// appendOrigin names the message of a delivery from a queue, for a link.
+// appendOrigin names the message of a delivery, for a link.
 func (o *outlet) appendOrigin(frames []byte, d *session.Delivery) []byte {
-	if !o.conn.wantsOrigins || d.Place.QueueID == 0 || d.Kind == session.Reclaimed {
+	if !o.conn.wantsOrigins || d.Place.QueueID == 0 && d.Place.Seq == 0 || d.Kind == session.Reclaimed {
 		return frames
 	}
 	origin := wire.Origin{Queue: d.Place.QueueID, Seq: d.Place.Seq, ArrivedAt: uint64(d.ArrivedAt)}

@@ -45,7 +45,7 @@ func newOutput(ctx context.Context, env *cli.Env) *output {
 	return o
 }
 
-func (o *output) Take(d *drain.Delivery) error {
+func (o *output) Take(_ context.Context, d *drain.Delivery) error {
 	err := o.write(d)
 	// A pipe gets one message at a time, or a reader such as `head -1` would swallow many and use one.
 	if err == nil && o.awaitReader != nil {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/alecthomas/kong"
 	"github.com/willabides/kongplete"
+
+	"github.com/cloakroom-mq/cloakroom/internal/linkdef"
 )
 
 // A Grammar points to a struct in kong's notation that embeds [Env].
@@ -67,7 +69,8 @@ func run(ctx context.Context, grammar Grammar, args []string) error {
 	}
 	parsed, err := parser.Parse(args)
 	if wrong, ok := errors.AsType[*kong.ParseError](err); ok {
-		return Exitf(Usage, "%w (see `%s --help`)", err, strings.TrimSpace("cloakroom "+commandPath(wrong.Context)))
+		// It quotes the argument, which may be a URL or a part of a link's JSON.
+		return Exitf(Usage, "%s (see `%s --help`)", linkdef.Hide(err.Error()), strings.TrimSpace("cloakroom "+commandPath(wrong.Context)))
 	}
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/cli"
 	"github.com/cloakroom-mq/cloakroom/cmd/cloakroom/internal/remote"
+	"github.com/cloakroom-mq/cloakroom/internal/ferry"
 	"github.com/cloakroom-mq/cloakroom/internal/link"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 	"github.com/cloakroom-mq/cloakroom/internal/wire/reply"
@@ -25,9 +26,8 @@ var ErrTurnedAway = errors.New("turned away")
 type Conn struct {
 	broker *remote.Broker
 	link   *link.Conn // nil if the dial failed
-	dialer *link.Dialer
-	origin wire.Origin // of the delivery that comes next
-	lost   bool        // it can no longer be closed cleanly
+	reader ferry.Reader
+	lost   bool // it can no longer be closed cleanly
 }
 
 // Dial connects, logs in and opens the channel.
@@ -35,7 +35,7 @@ func Dial(ctx context.Context, b *remote.Broker) (*Conn, error) {
 	dialer := b.Dialer()
 	dialer.Links = true
 	conn, err := dialer.DialAddress(ctx, 0)
-	c := &Conn{broker: b, link: conn, dialer: dialer}
+	c := &Conn{broker: b, link: conn, reader: ferry.Reader{From: ferry.Conn{Conn: conn, Dialer: dialer}}}
 	if err != nil {
 		return nil, c.explain(ctx, err)
 	}
@@ -90,10 +90,7 @@ func call[Answer wire.Method](ctx context.Context, c *Conn, request wire.Method)
 }
 
 func (c *Conn) next(ctx context.Context) (wire.Method, error) {
-	m, err := c.link.Next(ctx)
-	if origin, ok := m.(*wire.Origin); ok {
-		c.origin = *origin
-	}
+	m, err := c.reader.Next(ctx)
 	return m, c.explain(ctx, err)
 }
 

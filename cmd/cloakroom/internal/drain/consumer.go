@@ -91,11 +91,11 @@ func (s *Source) consume(ctx context.Context, arguments field.Table, untilEmpty 
 		}
 		switch m := m.(type) {
 		case *wire.BasicDeliver:
-			d := Delivery{Tag: m.DeliveryTag, Redelivered: m.Redelivered, Exchange: m.Exchange, Key: m.RoutingKey}
-			if err := s.take(ctx, &d); err != nil {
+			size, err := s.take(ctx, m)
+			if err != nil {
 				return err
 			}
-			count, bytes = count+1, bytes+d.Size
+			count, bytes = count+1, bytes+size
 		case *wire.QueueDeclareOk:
 			if untilEmpty && (m.MessageCount == 0 || count == 0 && time.Since(lastSeen) > starvedAfter) {
 				c.link.Send(&wire.BasicCancel{ConsumerTag: consumerTag})

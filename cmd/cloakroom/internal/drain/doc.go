@@ -1,8 +1,8 @@
 // Package drain takes messages out of a queue on any AMQP broker, and hands them to a [Sink]: a
 // file, a pipe, or a queue on another broker.
 //
-// It uses package link and not the Go client, because properties must pass byte for byte, and bodies
-// a frame at a time.
+// It reads and publishes through package ferry, as links do, and not through the Go client: properties must pass
+// byte for byte, and bodies a frame at a time. What it adds is an end, by a count or an empty queue, and exit statuses.
 //
 // Invariants:
 //   - A message is acknowledged only after the sink has said that it is safe.

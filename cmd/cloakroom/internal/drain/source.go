@@ -3,9 +3,11 @@ package drain
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/internal/ferry"
 	"github.com/cloakroom-mq/cloakroom/internal/system/wakeup"
 	"github.com/cloakroom-mq/cloakroom/internal/wire"
 )
@@ -23,11 +25,15 @@ type Source struct {
 	Queue string
 	Sink  Sink
 	// Link, if it is set, tells a Cloakroom that the consumer is a link, whose loss is no fault of a message.
+	// At another broker it has the messages renewed that are close to their delivery limit.
 	Link string
 	// Limit is the most messages to take.
 	Limit int64
 	// Taken counts the messages that the sink got, and Acked those that it made safe.
 	Taken, Acked int64
+
+	renewer ferry.Renewer
+	renewed int64
 }
 
 // Fetch takes messages until the limit, or until the queue has been empty for patience.
@@ -37,12 +43,12 @@ type Source struct {
 func (s *Source) Fetch(ctx context.Context, patience time.Duration) error {
 	lastSeen := time.Now()
 	for size := int64(1); s.Taken < s.Limit; {
-		asked, before := min(size, s.Limit-s.Taken), s.Taken
+		asked, before := min(size, s.Limit-s.Taken), s.Taken+s.renewed
 		largest, err := s.fetch(ctx, asked)
 		if err = cmp.Or(err, s.settle()); err != nil {
 			return err
 		}
-		got := s.Taken - before
+		got := s.Taken + s.renewed - before
 		size = max(1, min(2*got, maxBatch, maxBatchBytes/max(largest, 1)))
 		if got > 0 {
 			lastSeen = time.Now()
@@ -69,22 +75,48 @@ func (s *Source) fetch(ctx context.Context, count int64) (largest int64, err err
 			count--
 		case *wire.BasicGetOk:
 			count--
-			d := Delivery{Tag: m.DeliveryTag, Redelivered: m.Redelivered, Exchange: m.Exchange, Key: m.RoutingKey}
-			if err := s.take(ctx, &d); err != nil {
+			size, err := s.take(ctx, m)
+			if err != nil {
 				return 0, err
 			}
-			largest = max(largest, d.Size)
+			largest = max(largest, size)
 		}
 	}
 	return largest, nil
 }
 
-func (s *Source) take(ctx context.Context, d *Delivery) error {
-	err := s.Conn.give(ctx, d, s.Sink)
-	if err == nil {
-		s.Taken++
+// take gives the sink the message that follows a method, and returns its size.
+func (s *Source) take(ctx context.Context, method wire.Method) (size int64, err error) {
+	d, err := s.Conn.reader.Content(ctx, method)
+	if err != nil {
+		return 0, s.Conn.explain(ctx, err)
 	}
-	return err
+	err = s.give(ctx, d)
+	if errors.As(err, new(ferry.SourceError)) {
+		err = cutError{s.Conn.explain(ctx, err)}
+	}
+	return d.Size, err
+}
+
+func (s *Source) give(ctx context.Context, d *Delivery) (err error) {
+	tag := d.Tag
+	if s.Link != "" {
+		s.renewer.Queue = s.Queue
+		d, err = s.renewer.Screen(ctx, d)
+	}
+	switch {
+	case err != nil:
+		return err
+	case d == nil:
+		s.renewed++
+		s.Conn.link.Send(&wire.BasicAck{DeliveryTag: tag})
+		return nil
+	}
+	if err := s.Sink.Take(ctx, d); err != nil {
+		return err
+	}
+	s.Taken++
+	return nil
 }
 
 func (s *Source) settle() error {
@@ -103,7 +135,8 @@ func (s *Source) settle() error {
 
 // Close ends the connection. A nil result means that the broker has every ack.
 func (s *Source) Close() error {
-	if s.Acked > 0 && !s.Conn.lost && !s.Conn.link.Extended {
+	s.renewer.Close()
+	if s.Acked+s.renewed > 0 && !s.Conn.lost && !s.Conn.link.Extended {
 		// RabbitMQ holds acks back while many wait for a quorum queue's log, and drops them at a close. What
 		// goes through that log lets them out: a cancel, or a get where the last batch was acked one by one.
 		if s.Acked < s.Taken {

@@ -23,7 +23,7 @@ const maxRefused = 256
 // once it is confirmed. One that is refused for what it holds is passed over, so that it cannot block the rest.
 type Target struct {
 	Queue string
-	// Progress is given every byte of the bodies.
+	// Progress is given every byte of the bodies and the attachments.
 	Progress io.Writer
 	// OnRefused is told of each message that is passed over.
 	OnRefused func(id string, reason error)
@@ -95,22 +95,20 @@ func (t *Target) Close() {
 func (t *Target) Renamed() int64 { return t.ferry.Renamed }
 
 // Take publishes a message.
-func (t *Target) Take(d *Delivery) error {
-	err := t.ferry.Send(d.ctx, &ferry.Message{
-		From: d.from, Tag: d.Tag, Redelivered: d.Redelivered, Origin: d.origin, Key: t.Queue,
-		Properties: d.Properties, Size: d.Size, Body: watchedBody{d.Body, t.Progress},
-	})
-	if errors.As(err, new(cutError)) { // which is the source's, and has been explained
+func (t *Target) Take(ctx context.Context, d *Delivery) error {
+	d.Exchange, d.Key, t.ferry.Progress = "", t.Queue, t.Progress
+	err := t.ferry.Send(ctx, d)
+	if errors.As(err, new(ferry.SourceError)) {
 		return err
 	}
-	return t.explain(d.ctx, err)
+	return t.explain(ctx, err)
 }
 
 // Settle waits for the answer to each publish. A signal does not cut that short, or what is stored
 // here would stay at the source too.
 func (t *Target) Settle() (safe []uint64, stop error) {
 	stop = t.ferry.Wait()
-	if errors.As(stop, new(cutError)) {
+	if errors.As(stop, new(ferry.SourceError)) {
 		stop = nil // Take has reported it
 	}
 	stop = t.explain(context.Background(), stop)
@@ -136,14 +134,4 @@ func (t *Target) explain(ctx context.Context, err error) error {
 		return t.conn.refusal(refused.Code, refused.Text)
 	}
 	return t.conn.explain(ctx, err)
-}
-
-// A watchedBody shows its bytes to a second writer.
-type watchedBody struct {
-	body    io.WriterTo
-	watcher io.Writer
-}
-
-func (b watchedBody) WriteTo(w io.Writer) (int64, error) {
-	return b.body.WriteTo(io.MultiWriter(w, b.watcher))
 }

@@ -183,7 +183,7 @@ type relay struct {
 	taken  []uint64
 }
 
-func (r *relay) Take(d *drain.Delivery) error {
+func (r *relay) Take(_ context.Context, d *drain.Delivery) error {
 	var body strings.Builder
 	_, err := d.Body.WriteTo(&body)
 	r.bodies <- body.String()
