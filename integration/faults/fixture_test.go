@@ -141,7 +141,7 @@ func expectEveryKindOfRecord(t *testing.T, path string) {
 		return true
 	})
 	slices.Sort(kinds)
-	if got := strings.Join(slices.Compact(kinds), " "); got != "A B C D E F G H I J N O P Q S T U V W X Y b d g i je jt l m n o p qd qe qg qh ql qm qt r s t u x y z" {
+	if got := strings.Join(slices.Compact(kinds), " "); got != "A B C D E F G H I J N O P Q R S T U V W X Y b d g i je jt l m n o p qd qe qg qh ql qm qt r s t u x y z" {
 		t.Errorf("the state has these kinds of record: %s", got)
 	}
 }

@@ -34,8 +34,8 @@ type queues struct {
 type listQueues struct{ scope }
 
 func (c *listQueues) Run(ctx context.Context, env *cli.Env, b *remote.Broker) error {
-	return list(ctx, env, b, c.route(b, "queues"), c.heading("NAME READY UNACKED DEFERRED SIZE CONSUMERS STATE POLICY"), func(q view.Queue) []any {
-		return c.cells(q.VHost, q.Name, q.MessagesReady, q.MessagesUnacknowledged, q.MessagesDeferred, cli.Size(q.MessageBytes), q.Consumers, q.State, q.Policy)
+	return list(ctx, env, b, c.route(b, "queues"), c.heading("NAME READY UNACKED DEFERRED SIZE CONSUMERS POLICY STATE"), func(q view.Queue) []any {
+		return c.cells(q.VHost, q.Name, q.MessagesReady, q.MessagesUnacknowledged, q.MessagesDeferred, cli.Size(q.MessageBytes), q.Consumers, q.Policy, q.State)
 	})
 }
 
