@@ -131,7 +131,7 @@ func missingUpstreams(v *leader.VHost) (problems []view.Problem) {
 	for _, policy := range v.Policies {
 		component, name := linkdef.Named(policy.Definition)
 		isAll := component == linkdef.ComponentUpstreamSet && name == linkdef.AllUpstreams
-		if component != "" && !isAll && v.Parameters[state.ParameterName{Component: component, Name: name}] == nil {
+		if linkdef.IsComponent(component) && !isAll && v.Parameters[state.ParameterName{Component: component, Name: name}] == nil {
 			problems = append(problems, view.Problem{
 				Problem: view.ProblemMissingUpstream, VHost: v.Name, Kind: view.KindLink, Name: name,
 				Text: fmt.Sprintf("Policy '%s' names the %s '%s', which does not exist.", policy.Name, component, name),

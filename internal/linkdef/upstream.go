@@ -3,15 +3,17 @@ package linkdef
 import (
 	"errors"
 	"fmt"
+	"regexp"
 
 	"github.com/cloakroom-mq/cloakroom/internal/wire/field"
 )
 
 // The keys of a policy that federate what it applies to, and the set that every virtual host has.
 const (
-	UpstreamKey    = "federation-upstream"
-	UpstreamSetKey = "federation-upstream-set"
-	AllUpstreams   = "all"
+	UpstreamKey        = "federation-upstream"
+	UpstreamSetKey     = "federation-upstream-set"
+	UpstreamPatternKey = "federation-upstream-pattern"
+	AllUpstreams       = "all"
 )
 
 // An Upstream is a broker that federated exchanges and queues draw from.
@@ -88,9 +90,22 @@ func (m Member) Apply(upstream field.Value) field.Value {
 	return field.Nested(table)
 }
 
-// Named returns the upstream or the set that a policy's definition names. Both results are "" if it names none.
-func Named(definition field.Table) (component, name string) {
-	for _, key := range [...]string{UpstreamKey, UpstreamSetKey} {
+// PolicyKeys returns those that federate, of which a policy may have one.
+func PolicyKeys() []string { return []string{UpstreamKey, UpstreamSetKey, UpstreamPatternKey} }
+
+// Matching returns what tells the names of the upstreams that a pattern picks.
+func Matching(pattern string) (func(name string) bool, error) {
+	compiled, err := regexp.Compile(pattern)
+	if err != nil {
+		return func(string) bool { return false }, fmt.Errorf("%s: %w", UpstreamPatternKey, err)
+	}
+	return compiled.MatchString, nil
+}
+
+// Named returns that key of a policy's definition, and its value. Both results are "" if it has none.
+// The keys of an upstream and of a set are their components too.
+func Named(definition field.Table) (key, name string) {
+	for _, key := range PolicyKeys() {
 		v, _ := definition.Get(key)
 		if name, ok := v.Text(); ok {
 			return key, name

@@ -23,6 +23,25 @@ func awaitKeys(at linktest.Site, key string, want int) {
 	})
 }
 
+func TestAPolicyPicksUpstreamsByAPattern(t *testing.T) {
+	t.Parallel()
+	a := newSite(t)
+	for _, name := range []string{"eu-1", "eu-2", "us-1"} {
+		a.Set("federation-upstream", name, `{"uri": "amqp://", "exchange": %q}`, name)
+	}
+	const path, policy = "/api/policies/%2F/federate", `{"pattern": "^amq.topic$", "definition": {"federation-upstream-pattern": %q}}`
+	if status, answer := a.Call("PUT", path, fmt.Sprintf(policy, "(")); status != 400 || !strings.Contains(answer, "missing closing )") {
+		t.Errorf("a malformed pattern got %d %s", status, answer)
+	}
+	a.Do("PUT", path, fmt.Sprintf(policy, "^eu-"))
+	if links := a.AwaitLinks(2, view.LinkRunning); links[0].Upstream != "eu-1" || links[1].Upstream != "eu-2" {
+		t.Errorf("got %+v", links)
+	}
+	if problems := a.Do("GET", "/api/attention", ""); strings.Contains(problems, view.ProblemMissingUpstream) {
+		t.Errorf("got %s", problems)
+	}
+}
+
 func TestOnlyWhatIsBoundCrossesAndItWaitsWhileTheLinkIsDown(t *testing.T) {
 	t.Parallel()
 	up, down := newSite(t), newSite(t)

@@ -190,15 +190,23 @@ func membersOf(v *state.VHost, policy *state.Policy) (members []linkdef.Member, 
 	switch set := v.Parameters[state.ParameterName{Component: component, Name: name}]; {
 	case component == linkdef.ComponentUpstream:
 		return []linkdef.Member{{Upstream: name}}, false
+	case component == linkdef.UpstreamPatternKey:
+		matches, _ := linkdef.Matching(name) // it was checked when it was set
+		return upstreamsNamed(v, matches), false
 	case name == linkdef.AllUpstreams:
-		for each := range v.Parameters {
-			if each.Component == linkdef.ComponentUpstream {
-				members = append(members, linkdef.Member{Upstream: each.Name})
-			}
-		}
+		return upstreamsNamed(v, func(string) bool { return true }), false
 	case set != nil:
 		members, _, _ = linkdef.ReadSet(linkdef.Value(set.Value)) // it was checked when it was set
 		paused = set.Paused
 	}
 	return members, paused
+}
+
+func upstreamsNamed(v *state.VHost, matches func(string) bool) (members []linkdef.Member) {
+	for each := range v.Parameters {
+		if each.Component == linkdef.ComponentUpstream && matches(each.Name) {
+			members = append(members, linkdef.Member{Upstream: each.Name})
+		}
+	}
+	return members
 }

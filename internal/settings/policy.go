@@ -42,9 +42,9 @@ func ReadPolicy(given field.Table) (definition field.Table, warnings []string, e
 		switch read := queueKeys[key]; {
 		case key == alternateKey:
 			want = readName(new(*string), v)
-		case key == linkdef.UpstreamKey || key == linkdef.UpstreamSetKey:
-			if other, _ := linkdef.Named(definition); other != "" {
-				return nil, nil, fmt.Errorf("give %s or %s, and not both", other, key)
+		case slices.Contains(linkdef.PolicyKeys(), key):
+			if err := checkFederation(definition, key, v); err != nil {
+				return nil, nil, err
 			}
 			want = readName(new(*string), v)
 		case read != nil:
@@ -60,8 +60,8 @@ func ReadPolicy(given field.Table) (definition field.Table, warnings []string, e
 		case queueKeys[strings.TrimPrefix(key, "x-")] != nil:
 			return nil, nil, fmt.Errorf("%q is an argument's name: in a policy, write %s", key, strings.TrimPrefix(key, "x-"))
 		default:
-			return nil, nil, fmt.Errorf("%q is an unknown policy key: want one of %s, %s, %s, %s",
-				key, alternateKey, linkdef.UpstreamKey, linkdef.UpstreamSetKey, strings.Join(slices.Sorted(maps.Keys(queueKeys)), ", "))
+			return nil, nil, fmt.Errorf("%q is an unknown policy key: want one of %s, %s, %s",
+				key, alternateKey, strings.Join(linkdef.PolicyKeys(), ", "), strings.Join(slices.Sorted(maps.Keys(queueKeys)), ", "))
 		}
 		if want != "" {
 			return nil, nil, fmt.Errorf("%s: want %s, not the %s '%.40s'", key, want, v.TypeName(), v)
@@ -72,6 +72,16 @@ func ReadPolicy(given field.Table) (definition field.Table, warnings []string, e
 		return nil, nil, errors.New("it is empty: want at least one key, such as max-length")
 	}
 	return definition, warnings, nil
+}
+
+func checkFederation(definition field.Table, key string, v field.Value) (err error) {
+	if other, _ := linkdef.Named(definition); other != "" {
+		return fmt.Errorf("give %s or %s, and not both", other, key)
+	}
+	if pattern, _ := v.Text(); key == linkdef.UpstreamPatternKey && len(pattern) <= maxName {
+		_, err = linkdef.Matching(pattern)
+	}
+	return err
 }
 
 // withoutUnit turns a duration or a size into the key's own unit, and describes that other form.

@@ -29,6 +29,7 @@ const queueKeys = [
 export const policyKeys = [
   ["alternate-exchange", "text", "an exchange"], ...queueKeys,
   ["federation-upstream", "text", "an upstream"], ["federation-upstream-set", "text", "a set, or all"],
+  ["federation-upstream-pattern", "text", "a pattern of upstreams"],
 ];
 
 /** Those that an operator policy may have. */
