@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/cloakroom-mq/cloakroom/client/internal/refs"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 )
 
@@ -82,6 +83,9 @@ func (c *Client) composeScheduled(ctx context.Context, s Schedule) (properties, 
 		if payload, err = content.Bytes(ctx); err != nil {
 			return nil, nil, err
 		}
+	}
+	if len(content.names.claims) > 0 || len(refs.In(payload)) > 0 {
+		return nil, nil, invalid("a Schedule's body names an attachment, which a schedule cannot keep")
 	}
 	d.SentAt = time.Unix(0, 0)
 	headers, err := d.appendHeaders(nil)

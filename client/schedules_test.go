@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"testing"
 	"time"
 
@@ -72,6 +73,12 @@ func TestAScheduleTakesAnyBodyAndRefusesWhatCannotRepeat(t *testing.T) {
 		check(t, c.SetSchedule(ctx, s))
 		b.Advance(time.Hour)
 		equal(t, "the same body", bytes.Equal(content(t, b.Receive("q").Body), body), true)
+	}
+	blob, err := c.Put(ctx, bytes.NewReader(noise(10)), time.Minute)
+	check(t, err)
+	naming := []byte(`{"Content":{"data-ref":"` + blob.Claim() + `"}}`)
+	for _, s.Body = range []any{naming, json.RawMessage(naming), bytes.NewReader(naming), map[string]any{"data-ref": blob.Claim()}} {
+		wantError(t, c.SetSchedule(ctx, s), client.ErrInvalid)
 	}
 	s.Body = nil
 	check(t, c.SetSchedule(ctx, s))
