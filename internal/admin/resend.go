@@ -28,6 +28,8 @@ type resend struct {
 	outcome view.Resent
 	// targets pins each name to the queue that had it first.
 	targets map[string]uint64
+	// streamed is the bytes that it has put into each stream.
+	streamed map[uint64]int64
 }
 
 // A round gathers the messages of one command.
@@ -36,6 +38,8 @@ type round struct {
 	change state.Change
 	limit  int
 	added  map[uint64]queue.Load // by queue
+	// streaming is what it adds to streamed.
+	streaming map[uint64]int64
 	// left counts the messages that were not added, and full names the queues that they were for.
 	left int64
 	full []string
@@ -43,7 +47,9 @@ type round struct {
 	firstLeft uint64
 }
 
-func (s *Session) newResend() *resend { return &resend{session: s, targets: map[string]uint64{}} }
+func (s *Session) newResend() *resend {
+	return &resend{session: s, targets: map[string]uint64{}, streamed: map[uint64]int64{}}
+}
 
 // inRounds calls play, with the lock, until all is sent or no more fits. play adds what is still to
 // be sent to the round, and returns the function that commits it.
@@ -54,7 +60,7 @@ func (r *resend) inRounds(play func(*round) (commit func() error, err error)) er
 func (r *resend) awaitRounds(play func(*round) (commit func() error, err error)) error {
 	s := r.session
 	for limit, lost := MaxPage, 0; ; {
-		next := &round{resend: r, change: state.Change{Whole: true}, limit: limit, added: map[uint64]queue.Load{}}
+		next := &round{resend: r, change: state.Change{Whole: true}, limit: limit, added: map[uint64]queue.Load{}, streaming: map[uint64]int64{}}
 		commit, err := play(next)
 		count := len(next.change.Puts)
 		if err != nil || count == 0 {
@@ -64,6 +70,9 @@ func (r *resend) awaitRounds(play func(*round) (commit func() error, err error))
 		switch err := commit(); {
 		case err == nil:
 			r.outcome.Count += int64(count)
+			for id, bytes := range next.streaming {
+				r.streamed[id] += bytes
+			}
 			if next.left == 0 {
 				return nil
 			}
@@ -103,15 +112,26 @@ func (r *round) add(envelope message.Envelope, to string) (fits bool, err error)
 	added.Add(1, size)
 	held := &q.Messages
 	overflows := target.Limited && (held.Count+held.Deferred+added.Count > target.MaxCount || held.Bytes+held.DeferredBytes+added.Bytes > target.MaxBytes)
-	if overflows || len(r.change.Puts) == r.limit {
+	envelope.Renew()
+	envelope.Trail = nil
+	put := state.Put{Envelope: envelope.Append(nil), Size: size, Targets: []state.Target{target}}
+	if overflows || len(r.change.Puts) == r.limit || q.Stream && !r.addToStream(q, int64(len(put.Envelope)-len(envelope.Body))+size) {
 		r.left, r.full = r.left+1, append(r.full, to)
 		return false, nil
 	}
 	r.added[q.ID] = added
-	envelope.Renew()
-	envelope.Trail = nil
-	r.change.Puts = append(r.change.Puts, state.Put{Envelope: envelope.Append(nil), Size: size, Targets: []state.Target{target}})
+	r.change.Puts = append(r.change.Puts, put)
 	return true, nil
+}
+
+// addToStream reports whether a stream can keep so many more bytes beside those of this resend. Its older messages
+// make way, as they do for any other: a stream at its limit would else never take one.
+func (r *round) addToStream(q *leader.Queue, bytes int64) bool {
+	if sent := r.streamed[q.ID] + r.streaming[q.ID]; sent > 0 && sent+bytes > q.Settings.Retention.MaxBytes {
+		return false
+	}
+	r.streaming[q.ID] += bytes
+	return true
 }
 
 // Redrive sends parked or dead-lettered messages to the queue to, with a fresh count of attempts.

@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -44,4 +45,22 @@ func TestAStreamsSizeCountsItsBlobsAndOperatorsSeeIt(t *testing.T) {
 	_, open := <-deliveries
 	c.broker.Advance(0)
 	equal(t, []any{open, get[view.BlobUsage](c, "blobs").Blobs}, []any{false, int64(0)})
+}
+
+func TestARedriveSendsNoMoreThanItsStreamCanKeep(t *testing.T) {
+	c := start(t)
+	for _, size := range []int{2000, 10_000} { // inline, and in the blob store
+		c.create("queues/%2F/parked", "")
+		c.create("queues/%2F/s", fmt.Sprintf(`{"durable":true,"arguments":{"x-queue-type":"stream","x-max-length-bytes":%d}}`, size*5/2))
+		for range 5 {
+			c.send("amq.default", "parked", strings.Repeat("x", size), "")
+		}
+		for _, left := range []string{`"left":3`, `"left":1`} {
+			c.want(http.StatusOK, "POST queues/%2F/parked/redrive", `{"all":true,"to":"s"}`, `"count":2`, left, `"full":["s"]`)
+			equal(t, get[view.Queue](c, "queues/%2F/s").Messages, 2)
+		}
+		c.want(http.StatusOK, "POST journals/%2F/s/replay", `{"all":true,"to":"parked"}`, `"count":2`)
+		c.want(http.StatusNoContent, "DELETE queues/%2F/s", "")
+		c.want(http.StatusNoContent, "DELETE queues/%2F/parked", "")
+	}
 }
