@@ -41,10 +41,13 @@ func (c *Composer) Compose(ctx context.Context, keep Keep, to Address, body any,
 		d.follow(&attempt.message)
 		k.source = attempt.client
 	}
+	ctx, seen := c.client.telemetry.begin(ctx, creating, to.destination())
 	publish, err := d.compose(context.WithValue(ctx, keeperKey{}, k), c.client, body, options)
 	if err == nil {
 		err = k.complete(ctx, publish.Body)
 	}
+	seen.describe(&d.Envelope)
+	seen.end(err)
 	if err != nil {
 		return Composed{}, failed("compose a message to "+to.String(), err)
 	}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,11 +91,32 @@ func (c *Courier) withdraw(standIn string) {
 	}
 }
 
+// withdrawAll returns a channel for each upload, which is closed once that is freed.
+func (c *Courier) withdrawAll() (ends []<-chan struct{}) {
+	for _, u := range c.uploads {
+		ends = append(ends, c.client.withdraw(u.claim))
+	}
+	clear(c.uploads)
+	return ends
+}
+
+// makeRoom frees every upload if the refusal is that of a full virtual host. They count towards its limit, so
+// those of later messages could keep the first one out for ever.
+func (c *Courier) makeRoom(ctx context.Context, refusal error) {
+	if !errors.Is(refusal, ErrFull) || !strings.Contains(refusal.Error(), "max-bytes") {
+		return
+	}
+	for _, end := range c.withdrawAll() {
+		select {
+		case <-end:
+		case <-ctx.Done():
+		}
+	}
+}
+
 // Close ends the connection, if there is one, and frees what was uploaded for messages that are not stored.
 func (c *Courier) Close() {
-	for standIn := range c.uploads {
-		c.withdraw(standIn)
-	}
+	c.withdrawAll()
 	if c.conn != nil {
 		_ = c.conn.Close() // all that was sent has been answered
 		c.conn = nil
@@ -149,6 +171,7 @@ func (c *Courier) Send(ctx context.Context, sequence string, first uint64, parce
 		}
 	}
 	var total Receipt
+	start := time.Now()
 	err := c.use(ctx, "send stored messages", func(ctx context.Context) error {
 		for retried := -1; ; retried = total.Stored {
 			r, err := c.send(ctx, sequence, first+uint64(total.Stored), parcels[total.Stored:])
@@ -158,10 +181,17 @@ func (c *Courier) Send(ctx context.Context, sequence string, first uint64, parce
 			}
 		}
 	})
+	total.Refusal = failed("send", total.Refusal)
+	for _, parcel := range parcels[:total.Stored] {
+		c.client.observeRelayed(ctx, parcel, start, nil)
+	}
+	if stop := cmp.Or(err, total.Refusal); stop != nil && total.Stored < len(parcels) {
+		c.client.observeRelayed(ctx, parcels[total.Stored], start, stop)
+	}
 	if err != nil {
 		return Receipt{}, err
 	}
-	total.Refusal = failed("send", total.Refusal)
+	c.makeRoom(ctx, total.Refusal)
 	return total, nil
 }
 

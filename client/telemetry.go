@@ -20,6 +20,8 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/semconv/v1.45.0/messagingconv"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/cloakroom-mq/cloakroom/internal/message"
 )
 
 const (
@@ -40,6 +42,8 @@ type operation struct {
 
 var (
 	sending    = &operation{"send", "send", trace.SpanKindProducer}
+	creating   = &operation{"create", "create", trace.SpanKindProducer}
+	relaying   = &operation{"send", "send", trace.SpanKindClient} // of a message that has the context of its creation
 	receiving  = &operation{"receive", "receive", trace.SpanKindClient}
 	processing = &operation{"process", "process", trace.SpanKindConsumer}
 	acking     = &operation{"ack", "settle", trace.SpanKindClient}
@@ -152,12 +156,24 @@ type observation struct {
 }
 
 func (t *telemetry) begin(ctx context.Context, op *operation, destination string) (context.Context, *observation) {
+	return t.beginAt(ctx, op, destination, time.Time{})
+}
+
+// beginAt is begin for an operation that has started earlier, unless start is zero.
+func (t *telemetry) beginAt(ctx context.Context, op *operation, destination string, start time.Time) (context.Context, *observation) {
 	l := t.label(subject{op, destination})
-	ctx, span := t.tracer.Start(ctx, l.spanName, l.start...)
+	options := l.start
+	if !start.IsZero() {
+		options = append(slices.Clip(options), trace.WithTimestamp(start))
+	}
+	ctx, span := t.tracer.Start(ctx, l.spanName, options...)
 	if !span.IsRecording() && !t.sent.Enabled(ctx) && !t.consumed.Enabled(ctx) && !t.operationTime.Enabled(ctx) && !t.processTime.Enabled(ctx) {
 		return ctx, nil
 	}
-	return ctx, &observation{telemetry: t, operation: op, label: l, ctx: ctx, span: span, start: time.Now()}
+	if start.IsZero() {
+		start = time.Now()
+	}
+	return ctx, &observation{telemetry: t, operation: op, label: l, ctx: ctx, span: span, start: start}
 }
 
 // destination is the exchange, or the queue where that is the default one.
@@ -209,6 +225,29 @@ func (c *Client) observeProcess(ctx context.Context, queue string, messages []he
 	return ctx, o
 }
 
+// observeRelayed records a courier's send once its outcome is known, since those behind a refusal are not tried.
+// The span belongs to the trace in which the message was made.
+func (c *Client) observeRelayed(ctx context.Context, parcel Parcel, start time.Time, outcome error) {
+	var properties message.Properties
+	m, err := decodeStored(parcel.Encoded)
+	if err != nil || properties.Parse(m.Properties) != nil {
+		return
+	}
+	e := Envelope{To: Address{Exchange: m.Exchange, Key: m.Key}, ID: string(properties.MessageID), CorrelationID: string(properties.CorrelationID)}
+	for _, name := range c.options.Propagator.Fields() {
+		if value, ok := properties.Headers.Get(name); ok {
+			e.setHeader(name, value.String())
+		}
+	}
+	ctx = c.traced(trace.ContextWithSpanContext(ctx, trace.SpanContext{}), &e)
+	_, o := c.telemetry.beginAt(ctx, relaying, e.To.destination(), start)
+	if origin := trace.SpanContextFromContext(ctx); o != nil && origin.IsValid() {
+		o.span.AddLink(trace.Link{SpanContext: origin})
+	}
+	o.describe(&e)
+	o.end(outcome)
+}
+
 // settling begins the settlement of messages whose processing o has observed.
 func (o *observation) settling(op *operation, queue string, messages []held) *observation {
 	if o == nil {
@@ -240,7 +279,10 @@ func (o *observation) end(err error) {
 	switch o.operation {
 	case processing:
 		duration = t.processTime
-	case sending:
+	case creating: // which no broker takes part in
+		o.span.End()
+		return
+	case sending, relaying:
 		t.sent.Add(o.ctx, 1, o.label.attributes, failure)
 	}
 	duration.Record(o.ctx, seconds, o.label.attributes, failure)
