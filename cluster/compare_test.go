@@ -143,6 +143,44 @@ func TestANodeWhoseHistoryWasForgottenByTheOthersStops(t *testing.T) {
 	}
 }
 
+func TestALogThatHasLostItsEndIsRefusedUntilTheLossIsAccepted(t *testing.T) {
+	t.Parallel()
+	for _, witness := range []string{"the note", "the state"} {
+		t.Run(witness, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t).start()
+			group{s}.commit("early")
+			earlier := filepath.Join(t.TempDir(), "copy")
+			must(t, os.CopyFS(earlier, os.DirFS(s.config.Dir)))
+			group{s}.commit("late")
+			eventually(t, "the entry is noted", func() bool { index, _ := s.log.NotedCommitted(); return index == s.ledger.Applied() })
+			if witness == "the state" {
+				_, _ = s.ledger.Checkpoint()
+			}
+			s.crash()
+			if witness == "the note" {
+				must(t, os.Rename(filepath.Join(s.config.Dir, "committed"), filepath.Join(earlier, "committed")))
+				s.ledger = new(ledger)
+				if err := Verify(earlier); !errors.Is(err, ErrDamaged) {
+					t.Errorf("Verify gives %v", err)
+				}
+			}
+			s.config.Dir = earlier
+			must(t, s.open())
+			if err := s.Start(s.ledger); !errors.Is(err, ErrDamaged) {
+				t.Fatalf("Start gives %v", err)
+			}
+			s.crash()
+
+			must(t, Recover(earlier))
+			group{s.start()}.commit("after")
+			s.crash()
+			group{s.start()}.commit("again")
+			group{s}.agree("early", "after", "again")
+		})
+	}
+}
+
 func TestARecoveredNodeAndItsOldMajorityNeverBothServe(t *testing.T) {
 	t.Parallel()
 	g := newGroup(t, 3)

@@ -120,7 +120,7 @@ func (n *Node) refound(applied uint64) error {
 	} else {
 		err = n.log.StoreLog(membersEntry(last+1, term, alone))
 	}
-	if err != nil {
+	if err = errors.Join(err, n.log.DropNote()); err != nil {
 		return err
 	}
 	identity.Refound = false

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -62,7 +63,13 @@ func (n *Node) checkState(applied uint64) error {
 	if applied > 0 && n.log.Term() == 0 {
 		return fmt.Errorf("the data directory %s %w: it has a state, but its %s was lost; %s", n.config.Dir, ErrDamaged, raftlog.FileName, remedy.Damage)
 	}
-	return nil
+	switch {
+	case n.log.Identity().Refound: // it goes on from whatever it has
+		return nil
+	case n.log.Term() == 0: // a note is of a log that has been removed
+		return n.log.DropNote()
+	}
+	return n.log.CheckNote()
 }
 
 func (n *Node) run(machine StateMachine) error {
@@ -102,15 +109,21 @@ func (n *Node) run(machine StateMachine) error {
 	if len(members) > 1 && len(n.config.Secret) == 0 {
 		return fmt.Errorf("%s belongs to a cluster of %d nodes, so the node needs the cluster secret", n.config.Dir, len(members))
 	}
+	// Only a snapshot puts a state ahead of its log, and a lone voter gets none. It would pass over new entries as applied.
+	if slices.Equal(voters(members), []string{n.id}) {
+		if err := n.log.CheckReaches(apply.loaded.Load().Index); err != nil {
+			return err
+		}
+	}
 	if len(members) > 1 && n.config.foundsAlone() && len(n.config.Peers) > 0 {
 		n.logger.Warn("--peers names only this node, so it would found a new cluster if it lost its data: list every member", "members", len(members))
 	}
 	n.tasks.Go(n.keepLeading)
 	n.tasks.Go(func() { n.keepTrimming(snapshots) })
+	n.tasks.Go(n.keepNoting)
 	if len(n.config.Secret) > 0 {
 		n.tasks.Go(n.keepMembership)
 		n.tasks.Go(n.keepComparing)
-		n.tasks.Go(n.keepNoting)
 		n.tasks.Go(n.watchDisk)
 		n.tasks.Go(n.watchLeader)
 		n.tasks.Go(n.keepAside)

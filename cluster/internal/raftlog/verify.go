@@ -42,7 +42,10 @@ func Verify(dir string) error {
 	if err != nil {
 		return err
 	}
-	_, err = load(path)
+	stored, err := load(path)
+	if noted, _ := readNote(path); err == nil {
+		err = checkEnd(path, max(stored.run.last(), stored.record.Snapshot.Index), noted)
+	}
 	return errors.Join(err, lock.Close())
 }
 

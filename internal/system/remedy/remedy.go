@@ -11,6 +11,9 @@ const (
 	Damage = "a lone node must restore a backup into a new directory, and then lacks the messages that came after the backup. " +
 		"In a cluster, " + Replace
 
+	// AcceptLoss follows Damage when the files are sound, and only the latest changes are gone.
+	AcceptLoss = "To go on alone without the latest changes, run `cloakroom cluster recover` on the directory"
+
 	// Salvage follows Replace when the directory is sound, and likely to hold such messages.
 	Salvage = `To get them out, see "Save the messages of a node that was set aside" in docs/cluster.md`
 )
