@@ -18,6 +18,9 @@ import (
 
 // A schedule is a standing publish, so whoever may publish its message may read, replace, pause and delete it.
 
+// Payloads are the large bodies of the schedules in an answer. The caller must release them.
+type Payloads = leader.Payloads
+
 func (s *Session) findSchedule(name string) (*state.Schedule, error) {
 	found := s.VHost().Schedules[name]
 	if found == nil {
@@ -102,13 +105,13 @@ func (s *Session) DeleteSchedule(name string) error {
 	})
 }
 
-// Schedule returns how one stands, and its definition with the whole body.
-func (s *Session) Schedule(name string) (shown view.Schedule, def state.ScheduleDef, err error) {
+// Schedule returns how one stands, and its definition. A large body is added to large.
+func (s *Session) Schedule(name string, large *Payloads) (shown view.Schedule, def state.ScheduleDef, err error) {
 	err = s.Do(func() error {
 		found, err := s.findSchedule(name)
 		if err == nil {
 			shown = showSchedule(s.VHost(), found, s.l.Now())
-			def, err = s.VHost().AwaitWhole(found)
+			def, err = large.Add(s.VHost(), found)
 		}
 		return err
 	})
@@ -199,9 +202,9 @@ func (o Operator) stoppedSchedules(vhostName string) (problems []view.Problem, e
 	return problems, err
 }
 
-func (o Operator) awaitExportOfSchedules(v *leader.VHost, d *state.Define) error {
+func (o Operator) awaitExportOfSchedules(v *leader.VHost, d *state.Define, large *Payloads) error {
 	for s := range leader.Paced(o.l, maps.Values(v.Schedules)) {
-		def, err := v.AwaitWhole(s)
+		def, err := large.Add(v, s)
 		if err != nil {
 			return err
 		}

@@ -37,8 +37,8 @@ func (o Operator) Import(plan leader.Plan, dryRun bool) error {
 }
 
 // Export returns the definitions of one virtual host, or Everywhere, in no order.
-// Exclusive queues are left out.
-func (o Operator) Export(vhostName string) (*state.Define, error) {
+// Exclusive queues are left out, and the large bodies of schedules are added to large.
+func (o Operator) Export(vhostName string, large *Payloads) (*state.Define, error) {
 	d := &state.Define{}
 	vhosts, err := withLock(o, access.Administrator, func() ([]*leader.VHost, error) {
 		for _, u := range o.l.State.Users {
@@ -64,7 +64,7 @@ func (o Operator) Export(vhostName string) (*state.Define, error) {
 			}
 			o.export(v, d)
 			exportParameters(o.l, v, d)
-			return o.awaitExportOfSchedules(v, d)
+			return o.awaitExportOfSchedules(v, d, large)
 		})
 		if err != nil {
 			return nil, err

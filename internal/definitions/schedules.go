@@ -77,7 +77,7 @@ func (s *Schedule) properties() ([]byte, error) {
 	return encoded, nil
 }
 
-// ScheduleOf is the reverse of Check, for a definition that has its whole body.
+// ScheduleOf is the reverse of Check, but leaves the payload empty if that is in the blob store.
 func ScheduleOf(def state.ScheduleDef) Schedule {
 	envelope := message.Decode(def.Envelope)
 	s := Schedule{VHost: def.VHost, Name: def.Name, User: def.User, ScheduleSettings: view.ScheduleSettings{

@@ -2,10 +2,12 @@ package leader
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
+	"github.com/cloakroom-mq/cloakroom/blobstore/packs"
 	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
@@ -85,32 +87,55 @@ func (l *Leader) awaitPacked(body []byte) (blob state.NewBlob, err error) {
 	return blob, nil
 }
 
-// AwaitWhole returns a schedule's definition as it would have to be set again: with its whole body, and paused if it is.
-func (v *VHost) AwaitWhole(s *state.Schedule) (state.ScheduleDef, error) {
-	l, def, envelope := v.l, s.ScheduleDef, message.Decode(s.Envelope)
+// Payloads are the large bodies of schedules, by their names. They stay in their packs until Release, even if
+// the schedules go, and so need never be in memory. Only Add needs the lock.
+type Payloads struct {
+	packs *packs.Manager
+	blobs map[state.Name]claim.Blob
+}
+
+// Add returns a schedule's definition as it would have to be set again, paused if it is. If that lacks its body, p has it.
+func (p *Payloads) Add(v *VHost, s *state.Schedule) (state.ScheduleDef, error) {
+	def, envelope := s.ScheduleDef, message.Decode(s.Envelope)
 	def.Paused = s.IsPaused()
-	if !envelope.Claimed {
+	if !envelope.Claimed || p.Has(s.Progress.Schedule) {
 		return def, nil
 	}
-	place, alive := l.State.Blob(v.VHost, envelope.BodyClaim())
+	place, alive := v.l.State.Blob(v.VHost, envelope.BodyClaim())
 	if !alive {
 		return def, state.ErrScheduleChanged
 	}
-	l.Config.Packs.Pin(place.Pack)
-	defer l.Config.Packs.Unpin(place.Pack)
-	err := l.awaitUnlocked(func() error {
-		reader, err := l.Config.Packs.Open(l.ctx, claim.Blob{ID: envelope.BodyClaim(), Place: place})
-		if err != nil {
-			return err
-		}
-		envelope.Body = make([]byte, place.Size)
-		_, err = io.ReadFull(reader, envelope.Body)
-		return cmp.Or(err, reader.Close())
-	})
-	if err != nil {
-		return def, fmt.Errorf("the payload of schedule '%s' in vhost '%s' cannot be read: %w", s.Name, s.VHost, err)
+	if p.blobs == nil {
+		p.packs, p.blobs = v.l.Config.Packs, map[state.Name]claim.Blob{}
 	}
-	envelope.Claimed, envelope.Claims = false, nil
-	def.Envelope = envelope.Append(nil)
+	p.packs.Pin(place.Pack)
+	p.blobs[s.Progress.Schedule] = claim.Blob{ID: envelope.BodyClaim(), Place: place}
 	return def, nil
+}
+
+// Has reports whether a schedule's body is among them.
+func (p *Payloads) Has(schedule state.Name) bool {
+	_, has := p.blobs[schedule]
+	return has
+}
+
+// Copy writes a schedule's body to w.
+func (p *Payloads) Copy(ctx context.Context, w io.Writer, schedule state.Name) error {
+	reader, err := p.packs.Open(ctx, p.blobs[schedule])
+	if err == nil {
+		_, err = io.Copy(w, reader)
+		err = cmp.Or(err, reader.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("the payload of schedule '%s' in vhost '%s' cannot be read: %w", schedule.Name, schedule.VHost, err)
+	}
+	return nil
+}
+
+// Release lets their packs go.
+func (p *Payloads) Release() {
+	for _, blob := range p.blobs {
+		p.packs.Unpin(blob.Place.Pack)
+	}
+	p.blobs = nil
 }

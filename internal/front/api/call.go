@@ -154,6 +154,10 @@ func Send[T any](c *Call, status int, answer T) error {
 	if err != nil {
 		return err
 	}
+	return sendText(c, status, text)
+}
+
+func sendText(c *Call, status int, text []byte) error {
 	text = append(text, '\n')
 	c.Writer.Header().Set("Content-Type", "application/json")
 	c.Writer.Header().Set("Content-Length", strconv.Itoa(len(text)))

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"mime"
@@ -14,17 +15,30 @@ import (
 )
 
 func exportDefinitions(c *Call, o admin.Operator) error {
-	d, err := o.Export(c.path("vhost"))
+	var large payloads
+	defer large.Release()
+	d, err := o.Export(c.path("vhost"), &large.Payloads)
 	if err != nil {
 		return err
 	}
 	if err := definitions.CheckExport(d); err != nil {
 		return statusf(http.StatusConflict, "%v", err)
 	}
+	doc := definitions.Export(d, c.path("vhost"), c.server.config.Version)
+	for i := range doc.Schedules {
+		s := &doc.Schedules[i]
+		if err := large.mark(c, state.Name{VHost: cmp.Or(s.VHost, c.path("vhost")), Name: s.Name}, &s.ScheduleSettings); err != nil {
+			return err
+		}
+	}
+	text, err := marshal(doc)
+	if err != nil {
+		return err
+	}
 	if name := c.query().Get("download"); name != "" {
 		c.Writer.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
 	}
-	return Send(c, http.StatusOK, definitions.Export(d, c.path("vhost"), c.server.config.Version))
+	return large.send(c, text)
 }
 
 // maxWarningHeaders keeps an answer within what proxies take. The report and the log have all.

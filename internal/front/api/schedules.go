@@ -4,6 +4,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/internal/admin"
 	"github.com/cloakroom-mq/cloakroom/internal/definitions"
 	"github.com/cloakroom-mq/cloakroom/internal/jsonform"
+	"github.com/cloakroom-mq/cloakroom/internal/state"
 	"github.com/cloakroom-mq/cloakroom/internal/view"
 )
 
@@ -21,14 +22,23 @@ func scheduleRoutes() []Route {
 }
 
 func showSchedule(c *Call, s *admin.Session) error {
-	shown, def, err := s.Schedule(c.path("name"))
+	var large payloads
+	defer large.Release()
+	shown, def, err := s.Schedule(c.path("name"), &large.Payloads)
 	if err != nil {
 		return err
 	}
 	given := definitions.ScheduleOf(def)
-	return sendOne(c, view.WholeSchedule{
+	if err := large.mark(c, state.Name{VHost: def.VHost, Name: def.Name}, &given.ScheduleSettings); err != nil {
+		return err
+	}
+	text, err := project(view.WholeSchedule{
 		Schedule: shown, Properties: given.Properties, PropertiesBase64: given.PropertiesBase64, Payload: given.Payload, PayloadEncoding: given.PayloadEncoding,
-	}, nil)
+	}, c.columns())
+	if err != nil {
+		return err
+	}
+	return large.send(c, text)
 }
 
 func putSchedule(c *Call, s *admin.Session) error {

@@ -1,6 +1,8 @@
 package api_test
 
 import (
+	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -78,6 +80,34 @@ func TestSchedulesTravelInDefinitionsAndGoWithTheirVirtualHost(t *testing.T) {
 	equal(t, decode[view.ImportReport](c, "POST definitions?dry_run=true", exported).Unchanged["schedules"], 1502)
 	c.broker.Advance(time.Hour)
 	equal(t, payloads(decode[[]view.Message](c, "POST queues/v/q/get", `{"count":9,"ackmode":"ack_requeue_false","encoding":"auto"}`)), large)
+}
+
+func TestALargePayloadIsShownAndExportedAsItWasSet(t *testing.T) {
+	c := start(t)
+	text := strings.Repeat("€\"\n<😀", 60_000) // its characters straddle the blocks of its pack
+	payloads := map[string]view.ScheduleSettings{
+		"text":   {Payload: text, PayloadEncoding: view.EncodingString},
+		"binary": {Payload: base64.StdEncoding.EncodeToString([]byte(text + "\xff" + text)), PayloadEncoding: view.EncodingBase64},
+		"cut":    {Payload: base64.StdEncoding.EncodeToString([]byte(text[:len(text)-1])), PayloadEncoding: view.EncodingBase64},
+		"small":  {Payload: "small", PayloadEncoding: view.EncodingString},
+	}
+	for name, given := range payloads {
+		given.Cron = "@daily"
+		body, _ := json.Marshal(given)
+		c.create("schedules/%2F/"+name, string(body))
+	}
+	type export struct{ Schedules []view.WholeSchedule }
+	all := append(get[export](c, "definitions").Schedules, get[export](c, "definitions/%2F").Schedules...)
+	for name := range payloads {
+		all = append(all, get[view.WholeSchedule](c, "schedules/%2F/"+name), get[view.WholeSchedule](c, "schedules/%2F/"+name+"?columns=payload_encoding,payload,name"))
+	}
+	equal(t, len(all), 4*len(payloads))
+	for _, got := range all {
+		if want := payloads[got.Name]; got.Payload != want.Payload || got.PayloadEncoding != want.PayloadEncoding {
+			t.Errorf("%s has %d bytes of %s, want %d of %s", got.Name, len(got.Payload), got.PayloadEncoding, len(want.Payload), want.PayloadEncoding)
+		}
+	}
+	equal(t, get[view.WholeSchedule](c, "schedules/%2F/text?columns=name").Payload, "")
 }
 
 func TestWhatAScheduleSendsToKnowsThatItIsInUse(t *testing.T) {
