@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -34,6 +35,8 @@ func BenchmarkBystander(b *testing.B) {
 		{"import-and-delete-bindings", importBindings},
 		{"policy-on-many-queues", policyOnManyQueues},
 		{"delete-remembered-ids", deleteRememberedIDs},
+		{"ticks-that-full-queues-refuse", refusedTicks},
+		{"export-of-large-schedules", exportLargeSchedules},
 	} {
 		b.Run(load.name, func(b *testing.B) { load.run(startSite(b, binary)) })
 	}
@@ -217,5 +220,30 @@ func deleteRememberedIDs(s site) {
 		s.publish(200_000**times, func(i int) amqp.Publishing { return amqp.Publishing{MessageId: fmt.Sprint(i)} })
 		s.request("DELETE", "/api/queues/load/q0", "")
 		s.await(func() bool { return s.diskBytes() < 8<<20 })
+	})
+}
+
+// refusedTicks has schedules whose every tick causes 300 dead letters of 120 KB.
+func refusedTicks(s site) {
+	ownMiB := s.fanout(300, `"x-max-length":0,"x-overflow":"reject-publish-dlx","x-dead-letter-exchange":"","x-dead-letter-routing-key":"dead"`)
+	s.request("PUT", "/api/queues/load/dead", `{"durable":true,"arguments":{"x-max-length":1}}`)
+	schedule := `{"cron":"@every 1s","exchange":"amq.fanout","properties":{"headers":{"a":"` + strings.Repeat("a", 120_000) + `"}}}`
+	s.watch(ownMiB, func() {
+		for i := range 50 {
+			s.request("PUT", fmt.Sprint("/api/schedules/load/", i), schedule)
+		}
+		time.Sleep(20 * time.Second)
+	})
+}
+
+func exportLargeSchedules(s site) {
+	const schedules, payloadBytes = 32, 4 << 20
+	for i := range schedules {
+		s.request("PUT", fmt.Sprint("/api/schedules/load/", i), `{"cron":"@yearly","payload":"`+strings.Repeat("x", payloadBytes)+`"}`)
+	}
+	s.watch(0, func() {
+		if got := len(s.request("GET", "/api/definitions", "")); got < schedules*payloadBytes {
+			s.b.Errorf("the export has %d bytes", got)
+		}
 	})
 }

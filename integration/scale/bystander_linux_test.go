@@ -21,9 +21,10 @@ import (
 var (
 	times = flag.Int("times", 1, "multiply the size of each load of BenchmarkBystander")
 	nodes = flag.Int("nodes", 1, "run BenchmarkBystander on a cluster of this size")
+	entry = flag.Int("entry", 0, "connect the clients of BenchmarkBystander to this node, where 0 is the leader")
 )
 
-// A site is a node or a cluster, with the virtual hosts "load" and "bystander". Its rig is the leader.
+// A site is a node or a cluster, with the virtual hosts "load" and "bystander". Its rig is the node that clients use.
 type site struct {
 	rig
 	members []rig
@@ -51,6 +52,7 @@ func startSite(b *testing.B, binary daemon.Binary) site {
 	s.await(func() bool {
 		return !slices.ContainsFunc(s.cluster().Members, func(m view.Member) bool { return !m.Voter })
 	})
+	s.rig = s.members[*entry]
 	s.request("PUT", "/api/vhosts/load", "")
 	s.request("PUT", "/api/vhosts/bystander", "")
 	return s
@@ -79,7 +81,7 @@ func (s site) channel(vhost string) *amqp.Channel {
 	return ch
 }
 
-// diskBytes returns what the state's file takes on the leader's disk, once it has stopped changing.
+// diskBytes returns what the state's file takes on that node's disk, once it has stopped changing.
 func (s site) diskBytes() (bytes int64) {
 	time.Sleep(3 * time.Second)
 	check(s.b, filepath.WalkDir(s.Data, func(_ string, entry fs.DirEntry, err error) error {

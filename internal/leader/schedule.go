@@ -40,8 +40,41 @@ type schedule struct {
 type schedules struct {
 	byName  map[state.Name]*schedule
 	ticking int
-	// account paces the dead letters of ticks that full queues refuse.
+}
+
+// A tickLine has the due schedules of one virtual host. However many they are, they take one place in the
+// leader's line, so other heavy work waits for one slice of ticks and not for all.
+type tickLine struct {
+	due    []*schedule
+	placed bool
+	// account has the dead letters of ticks that full queues refuse.
 	account Account
+}
+
+func (t *tickLine) wait(s *schedule) {
+	if !s.inLine {
+		s.inLine, t.due = true, append(t.due, s)
+		t.takePlace(s.l)
+	}
+}
+
+func (t *tickLine) takePlace(l *Leader) {
+	if !t.placed && len(t.due) > 0 {
+		t.placed = true
+		l.joinLine(func() { t.serve(l) })
+	}
+}
+
+// serve lets no schedule tick while dead letters wait: each tick can cause thousands, which would pile up.
+func (t *tickLine) serve(l *Leader) {
+	for len(t.due) > 0 && l.HasTurn() && len(t.account.turnedAway) == 0 {
+		s := t.due[0]
+		t.due[0], t.due = nil, t.due[1:]
+		s.inLine = false
+		s.tend()
+	}
+	t.placed = false
+	t.takePlace(l)
 }
 
 func (l *Leader) adoptSchedules() {
@@ -80,7 +113,7 @@ func (s *schedule) tend() {
 		s.lapsed = true
 		l.wakeAt(s, now+alarmRetryMillis)
 	case !l.HasTurn():
-		l.tendInTurn(s)
+		s.host().ticks.wait(s)
 	case !s.host().throttle.takeForSchedule():
 		l.wakeAt(s, now+alarmRetryMillis)
 	default:
@@ -227,7 +260,7 @@ func (v *VHost) addMessage(command *state.Tick, envelope message.Envelope) (stor
 	command.Store(put)
 	return func(r *state.Result) {
 		if len(r.Full) > 0 {
-			_ = l.TurnAway(&l.schedules.account, r.Full, nil, func() {}) // there is no publisher to refuse
+			_ = l.TurnAway(&v.ticks.account, r.Full, nil, func() {}) // there is no publisher to refuse
 		}
 	}
 }

@@ -37,6 +37,7 @@ type VHost struct {
 	afterRemoval []func()
 	// arrivals counts the publishes that its queues are tracking.
 	arrivals int
+	ticks    tickLine
 	throttle throttle
 	share    share
 	// reserved sums its Reservations.
