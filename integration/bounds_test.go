@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -35,6 +36,28 @@ func TestLimitOnTheCopiesOfOneCommit(t *testing.T) {
 	equal(t, "messages after the refusal", c.ready(queue), 0)
 	check(t, commit(1000)(c.plainChannel()))
 	equal(t, "messages", c.ready(queue), 1000)
+}
+
+func TestHeadersCountInEachQueueThatSearchesThem(t *testing.T) {
+	t.Parallel()
+	for _, arguments := range []amqp.Table{{"x-group-by": "header:key"}, {"x-queue-type": "stream"}, nil} {
+		t.Run(fmt.Sprint(len(arguments), arguments["x-queue-type"]), func(t *testing.T) {
+			c := connect(t)
+			exchange, _ := c.fanout(30, arguments)
+			commit := func(c *amqpClient) error {
+				check(t, c.Tx())
+				for range 10 {
+					check(t, c.Publish(exchange, "", false, false, headed("m", amqp.Table{"key": strings.Repeat("k", 120_000)})))
+				}
+				return c.TxCommit()
+			}
+			if arguments == nil {
+				check(t, commit(c.plainChannel()))
+			} else {
+				c.refuses(406, commit, "120000 copies")
+			}
+		})
+	}
 }
 
 func TestLimitOnWhatOneCommitWrites(t *testing.T) {

@@ -104,6 +104,9 @@ func (q *Summary) GroupedBy() GroupBy {
 	return q.Grouping.By
 }
 
+// HeaderBytesPerRecord is how much of a message's headers takes about as long to search as a record does to write.
+const HeaderBytesPerRecord = 256
+
 // The most records of the index that one message touches as it joins a group, leaves one, or takes over from another.
 // One that has failed before may have to be inserted ahead of others.
 const (

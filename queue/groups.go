@@ -279,6 +279,9 @@ func (s *Store) noteFailure(g *Grouping, seq uint64) {
 	}
 }
 
+// maxLinkedBytes ends a slice of the backlog early, since linking searches each message's headers.
+const maxLinkedBytes = 2 << 20
+
 // LinkBacklog reads up to limit deferred messages and links up to limit due ones, if the queue has a Backlog.
 func (s *Store) LinkBacklog(q *Summary, limit int) {
 	g := q.Grouping
@@ -302,12 +305,13 @@ func (s *Store) joinUnlinked(q *Summary, messages []Message) {
 func (s *Store) nextRetries(q *Summary, limit int) (retries []Message) {
 	b := q.Grouping.Backlog
 	b.RetriesLinked = true
+	bytes := 0
 	s.Deferred(q, b.RetriesFrom, func(m Message) bool {
-		if limit == 0 {
+		if limit == 0 || bytes >= maxLinkedBytes {
 			b.RetriesFrom, b.RetriesLinked = m.Position, false
 			return false
 		}
-		limit--
+		limit, bytes = limit-1, bytes+len(m.Envelope)
 		if isRetry(m) {
 			retries = append(retries, m)
 		}
@@ -321,20 +325,21 @@ func (s *Store) nextDue(q *Summary, limit int) (due []Message) {
 	b, each := q.Grouping.Backlog, max(1, limit/max(1, len(q.Levels)))
 	readTo := q.LastSeq // in every priority
 	for _, level := range q.Levels {
-		left := each
+		left, bytes := each, 0
 		s.Due(q, Position{Priority: level.Priority, Seq: b.LinkedSeq + 1}, func(m Message) bool {
 			if m.Priority != level.Priority {
 				return false
 			}
-			if left == 0 {
+			if left == 0 || bytes >= maxLinkedBytes/len(q.Levels) {
 				readTo = min(readTo, m.Seq-1)
 				return false
 			}
-			due, left = append(due, m), left-1
+			due, left, bytes = append(due, m), left-1, bytes+len(m.Envelope)
 			return true
 		})
 	}
 	slices.SortFunc(due, func(a, b Message) int { return cmp.Compare(a.Seq, b.Seq) })
+	limit = min(limit, countWithin(due, maxLinkedBytes))
 	if len(due) > limit {
 		readTo = min(readTo, due[limit].Seq-1)
 	}
@@ -343,6 +348,14 @@ func (s *Store) nextDue(q *Summary, limit int) (due []Message) {
 		q.Grouping.Backlog = nil
 	}
 	return slices.DeleteFunc(due, func(m Message) bool { return m.Seq > readTo })
+}
+
+// countWithin returns how many of the messages it takes to reach so many bytes, or all of them.
+func countWithin(messages []Message, bytes int) (count int) {
+	for ; count < len(messages) && bytes > 0; count++ {
+		bytes -= len(messages[count].Envelope)
+	}
+	return count
 }
 
 // turns visits those of one priority in order, starting at from, until visit returns false.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/state/kv"
 	"github.com/cloakroom-mq/cloakroom/queue"
 )
@@ -46,6 +47,33 @@ func TestDueMessagesStandByPriorityThenArrival(t *testing.T) {
 		s.Add(q, named(fmt.Sprint(priority, "/", i), priority, 0))
 	}
 	equal(t, "order", names(s.Due, q), []string{"255/1", "255/4", "7/2", "0/0", "0/3"})
+}
+
+func TestABacklogOfLargeEnvelopesIsLinkedInShortSlices(t *testing.T) {
+	const messages, envelopeBytes, mostInASlice = 60, 128 << 10, 17
+	for name, change := range map[string]func(m *queue.Message, i int){
+		"due":        func(*queue.Message, int) {},
+		"priorities": func(m *queue.Message, i int) { m.Priority = uint8(i) },
+		"retries":    func(m *queue.Message, _ int) { m.Due, m.Attempts = 1, 1 },
+	} {
+		s, _ := open(t)
+		q := &queue.Summary{Prefix: 1}
+		for i := range messages {
+			envelope := message.Envelope{RoutingKey: []byte{byte(i)}, Size: envelopeBytes, Body: make([]byte, envelopeBytes)}
+			m := queue.Message{Envelope: envelope.Append(nil)}
+			change(&m, i)
+			s.Add(q, m)
+		}
+		q.Grouping = queue.NewGrouping(q, queue.GroupByRoutingKey, 2)
+		for range messages {
+			before := q.Grouping.Groups
+			s.LinkBacklog(q, 512)
+			if linked := q.Grouping.Groups - before; linked > mostInASlice {
+				t.Errorf("%s: a slice has linked %d messages", name, linked)
+			}
+		}
+		equal(t, name, q.Grouping.Groups, messages)
+	}
 }
 
 func TestARewriteKeepsThePlaceAndTheTimes(t *testing.T) {

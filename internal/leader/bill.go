@@ -4,6 +4,7 @@ import (
 	"github.com/cloakroom-mq/cloakroom/exchange"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 	"github.com/cloakroom-mq/cloakroom/internal/state"
+	"github.com/cloakroom-mq/cloakroom/queue"
 )
 
 const (
@@ -60,15 +61,16 @@ func (b *Bill) AddQueue(q *Queue) {
 // Add charges for a Put, after its queues, and refuses it if the change is then too costly.
 func (b *Bill) Add(put *state.Put, newBlob bool) error {
 	b.Cost = b.Cost.Plus(put.Cost())
-	b.copies += messageCopies + int64(len(put.Targets))
+	b.copies += messageCopies + int64(len(put.Targets)) + put.HeaderReads()
 	if newBlob {
 		b.copies += blobCopies
 	}
 	if b.copies > maxCopies {
 		return refusal.Errorf(refusal.Invalid,
 			"too much for one commit, whose limit is %d copies. A message counts once for each of its queues and %d more, "+
-				"a large body %d more, and each different queue %d: send fewer messages at a time, or to fewer queues",
-			maxCopies, messageCopies, blobCopies, queueCopies)
+				"a large body %d more, and each different queue %d. In a stream or a queue with groups, each %d bytes of headers count once more: "+
+				"send fewer messages at a time, or to fewer queues",
+			maxCopies, messageCopies, blobCopies, queueCopies, queue.HeaderBytesPerRecord)
 	}
 	return tooCostly(b.Cost)
 }

@@ -59,7 +59,7 @@ func claimCost(envelope []byte) int64 {
 
 // Cost returns the most that storing p can cost.
 func (p *Put) Cost() Cost {
-	c := Cost{Records: claimCost(p.Envelope), Bytes: int64(len(p.Envelope))}
+	c := Cost{Records: claimCost(p.Envelope) + p.HeaderReads(), Bytes: int64(len(p.Envelope))}
 	if len(p.Targets) > 1 {
 		c.Records += sharedRecords
 	}
@@ -75,6 +75,21 @@ func (p *Put) Cost() Cost {
 		}
 	}
 	return c
+}
+
+// HeaderReads returns, as records, the work of the streams and the queues with groups that p goes to.
+// They share its envelope, but each searches the headers for its key.
+func (p *Put) HeaderReads() int64 {
+	var readers int64
+	for i := range p.Targets {
+		if p.Targets[i].Extra > 0 {
+			readers++
+		}
+	}
+	if readers == 0 {
+		return 0
+	}
+	return readers * int64(len(message.Decode(p.Envelope).Properties)/queue.HeaderBytesPerRecord)
 }
 
 // discardBytes bounds the record of a message's discard, which has none of its body.
