@@ -30,6 +30,8 @@ const (
 	Trim
 	// AwaitTurn has the journal tended again once it MayTrim.
 	AwaitTurn
+	// AwaitSearch has the journal tended again once its caller is not Busy.
+	AwaitSearch
 	// WakeAt has the journal tended again no later than At.
 	WakeAt
 )
@@ -61,6 +63,8 @@ type Conditions struct {
 	Stream Stream
 	// MayTrim means that there is room in the log for that.
 	MayTrim bool
+	// Busy means that other journals have searched enough for now, so spies must wait.
+	Busy bool
 }
 
 // A Journal is the readers of one journal while one leader lasts. It is not safe for concurrent use.
@@ -74,6 +78,8 @@ type Journal struct {
 	spies []*Spy
 	// nextSpy is the index at which serveSpies last ran out of time.
 	nextSpy int
+	// searches counts those of the last Tend.
+	searches int
 	// moved has the spies whose cursors are yet to be stored, and that may have left since.
 	moved []*Spy
 
@@ -104,6 +110,9 @@ func (j *Journal) Tend(c Conditions, effects []Effect) []Effect {
 	}
 	return j.enforceRetention(c, j.storeCursors(j.serveSpies(c, effects)))
 }
+
+// Searches returns how often the last Tend has searched the store for spies.
+func (j *Journal) Searches() int { return j.searches }
 
 // Ready counts the entries that basic.get can hand out.
 func (j *Journal) Ready(stored *Summary) int64 { return max(0, stored.Count-int64(len(j.held))) }

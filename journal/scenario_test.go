@@ -171,3 +171,37 @@ func (s *scene) carryOut(effects []journal.Effect) (stored bool) {
 	}
 	return stored
 }
+
+func TestAWideFilterSearchesALongJournalInStretchesAndMissesNothing(t *testing.T) {
+	const entries, stretch = 140_000, 65_536
+	b, r := open(t), new(reader)
+	b.add("m", 0, 1000, 0)
+	b.flushed() // so that blocks straddle the ends of stretches
+	var want, got []uint64
+	for id := uint64(2); id <= entries; id++ {
+		tag := uint32(1000)
+		if place := id % stretch; place < 2 || place > stretch-70 {
+			tag, want = 7, append(want, id)
+		}
+		b.add("m", 0, tag, 0)
+	}
+	var reading journal.Reading
+	for tag := range uint32(256) {
+		reading.Tags = append(reading.Tags, tag)
+	}
+	r.Consumer = queue.Consumer{Receiver: r, Connection: new(queue.Connection), NoAck: true}
+	core, conditions := journal.New(b.Store), journal.Conditions{Stored: b.flushed(), Retention: &b.j.Retention}
+	spy, rounds := core.Follow(&r.Consumer, reading, 0), 0
+	for woken := true; woken; rounds++ {
+		woken = false
+		for _, e := range core.Tend(conditions, nil) {
+			woken = woken || e.Kind == journal.WakeAt && e.At == 0
+			if e.Kind == journal.Deliver {
+				got = append(got, e.LookupID)
+			}
+		}
+	}
+	equal(t, "the entries sent", got, want)
+	equal(t, "the spy's place", spy.After(), entries)
+	equal(t, "rounds", rounds, 3)
+}

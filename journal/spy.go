@@ -87,10 +87,13 @@ func (j *Journal) Spies() (byCursor map[string]int, all int) {
 // the index once for each tag in its filter, even for an entry that it does not want.
 func (j *Journal) serveSpies(c Conditions, effects []Effect) []Effect {
 	const maxSearches, maxEffects = 4096, 4096
-	searches := 0
+	j.searches = 0
+	if c.Busy && len(j.spies) > 0 {
+		return append(effects, Effect{Kind: AwaitSearch})
+	}
 	for i := range j.spies {
 		at := (j.nextSpy + i) % len(j.spies)
-		if searches >= maxSearches || len(effects) >= maxEffects {
+		if j.searches >= maxSearches || len(effects) >= maxEffects {
 			j.nextSpy = at
 			return append(effects, Effect{Kind: WakeAt, At: c.Now})
 		}
@@ -101,7 +104,6 @@ func (j *Journal) serveSpies(c Conditions, effects []Effect) []Effect {
 		effects = j.sendAgain(s, c.Stored, effects)
 		if s.after < c.Stored.LastID && s.consumer.CanTake() {
 			effects = j.catchUp(s, c.Stored, effects)
-			searches += 1 + len(s.tags)
 		}
 	}
 	return effects
@@ -123,11 +125,25 @@ func (j *Journal) sendAgain(s *Spy, stored *Summary, effects []Effect) []Effect 
 // maxUnwanted bounds the entries that one catchUp reads only because their filter values share a tag with a wanted one.
 const maxUnwanted = 1024
 
+// nextStretch returns the part of a journal that one catchUp searches. A filter looks for each of its tags in each span.
+func (s *Spy) nextStretch(stored *Summary) (stretch Summary, searches int) {
+	const maxSearches = 1024
+	stretch = *stored
+	if len(s.tags) == 0 {
+		return stretch, 1
+	}
+	from := stored.skipGone(s.after)
+	stretch.LastID = min(stored.LastID, from+uint64(max(1, maxSearches/len(s.tags)))<<spanBits)
+	return stretch, 1 + len(s.tags)*int(1+(stretch.LastID-min(from, stretch.LastID))>>spanBits)
+}
+
 // catchUp sends the spy as many new entries as it can take.
 func (j *Journal) catchUp(s *Spy, stored *Summary, effects []Effect) []Effect {
 	s.gap = s.gap || s.after < stored.LostID
 	caughtUp, unwanted := true, 0
-	j.store.Scan(stored, s.after, s.tags, func(entry Entry) bool {
+	stretch, searches := s.nextStretch(stored)
+	j.searches += searches
+	j.store.Scan(&stretch, s.after, s.tags, func(entry Entry) bool {
 		s.after = entry.LookupID
 		if !s.stream.wants(entry) {
 			unwanted++
@@ -138,10 +154,13 @@ func (j *Journal) catchUp(s *Spy, stored *Summary, effects []Effect) []Effect {
 		caughtUp = s.consumer.CanTake()
 		return caughtUp
 	})
-	if caughtUp {
+	switch {
+	case caughtUp && stretch.LastID == stored.LastID:
 		s.after = stored.LastID
-	}
-	if unwanted == maxUnwanted {
+	case caughtUp: // the stretch's last entries may be in a block that is named beyond it
+		s.after = max(s.after, stretch.LastID-maxBlockEntries)
+		effects = append(effects, Effect{Kind: WakeAt})
+	case unwanted == maxUnwanted:
 		effects = append(effects, Effect{Kind: WakeAt})
 	}
 	j.noteMove(s) // no ack comes for the entries that its filter has passed over

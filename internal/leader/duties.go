@@ -104,7 +104,7 @@ func (l *Leader) busy() bool {
 			return true
 		}
 	}
-	return len(l.pacing.line)+len(l.stale)+l.schedules.ticking > 0 || l.clients.Waiting() || l.timers.tidying || l.dismantling || l.importing
+	return len(l.pacing.line)+len(l.searching.putOff)+len(l.stale)+l.schedules.ticking > 0 || l.clients.Waiting() || l.timers.tidying || l.dismantling || l.importing
 }
 
 // A Depth counts the messages of a queue that are due.

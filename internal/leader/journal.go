@@ -16,6 +16,31 @@ type Journal struct {
 	l     *Leader
 	host  *VHost
 	queue string
+	// putOff means that it is among those of searching.
+	putOff bool
+}
+
+// maxSearches bounds the searches and deliveries that all journals together make between two flushes.
+const maxSearches = 4096
+
+// searching shares that among them, since one publish to many streams wakes the readers of all.
+type searching struct {
+	spent  int
+	putOff []*Journal // the first to wait first
+}
+
+// resumeSearches serves the readers that have waited.
+func (l *Leader) resumeSearches() {
+	s := &l.searching
+	for len(s.putOff) > 0 && s.spent < maxSearches {
+		j := s.putOff[0]
+		s.putOff[0], s.putOff = nil, s.putOff[1:]
+		j.putOff = false
+		j.tend()
+	}
+	if len(s.putOff) > 0 {
+		l.TickSoon()
+	}
 }
 
 // Journal returns that of the named queue.
@@ -67,11 +92,12 @@ func (j *Journal) Touch() { j.l.touch(j) }
 
 func (j *Journal) tend() {
 	l := j.l
-	c := journal.Conditions{Now: l.Now(), Stored: j.Entries(), Retention: j.retention(), MayTrim: l.HasTurn()}
+	c := journal.Conditions{Now: l.Now(), Stored: j.Entries(), Retention: j.retention(), MayTrim: l.HasTurn(), Busy: l.searching.spent >= maxSearches}
 	if q := j.Stream(); q != nil {
 		c.Stream = q.AsStream()
 	}
 	l.journalEffects = j.Tend(c, l.journalEffects[:0])
+	l.searching.spent += j.Searches() + len(l.journalEffects)
 	j.carryOut(l.journalEffects)
 	clear(l.journalEffects)
 	if j.host.Journals[j.queue] == nil && c.Retention == nil {
@@ -118,6 +144,11 @@ func (j *Journal) carryOut(effects []journal.Effect) {
 			l.Propose(c, Op{Bulk: true, Done: func(*state.Result) { j.Trimmed(j.Entries(), l.Now()) }})
 		case journal.AwaitTurn:
 			l.tendInTurn(j)
+		case journal.AwaitSearch:
+			if !j.putOff {
+				j.putOff, l.searching.putOff = true, append(l.searching.putOff, j)
+				l.TickSoon()
+			}
 		case journal.WakeAt:
 			l.wakeAt(j, e.At)
 		}

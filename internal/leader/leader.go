@@ -122,6 +122,8 @@ type Leader struct {
 	touched      []tended
 	afterTending []func()
 
+	searching searching
+
 	// Reused from one message to the next.
 	queueEffects   []queue.Effect
 	journalEffects []journal.Effect

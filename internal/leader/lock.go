@@ -43,7 +43,7 @@ func (l *Leader) flush() {
 		t.waits().touched, l.touched[i] = false, nil
 		t.tend()
 	}
-	l.touched = l.touched[:0]
+	l.touched, l.searching.spent = l.touched[:0], 0
 	if waiting := l.afterTending; len(waiting) > 0 {
 		l.afterTending = nil
 		for _, resume := range waiting {

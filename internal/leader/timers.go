@@ -157,6 +157,7 @@ func (l *Leader) tick() {
 	l.clients.Tick(now)
 	l.endSilentLeases()
 	l.fairness.review(now)
+	l.resumeSearches()
 	l.resumeWork()
 	l.dismantle()
 	l.goOnImporting()

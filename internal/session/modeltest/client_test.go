@@ -25,6 +25,8 @@ type client struct {
 	mu        sync.Mutex // the leader calls from any goroutine
 	inbox     []session.Delivery
 	confirmed bool
+	// beforeAnswer is what the inbox had at the last confirm, which ends a flush.
+	beforeAnswer int
 }
 
 func (n *node) connect() *client {
@@ -50,7 +52,7 @@ func (c *client) Refused(uint64, error, bool) { c.answer(false) }
 func (c *client) answer(confirmed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.confirmed = confirmed
+	c.confirmed, c.beforeAnswer = confirmed, len(c.inbox)
 }
 
 func (c *client) Deliver(d *session.Delivery) {

@@ -182,6 +182,26 @@ func TestSpiesThatOneTurnDoesNotReachAreServedLater(t *testing.T) {
 	}
 }
 
+func TestTheReadersOfManyStreamsAreServedInSlices(t *testing.T) {
+	t.Parallel()
+	const streams = 60
+	c := startNode(t).connect()
+	c.fanOut(streams, table("x-queue-type", field.String("stream")))
+	var values []field.Value
+	for value := range 256 {
+		values = append(values, field.String(fmt.Sprint(value)))
+	}
+	arguments := table("x-stream-filter", field.Array(values...)).Append("x-stream-match-unfiltered", field.Bool(true))
+	check(t, c.channel.Prefetch(1, false))
+	for i := range streams {
+		check(t, c.channel.Consume(session.ConsumeRequest{Queue: fmt.Sprint(i), Arguments: arguments}))
+	}
+	c.send("amq.fanout", "", "m")
+	if got := len(c.received()); got != streams || c.beforeAnswer > streams/2 {
+		t.Errorf("%d of %d readers got the message, %d of them in one flush", got, streams, c.beforeAnswer)
+	}
+}
+
 func TestALeaderThatIsCutOffWhileItTakesOverGivesUp(t *testing.T) {
 	t.Parallel()
 	c := startNode(t).connect()
