@@ -103,7 +103,7 @@ func (l *ledger) apply(term uint64, command []byte) {
 	}
 	l.requireTickStored()
 	if len(added) > 0 && len(passedOn) == 0 {
-		l.requireWithinQuota(before)
+		l.requireWithinQuota(before, len(removed) > 0)
 	}
 	if !maps.Equal(before.ids, l.page.ids) || len(removed)+len(added) == 0 {
 		l.reroute()

@@ -115,9 +115,13 @@ func (l *ledger) requireBlobsCounted() {
 	}
 }
 
-// requireWithinQuota is for a command that has only stored new messages.
-func (l *ledger) requireWithinQuota(before page) {
-	if used := l.page.usage.Total(); l.page.bounded && used > l.page.maxBytes && used > before.usage.Total() {
+// requireWithinQuota is for a command that has only stored new messages. One that has taken others may use the reserve.
+func (l *ledger) requireWithinQuota(before page, hasTaken bool) {
+	most := l.page.maxBytes
+	if hasTaken {
+		most += state.Reserve(most)
+	}
+	if used := l.page.usage.Total(); l.page.bounded && used > most && used > before.usage.Total() {
 		l.run.fail("new messages take the usage from %d to %d, past max-bytes of %d", before.usage.Total(), used, l.page.maxBytes)
 	}
 }

@@ -26,12 +26,20 @@ func (r *Reservation) Release() {
 }
 
 // AwaitRoom extends a reservation to a body of this size, or fails with state.ErrOverQuota. It reserves nothing if there is no limit.
-func (v *VHost) AwaitRoom(r *Reservation, size int64) error {
-	if _, bounded := v.Limits.Bound(state.MaxBytes); !bounded {
+// A body that may commit withAcks can use the reserve, since only apply knows what those free.
+func (v *VHost) AwaitRoom(r *Reservation, size int64, withAcks bool) error {
+	limit, bounded := v.Limits.Bound(state.MaxBytes)
+	if !bounded {
 		return nil
 	}
 	bytes := state.BlobWeight(size)
-	check := func() error { return v.l.State.CheckRoom(v.VHost, v.reserved.Load()-r.bytes+bytes) }
+	check := func() error {
+		wanted := v.reserved.Load() - r.bytes + bytes
+		if withAcks && v.l.State.Usage(v.VHost).Total()+wanted-limit <= state.Reserve(limit) {
+			return nil
+		}
+		return v.l.State.CheckRoom(v.VHost, wanted)
+	}
 	if check() != nil { // acks that are under way may make room
 		if err := v.l.AwaitProposals(); err != nil {
 			return err

@@ -117,7 +117,7 @@ func (ch *Channel) beginUpload(p *publication) {
 		if err := ch.check(p); err != nil {
 			return err
 		}
-		if err := ch.session.vhost.AwaitRoom(&p.room, p.size); err != nil {
+		if err := ch.session.vhost.AwaitRoom(&p.room, p.size, ch.tx != nil || ch.finishing != nil); err != nil {
 			return err
 		}
 		return ch.session.awaitBodyTurn(&p.turn, p.size)

@@ -101,7 +101,7 @@ func (s *Session) store(ctx context.Context, id claim.ID, body io.Reader, size i
 }
 
 func (s *Session) reserve(room *leader.Reservation, bytes int64) error {
-	return s.l.Do(func() error { return s.vhost.AwaitRoom(room, bytes) })
+	return s.l.Do(func() error { return s.vhost.AwaitRoom(room, bytes, false) })
 }
 
 // storeWriter tells the store's errors from those of the body's reader. It reserves room for a body of unknown size as that comes.

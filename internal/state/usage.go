@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/cloakroom-mq/cloakroom/blobstore/claim"
+	"github.com/cloakroom-mq/cloakroom/internal/message"
 	"github.com/cloakroom-mq/cloakroom/internal/refusal"
 )
 
@@ -60,7 +61,11 @@ func OverQuota(format string, args ...any) error {
 	return errors.Join(refusal.Errorf(refusal.Exhausted, "max-bytes is reached: "+format, args...), ErrOverQuota)
 }
 
-// checkRoom lets a change through that frees as much as it adds, however full its virtual host is.
+// handlingBytes is how much more than a message its successors may take, for the ids and headers that a handler adds.
+const handlingBytes = 1 << 10
+
+// checkRoom lets a change through that frees as much as it adds, however full its virtual host is. One that
+// passes a message on may use the reserve.
 func (c *Change) checkRoom(m *Machine) error {
 	v := c.vhost(m)
 	if v == nil || len(v.Limits) == 0 {
@@ -90,12 +95,14 @@ func (c *Change) checkRoom(m *Machine) error {
 	if !stores || m.CheckRoom(v, growth+ids) == nil {
 		return nil
 	}
-	growth -= c.freed(m)
-	if growth > 0 {
+	freed, allowed := c.freed(m)
+	growth -= freed
+	limit, _ := v.Limits.Bound(MaxBytes)
+	if growth > 0 && (growth > allowed || m.Usage(v).Total()+growth+ids-limit > Reserve(limit)) {
 		return m.CheckRoom(v, growth+ids)
 	}
 	// A handler that passes a message on must not be stopped by its id, unless it does so without end.
-	if limit, _ := v.Limits.Bound(MaxBytes); ids > 0 && v.usage.MessageIDs-limit > Reserve(limit) {
+	if ids > 0 && v.usage.MessageIDs-limit > Reserve(limit) {
 		return OverQuota("remembered message ids alone take %d, and the limit is %d in vhost '%s'", v.usage.MessageIDs, limit, v.Name)
 	}
 	return nil
@@ -116,8 +123,8 @@ func (c *Change) vhost(m *Machine) *VHost {
 	return m.hostNamedBy(c.Producer)
 }
 
-// freed leaves blobs out, since others may hold them too.
-func (c *Change) freed(m *Machine) (bytes int64) {
+// freed leaves blobs out, since others may hold them too. They are in allowed, which is how much of the reserve c may use.
+func (c *Change) freed(m *Machine) (bytes, allowed int64) {
 	for i := range c.Takes {
 		t := &c.Takes[i]
 		q := m.Queues[t.Queue]
@@ -125,12 +132,20 @@ func (c *Change) freed(m *Machine) (bytes int64) {
 			continue
 		}
 		for _, p := range t.Positions {
-			if msg, ok := m.Messages.Get(&q.Messages, p); ok && !t.makesEntry(msg.Envelope) {
+			msg, ok := m.Messages.Get(&q.Messages, p)
+			if !ok {
+				continue
+			}
+			allowed += handlingBytes
+			if message.ClaimBytesOf(msg.Envelope) > 0 {
+				allowed += BlobWeight(msg.Size)
+			}
+			if !t.makesEntry(msg.Envelope) {
 				bytes += Weight(msg.Envelope)
 			}
 		}
 	}
-	return bytes
+	return bytes, allowed
 }
 
 func (q *Queue) bytes() int64 {

@@ -379,3 +379,25 @@ func TestTheGoClientIsToldOfMaxBytesAndOutlastsMaxConnections(t *testing.T) {
 	c.send("", "q", `"second"`, `"content_type":"application/json"`)
 	contains(t, <-got, "second")
 }
+
+func TestAHandlerInAFullVirtualHostMayAddHeadersUpToTheReserve(t *testing.T) {
+	c := start(t)
+	c.create("queues/%2F/q", "")
+	c.create("queues/%2F/out", "")
+	c.send("", "q", "first", "")
+	c.send("", "q", "second", "")
+	c.send("", "out", strings.Repeat("x", 2<<20), "")
+	c.fillUp(0)
+	conn, _ := c.dial()
+	passOn := func(added int) error {
+		tx := must(conn.Channel())(t)
+		d, _, err := tx.Get("q", false)
+		check(t, errors.Join(err, tx.Tx(), d.Ack(false)))
+		check(t, tx.Publish("", "out", false, false, amqp.Publishing{Body: d.Body, Headers: amqp.Table{"trace": strings.Repeat("x", added)}}))
+		return tx.TxCommit()
+	}
+	check(t, passOn(500))
+	wantRefusal(t, passOn(2000), amqp.PreconditionFailed, "max-bytes")
+	c.limit("vhost-limits/%2F/max-bytes", 0)
+	wantRefusal(t, passOn(500), amqp.PreconditionFailed, "max-bytes")
+}
