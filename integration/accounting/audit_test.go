@@ -37,6 +37,7 @@ type stored struct {
 	queueName string
 	diedIn    string // the queue that last dead-lettered it, if any has
 	member    membership
+	size      int64
 	streamed  bool // it is an entry of the stream, which retention may take
 }
 
@@ -103,7 +104,7 @@ func (l *ledger) apply(term uint64, command []byte) {
 	}
 	l.requireTickStored()
 	if len(added) > 0 && len(passedOn) == 0 {
-		l.requireWithinQuota(before, len(removed) > 0)
+		l.requireWithinQuota(before, removed)
 	}
 	if !maps.Equal(before.ids, l.page.ids) || len(removed)+len(added) == 0 {
 		l.reroute()
@@ -258,6 +259,7 @@ func (l *ledger) readQueue(v *state.VHost, q *state.Queue, before page) {
 		if !known {
 			envelope := message.Decode(m.Envelope)
 			c = stored{copyID: copyID{q.ID, l.sentOf(envelope)}, queueName: q.Name, diedIn: envelope.LastDeathQueue(), member: membershipOf(m, envelope)}
+			c.size = m.Size
 		}
 		l.page.copies[at] = c
 		l.readClaims(v, m.Envelope)

@@ -115,13 +115,20 @@ func (l *ledger) requireBlobsCounted() {
 	}
 }
 
-// requireWithinQuota is for a command that has only stored new messages. One that has taken others may use the reserve.
-func (l *ledger) requireWithinQuota(before page, hasTaken bool) {
-	most := l.page.maxBytes
-	if hasTaken {
-		most += state.Reserve(most)
+// requireWithinQuota is for a command that has only stored new messages. One that has also consumed some may
+// add their successors' ids, and for each a KiB and as much as its blobs have.
+func (l *ledger) requireWithinQuota(before page, consumed []stored) {
+	var allowed int64
+	for _, c := range consumed {
+		allowed += 1 << 10
+		if c.message.large || c.message.attached {
+			allowed += state.BlobWeight(c.size)
+		}
 	}
-	if used := l.page.usage.Total(); l.page.bounded && used > most && used > before.usage.Total() {
+	if len(consumed) > 0 {
+		allowed += max(0, l.page.usage.MessageIDs-before.usage.MessageIDs)
+	}
+	if used := l.page.usage.Total(); l.page.bounded && used > l.page.maxBytes && used > before.usage.Total()+allowed {
 		l.run.fail("new messages take the usage from %d to %d, past max-bytes of %d", before.usage.Total(), used, l.page.maxBytes)
 	}
 }
