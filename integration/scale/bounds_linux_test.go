@@ -36,6 +36,7 @@ func BenchmarkBystander(b *testing.B) {
 		{"policy-on-many-queues", policyOnManyQueues},
 		{"delete-remembered-ids", deleteRememberedIDs},
 		{"ticks-that-full-queues-refuse", refusedTicks},
+		{"shovels-into-a-full-queue", refusedShovels},
 		{"export-of-large-schedules", exportLargeSchedules},
 	} {
 		b.Run(load.name, func(b *testing.B) { load.run(startSite(b, binary)) })
@@ -245,5 +246,21 @@ func exportLargeSchedules(s site) {
 		if got := len(s.request("GET", "/api/definitions", "")); got < schedules*payloadBytes {
 			s.b.Errorf("the export has %d bytes", got)
 		}
+	})
+}
+
+func refusedShovels(s site) {
+	const count = 200
+	s.fanout(count, "")
+	s.publish(600, sized(4000))
+	s.request("PUT", "/api/queues/load/full", `{"durable":true,"arguments":{"x-max-length":0,"x-overflow":"reject-publish"}}`)
+	var shovels []string
+	for i := range count {
+		shovels = append(shovels, fmt.Sprintf(
+			`{"component":"shovel","name":"s%d","value":{"src-uri":"amqp:///load","dest-uri":"amqp:///load","src-queue":"q%[1]d","dest-queue":"full"}}`, i))
+	}
+	s.watch(count*3, func() { // each has the buffers of two connections, at both their ends
+		s.request("POST", "/api/definitions/load", `{"parameters":[`+strings.Join(shovels, ",")+`]}`)
+		time.Sleep(10 * time.Second) // each tries again and again
 	})
 }

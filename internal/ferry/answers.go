@@ -36,7 +36,8 @@ type window struct {
 	pending   []*publish // from the first that has no answer
 	first     uint64     // the confirm number of that one
 	keptBytes int64
-	largest   int64 // of the bodies that have been confirmed
+	confirmed int
+	largest   int64 // of the bodies of those
 	answers   []Answer
 	// failed are the publishes that have to be sent again, in order, and trouble is why the first of them does.
 	failed  []*publish
@@ -153,7 +154,7 @@ func (t *Target) answer(p *publish, refusal error) {
 	}
 	p.answered, p.stored = true, refusal == nil
 	if p.stored {
-		t.largest = max(t.largest, p.size)
+		t.confirmed, t.largest = t.confirmed+1, max(t.largest, p.size)
 	}
 	t.answers = append(t.answers, Answer{Tag: p.tag, ID: p.id, Refusal: refusal, Repeat: p.dropped && p.redelivered, message: p.message})
 }

@@ -101,7 +101,8 @@ func (t *Target) Start(ctx context.Context, conn Conn) error {
 
 // Send publishes a message. Its answer comes later, unless the target fails first. After an error only Close is of use.
 func (t *Target) Send(ctx context.Context, m *Message) error {
-	if err := t.await(func() bool { return t.keptBytes < maxKeptBytes }); err != nil {
+	// The window starts at one and grows with each message stored, so a destination that takes nothing costs little.
+	if err := t.await(func() bool { return t.keptBytes < maxKeptBytes && len(t.pending) <= t.confirmed }); err != nil {
 		return err
 	}
 	properties, err := t.adapt(ctx, m)

@@ -73,9 +73,10 @@ func TestWhatWasStoredAndNotAcknowledgedIsNotStoredAgain(t *testing.T) {
 	cable := linktest.NewCable(t, b.Address())
 	a.Declare("q", amqp.Table{"x-delivery-limit": 0}) // so a return that counted would park a message
 	shovel(a, here, b.At(cable.Address()).URL)
-	a.AwaitLinks(1, view.LinkRunning)
+	a.Publish("", "q", numbered(0, 100, 20)...) // which open the link's window
+	a.AwaitDrained("q")
 	cable.Drop(true, false)
-	a.Publish("", "q", numbered(0, 200, 20)...)
+	a.Publish("", "q", numbered(100, 100, 20)...)
 	b.AwaitReady("r", 200)
 	cable.Unplug()
 	a.AwaitLinks(1, view.LinkFailed)
@@ -194,8 +195,15 @@ func TestEachShovelFromAStreamStoresEachMessageOnce(t *testing.T) {
 		a.Set("shovel", name, `{"src-uri": "amqp://", "src-queue": "q", "dest-uri": %q, "dest-queue": %q}`, b.At(cable.Address()).URL, name)
 	}
 	a.AwaitLinks(2, view.LinkRunning)
+	a.Publish("", "q", numbered(0, 10, 20)...) // which open the links' windows
+	linktest.Eventually(t, func() string {
+		if shown := a.Do("GET", "/api/shovels", ""); strings.Count(shown, `"forwarded":10,`) != 2 {
+			return shown
+		}
+		return ""
+	})
 	cable.Drop(true, false)
-	a.Publish("", "q", numbered(0, 20, 20)...)
+	a.Publish("", "q", numbered(10, 10, 20)...)
 	b.AwaitReady("one", 20)
 	b.AwaitReady("two", 20)
 	cable.Unplug()
