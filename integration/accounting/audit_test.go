@@ -37,7 +37,7 @@ type stored struct {
 	queueName string
 	diedIn    string // the queue that last dead-lettered it, if any has
 	member    membership
-	size      int64
+	blobBytes int64
 	streamed  bool // it is an entry of the stream, which retention may take
 }
 
@@ -259,7 +259,9 @@ func (l *ledger) readQueue(v *state.VHost, q *state.Queue, before page) {
 		if !known {
 			envelope := message.Decode(m.Envelope)
 			c = stored{copyID: copyID{q.ID, l.sentOf(envelope)}, queueName: q.Name, diedIn: envelope.LastDeathQueue(), member: membershipOf(m, envelope)}
-			c.size = m.Size
+			if message.ClaimBytesOf(m.Envelope) > 0 {
+				c.blobBytes = state.BlobWeight(m.Size)
+			}
 		}
 		l.page.copies[at] = c
 		l.readClaims(v, m.Envelope)

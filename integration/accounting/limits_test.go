@@ -120,10 +120,7 @@ func (l *ledger) requireBlobsCounted() {
 func (l *ledger) requireWithinQuota(before page, consumed []stored) {
 	var allowed int64
 	for _, c := range consumed {
-		allowed += 1 << 10
-		if c.message.large || c.message.attached {
-			allowed += state.BlobWeight(c.size)
-		}
+		allowed += 1<<10 + c.blobBytes
 	}
 	if len(consumed) > 0 {
 		allowed += max(0, l.page.usage.MessageIDs-before.usage.MessageIDs)
