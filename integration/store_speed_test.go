@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -61,9 +62,12 @@ func BenchmarkStoreEncryption(b *testing.B) {
 func BenchmarkStoreRequests(b *testing.B) {
 	setStoreCredentials(b)
 	server := startSeaweedFS(b)
-	var writes, reads, deletes, written atomic.Int64
+	var writes, reads, deletes, written, packs atomic.Int64
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: server.address})
 	counter := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.URL.Path, "/pack.") {
+			packs.Add(map[string]int64{http.MethodPut: 1, http.MethodDelete: -1}[r.Method])
+		}
 		switch r.Method {
 		case http.MethodPut, http.MethodPost:
 			writes.Add(1)
@@ -78,7 +82,7 @@ func BenchmarkStoreRequests(b *testing.B) {
 	b.Cleanup(counter.Close)
 	d := binary(b).Start(b, "--blob-store", server.url(counter.Listener.Addr().String(), rand.Text()))
 	b.ReportMetric(measureWorkload(b, d, "medium"), "MB/s")
-	eventually(b, "all but the marker to be deleted", func() bool { return deletes.Load() >= writes.Load()-1 })
+	eventually(b, "the packs to be deleted", func() bool { return packs.Load() <= 0 })
 	messages := float64(written.Load() >> 16)
 	b.ReportMetric(messages/float64(writes.Load()), "msgs/write")
 	b.ReportMetric(messages/float64(reads.Load()+deletes.Load()), "msgs/read")
