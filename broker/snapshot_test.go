@@ -2,12 +2,16 @@ package broker
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/cloakroom-mq/cloakroom/broker/internal/harness"
 	"github.com/cloakroom-mq/cloakroom/client"
@@ -32,12 +36,18 @@ func eventually(t *testing.T, what string, holds func() bool) {
 // startMember starts a node that keeps little log.
 func startMember(t *testing.T, config Config) *node {
 	t.Helper()
+	return startMemberWith(t, config, harness.Hooks{})
+}
+
+func startMemberWith(t *testing.T, config Config, hooks harness.Hooks) *node {
+	t.Helper()
+	hooks.CheckpointBytes = 16 << 10
 	config.Listen, config.ClusterSecret = "127.0.0.1:0", []byte("the secret of this test")
 	if config.Join == "" {
 		config.Peers = []string{config.Listen}
 	}
 	config.InMemory = config.DataDir == ""
-	n, err := openNode(config, harness.Hooks{CheckpointBytes: 16 << 10})
+	n, err := openNode(config, hooks)
 	must(t, err)
 	t.Cleanup(func() { must(t, n.Close()) })
 	return n
@@ -119,5 +129,52 @@ func TestAJoinerGetsASnapshotAndEveryPackBeforeItsVote(t *testing.T) {
 				}))
 			}
 		})
+	}
+}
+
+// A lateSnapshot is a connection between nodes that carries a snapshot only once held is done.
+type lateSnapshot struct {
+	net.Conn
+	held <-chan struct{}
+}
+
+func (c lateSnapshot) Write(p []byte) (int, error) {
+	if bytes.Contains(p, []byte(":raft-snapshot;")) {
+		<-c.held
+	}
+	return c.Conn.Write(p)
+}
+
+func TestAJoinerThatKnowsNoMemberYetDoesNotTakeABodyForLost(t *testing.T) {
+	t.Parallel()
+	holding, release := context.WithCancel(t.Context())
+	defer release()
+	first := startMemberWith(t, Config{}, harness.Hooks{Dial: func(ctx context.Context, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		return lateSnapshot{conn, holding.Done()}, err
+	}})
+	c, body := dial(t, first), bytes.Repeat([]byte("large"), 10_000)
+	must(t, c.Declare(t.Context(), client.Queue{Name: "q"}, client.Queue{Name: "filler"}))
+	must(t, c.Send(t.Context(), client.ToQueue("q"), body))
+	for range 100 {
+		must(t, c.Send(t.Context(), client.ToQueue("filler"), body[:3000]))
+	}
+
+	var log transcript
+	second := startMember(t, Config{Join: first.Addr().String(), Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	var conn *amqp.Connection
+	eventually(t, "the joiner to take a client", func() bool {
+		conn, _ = amqp.Dial(second.URL())
+		return conn != nil
+	})
+	defer conn.Close()
+	ch, err := conn.Channel()
+	must(t, err)
+	deliveries, err := ch.Consume("q", "", false, false, false, false, nil)
+	must(t, err)
+	eventually(t, "the joiner to wait for the body", func() bool { return log.has("a pack cannot be read for now") })
+	release()
+	if d := <-deliveries; !bytes.Equal(d.Body, body) {
+		t.Errorf("got %d bytes", len(d.Body))
 	}
 }

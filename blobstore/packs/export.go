@@ -1,6 +1,7 @@
 package packs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -36,7 +37,9 @@ func (m *Manager) Export(ctx context.Context, id claim.PackID, dst blobstore.Sto
 			return absent
 		}
 	}
-	for _, peer := range m.sources() {
+	peers, unseen := m.sources()
+	err = cmp.Or(unseen, err)
+	for _, peer := range peers {
 		peerErr := export(m.links.to(m, peer).get(ctx, id, 0, -1))
 		if peerErr == nil {
 			return nil

@@ -42,14 +42,24 @@ func (m *Manager) members() Members {
 	return m.cfg.Peers.Members()
 }
 
+// errUnadmitted is not final, since any member may have the pack.
+var errUnadmitted = errors.New("this node does not know the cluster's members yet")
+
 // sources lists the peers to read from. The one that failed last comes last, however long ago that
 // was: finding that it is still silent would take seconds.
-func (m *Manager) sources() []string {
-	peers := m.members().others()
+//
+// A node that joins serves clients before the log has told it of the members. Its list is then short, or
+// empty, and unseen says so.
+func (m *Manager) sources() (peers []string, unseen error) {
+	members := m.members()
+	peers = members.others()
+	if m.cfg.Peers != nil && len(peers) == len(members.Voters)+len(members.NonVoters) {
+		unseen = errUnadmitted
+	}
 	slices.SortStableFunc(peers, func(a, b string) int {
 		return m.links.to(m, a).lastFailure().Compare(m.links.to(m, b).lastFailure())
 	})
-	return peers
+	return peers, unseen
 }
 
 // A quorum is met by this node and enough peers for a majority in each of its sets of voters.

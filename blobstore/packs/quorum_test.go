@@ -58,7 +58,7 @@ func TestAPeerThatFailedIsReadFromLast(t *testing.T) {
 	link.mu.Lock()
 	link.failedAt = time.Now().Add(-time.Minute)
 	link.mu.Unlock()
-	if sources := a.sources(); sources[0] != "c" {
+	if sources, _ := a.sources(); sources[0] != "c" {
 		t.Errorf("the sources are %q", sources)
 	}
 }

@@ -146,7 +146,9 @@ func (r *Reader) load(n int64) error {
 	if errors.Is(err, ErrMissing) && m.cfg.Present != nil {
 		err = cmp.Or(m.cfg.Present(r.ctx), err)
 	}
-	for _, peer := range m.sources() {
+	peers, unseen := m.sources()
+	err = cmp.Or(unseen, err)
+	for _, peer := range peers {
 		peerErr := r.loadFrom(peer, n)
 		if peerErr == nil {
 			wakeup.Signal(m.repairWanted)

@@ -1,6 +1,7 @@
 package packs
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"sync"
@@ -128,8 +129,9 @@ func (m *Manager) fetch(id claim.PackID) error {
 		return err
 	}
 	defer m.storing(id)()
-	err := ErrMissing
-	for _, peer := range m.sources() {
+	peers, unseen := m.sources()
+	err := cmp.Or(unseen, ErrMissing)
+	for _, peer := range peers {
 		peerErr := m.fetchFrom(peer, id)
 		if peerErr == nil {
 			m.pages.forget(id)

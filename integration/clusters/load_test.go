@@ -214,6 +214,9 @@ func (l *load) violations() (found []string) {
 			}
 		})
 		l.fleet.t.Logf("%s lane: %d sent, %d confirmed, %d receipts, %d journal entries", lane, len(h.sent), h.confirmed, len(h.receipts), len(h.journal))
+		if parked, _ := get[struct{ Messages int }](l.fleet.nodes[0], "/api/queues/%2F/"+lane+".error"); parked.Messages > 0 {
+			found = append(found, fmt.Sprintf("parked: %d messages of the %s lane", parked.Messages, lane))
+		}
 		found = append(found, h.violations()...)
 	}
 	return found
