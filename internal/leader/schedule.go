@@ -260,7 +260,8 @@ func (v *VHost) addMessage(command *state.Tick, envelope message.Envelope) (stor
 	command.Store(put)
 	return func(r *state.Result) {
 		if len(r.Full) > 0 {
-			_ = l.TurnAway(&v.ticks.account, r.Full, nil, func() {}) // there is no publisher to refuse
+			l.schedules.ticking++                                                           // until its dead letters are committed too
+			_ = l.TurnAway(&v.ticks.account, r.Full, nil, func() { l.schedules.ticking-- }) // there is no publisher to refuse
 		}
 	}
 }
